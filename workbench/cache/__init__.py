@@ -1,0 +1,1 @@
+"""The semantic cache: scope, storage and the decision."""

@@ -1,0 +1,80 @@
+"""Answers on their way in: collected from pieces, and checked for whether they can be stored."""
+
+import json
+from collections.abc import Generator, Iterator
+from time import perf_counter
+from typing import Any
+
+from workbench.cache.result import Result
+from workbench.cache.store import Cost
+from workbench.errors import InputError
+from workbench.models.chat import Usage, estimate_tokens
+from workbench.tracing import Span
+
+
+def encode(answer: Any) -> str:
+    """An answer as JSON. Raises `InputError` if it is empty or would not come back as it went in."""
+    if answer is None or (isinstance(answer, str) and not answer.strip()):
+        raise InputError("the answer is empty")
+    try:
+        text = json.dumps(answer, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"the answer is neither text nor a JSON value ({error})") from None
+    if not isinstance(answer, str) and json.loads(text) != answer:
+        raise InputError("the answer would come back changed: JSON has no tuples, and its keys are text")
+    return text
+
+
+class Draft:
+    """An answer while it is produced. Pieces of text are joined; several other values make a list."""
+
+    def __init__(self, question: str, span: Span) -> None:
+        self._question, self._span = question, span
+        self._pieces: list[Any] = []
+        self._usage: Usage | None = None
+
+    def add(self, piece: Any) -> bool:
+        """Whether the piece is part of the answer, and so for the caller to see."""
+        if isinstance(piece, Usage):
+            self._usage = piece
+            return False
+        self._span.attributes.setdefault("first_piece_seconds", perf_counter() - self._span.started)
+        self._pieces.append(piece)
+        return True
+
+    def finish(self) -> tuple[Any, Cost, str | None]:
+        """The answer, its cost, and why it is incomplete if it is."""
+        self._span.end()
+        pieces = self._pieces
+        # A stream of an API's deltas often opens or closes with None.
+        if len(pieces) != 1 and all(piece is None or isinstance(piece, str) for piece in pieces):
+            answer: Any = "".join(filter(None, pieces))
+        else:
+            answer = pieces[0] if len(pieces) == 1 else pieces
+        usage = self._usage or Usage(estimate_tokens(self._question), estimate_tokens(str(answer)))
+        self._span.attributes.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+        return answer, Cost(self._span.seconds, usage.input_tokens, usage.output_tokens), usage.cut
+
+
+class Stream:
+    """Iterate for the pieces of an answer; a hit comes as one piece. Leaving early stores nothing."""
+
+    def __init__(self, run: Generator[Any, None, Result]) -> None:
+        self._run = run
+        self._result: Result | None = None
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._result is None:
+            self._result = yield from self._run
+
+    @property
+    def result(self) -> Result:
+        """The outcome. Reads the rest of the stream if there is any."""
+        for _ in self:
+            pass
+        if self._result is None:
+            raise InputError("the stream was left before its end, so it has no result")
+        return self._result
+
+    def close(self) -> None:
+        self._run.close()

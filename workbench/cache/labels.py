@@ -1,0 +1,59 @@
+"""Labelled pairs, kept in the cache's folder. Clearing the cache leaves them."""
+
+import json
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.cache.database import Database
+from workbench.errors import InputError
+
+PERSON = "user"
+
+
+class Pair(NamedTuple):
+    """`a` is stored and `b` is asked. `labelled_by` is "user" or a model's name; `drawn` is "random" or "hard"."""
+
+    a: str
+    b: str
+    same: bool
+    labelled_by: str = PERSON
+    drawn: str = "random"
+
+    @property
+    def may_certify(self) -> bool:
+        return self.labelled_by == PERSON and self.drawn == "random"
+
+
+class LabelBook:
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder)
+
+    def add(self, pair: Pair) -> None:
+        """A person's label replaces any earlier one; a model's never replaces a person's."""
+        with self._database as connection:
+            connection.execute(
+                """INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
+                SET same = ?3, labelled_by = ?4, time = ?6 WHERE ?4 = ?7 OR labelled_by != ?7""",
+                (*pair, time.time(), PERSON),
+            )
+
+    def remove(self, a: str, b: str) -> None:
+        with self._database as connection:
+            connection.execute("DELETE FROM labels WHERE a = ? AND b = ?", (a, b))
+
+    def pairs(self) -> list[Pair]:
+        with self._database as connection:
+            rows = connection.execute("SELECT a, b, same, labelled_by, drawn FROM labels ORDER BY rowid").fetchall()
+        return [Pair(a, b, bool(same), by, drawn) for a, b, same, by, drawn in rows]
+
+    def export(self, file: str | Path) -> int:
+        """Write JSON Lines that `tune` reads. Returns the count."""
+        lines = [json.dumps(pair._asdict(), ensure_ascii=False) + "\n" for pair in self.pairs()]
+        if not lines:
+            raise InputError("there are no labels yet: mark some with %semcache tune")
+        try:
+            Path(file).write_text("".join(lines), encoding="utf-8")
+        except OSError as error:
+            raise InputError(f"cannot write {file}: {error.strerror}") from None
+        return len(lines)

@@ -1,0 +1,96 @@
+"""The stages that ask a model: do the words that are left over keep the meaning?"""
+
+from contextlib import closing
+from functools import cached_property
+
+from workbench.config.schema import Cache, Endpoint, Treatment
+from workbench.errors import ModelError
+from workbench.models.embed import Embedders
+from workbench.models.verify import Verifier, verifier
+from workbench.text.alignment import Alignment
+from workbench.text.differences import weighty
+from workbench.text.normal import language_of, narrow
+from workbench.text.opposites import has_pole
+from workbench.vectors import cosines
+
+# Least similarity of the differing words alone. The multilingual model puts all short words close together.
+_SYNONYMS = 0.6
+_CHINESE_SYNONYMS = 0.955
+_LOOSE = 0.5
+_JUDGE = """A user asked: {stored}
+The answer was: {answer}
+
+Now a user asks: {asked}
+Is that same answer correct and complete for the new question? Reply with one word, Yes or No."""
+
+Verdict = tuple[bool, str]
+
+
+class Meaning:
+    def __init__(self, settings: Cache, embedders: Embedders) -> None:
+        self._settings, self._embedders = settings, embedders
+
+    @cached_property
+    def verifier(self) -> Verifier:
+        ref = self._settings.entailment
+        return verifier(ref.model, ref.revision, ref.sha256)
+
+    def same(self, asked: str, stored: str, pair: Alignment, close: bool, treat: Treatment | None) -> Verdict:
+        if treat == "strict" and any(weighty(pair)):
+            return False, "the words differ, and a strict policy allows no rewording"
+        if language_of(asked) == "english":
+            return self._entailed(narrow(asked), narrow(stored), pair, close, treat)
+        if treat == "loose" and close:
+            return True, "a close match, under a loose policy"
+        return self._synonymous(pair)
+
+    def _likeness(self, a: str, b: str) -> float:
+        return cosines(self._embedders.one(a)[None], self._embedders.one(b))[0]
+
+    def _entailed(self, asked: str, stored: str, pair: Alignment, close: bool, treat: Treatment | None) -> Verdict:
+        bars = self._settings.entailment
+        swapped = [" ".join(term.key for term in side if term.kind == "word") for side in (pair.only_a, pair.only_b)]
+        if treat == "loose":
+            bar = _LOOSE
+        elif not any(weighty(pair)):
+            bar = bars.grammar if close and treat != "strict" else bars.reworded
+        elif close or not all(swapped) or self._likeness(*swapped) >= _SYNONYMS:
+            bar = bars.reworded
+        else:
+            bar = bars.distant
+        # The shorter question seldom implies the longer, so that direction is tried first.
+        shorter, longer = sorted((asked, stored), key=lambda text: (len(text), text))
+        found = self.verifier.entails(shorter, longer)
+        if treat == "loose":
+            found = found if found >= bar else self.verifier.entails(longer, shorter)
+        elif found >= bar:
+            found = min(found, self.verifier.entails(longer, shorter))
+        if found >= bar:
+            return True, f"a rewording (entailment {found:.2f})"
+        return False, f"the meaning may differ (entailment {found:.3f}, {bar:g} needed)"
+
+    def _synonymous(self, pair: Alignment) -> Verdict:
+        """No small entailment model reads Chinese. One word may differ, if it is another form of the same word."""
+        left = weighty(pair)
+        if not any(left):
+            return True, "the same content words"
+        a, b = ("".join(term.key for term in side) for side in left)
+        related = max(map(len, left)) == 1 and set(a) & set(b) and not has_pole("".join(set(a) ^ set(b)))
+        if pair.wordings[0].chinese and related and self._likeness(a, b) >= _CHINESE_SYNONYMS:
+            return True, f"a rewording (“{a}” for “{b}”)"
+        return False, f"a word differs (“{a}” against “{b}”)"
+
+
+def judged(judge: Endpoint, asked: str, stored: str, answer: str) -> Verdict:
+    """One token from a chat model. A judge that cannot answer refuses."""
+    from workbench.models.choice import chat_model
+
+    prompt = _JUDGE.format(stored=stored, answer=answer, asked=asked)
+    try:
+        with closing(chat_model(judge).stream([{"role": "user", "content": prompt}], {"max_tokens": 1, "temperature": 0})) as said:
+            word = "".join(piece for piece in said if isinstance(piece, str))
+    except ModelError as error:
+        return False, f"the judge gave no verdict: {error}"
+    if word.strip().lower().startswith(("yes", "是")):
+        return True, "a rewording that the judge accepts"
+    return False, "the judge finds that the stored answer does not serve this question"

@@ -1,0 +1,143 @@
+"""Settings as a YAML file, with the weights that travel beside it."""
+
+import hashlib
+import io
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap
+
+from workbench.config.schema import BadSetting, Config, Settings, validated
+from workbench.errors import ConfigError, first_line
+
+_HEADER = "semcache-workbench settings. Load them with SemanticCache.from_yaml(FILE, FOLDER)."
+
+
+def checksum(path: Path) -> str:
+    """SHA-256 over a file, or over all files of a folder in the order of their names."""
+    digest = hashlib.sha256()
+    for file in sorted(path.rglob("*"), key=Path.as_posix) if path.is_dir() else [path]:
+        if file.is_file():
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _local_parts(config: Config) -> Iterator[tuple[str, str, str | None]]:
+    """The dotted key, value and checksum of each setting that can name a file or folder."""
+    cache = config.cache
+    if cache.learned:
+        yield "cache.learned.weights", cache.learned.weights, cache.learned.sha256
+    for key, ref in (
+        ("embedders.english", cache.embedders.english),
+        ("embedders.multilingual", cache.embedders.multilingual),
+        ("entailment", cache.entailment),
+    ):
+        if ref.sha256 or Path(ref.model).is_dir():
+            yield f"cache.{key}.model", ref.model, ref.sha256
+
+
+def _sha_key(key: str) -> str:
+    return key.rpartition(".")[0] + ".sha256"
+
+
+def read_config(file: str | os.PathLike[str]) -> Config:
+    """Load and validate a file. Every error names the file and, where there is one, the line."""
+    path = Path(file)
+    try:
+        data = YAML().load(path.read_bytes())
+    except OSError as error:
+        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+    except (YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or first_line(error)
+        raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
+    if not isinstance(data, dict):
+        raise ConfigError(f"{path} holds no settings: it should start with a key such as `cache:`")
+    try:
+        config = validated(Config, data)
+    except BadSetting as error:
+        raise ConfigError(f"{path}, line {_line_of(data, error.path)}: {error}") from None
+    for key, name, sha256 in list(_local_parts(config)):
+        if sha256:
+            part = (path.parent / name).resolve()
+            if not part.exists():
+                raise ConfigError(f"{path}: {key}: {name} is missing; it has to be copied along with this file")
+            if checksum(part) != sha256:
+                raise ConfigError(f"{path}: {key}: {name} does not match its checksum; export both again")
+            config = config.changed({key: str(part), _sha_key(key): sha256})
+    return config
+
+
+def _line_of(node: Any, path: tuple[Any, ...]) -> int:
+    line = 0
+    for step in path:
+        place = (getattr(getattr(node, "lc", None), "data", None) or {}).get(step)
+        if place is None:
+            break
+        line, node = place[0], node[step]
+    return line + 1
+
+
+def write_config(config: Config, file: str | os.PathLike[str]) -> Path:
+    """Write the file, and copy local weights beside it under names that carry their checksum."""
+    path = Path(file)
+    for key, endpoint in (("chat", config.chat), ("cache.judge", config.cache.judge)):
+        if endpoint and not endpoint.base_url and Path(endpoint.model).is_absolute():
+            raise ConfigError(f"{key}.model is an absolute path, which no other machine has: use a relative one")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for key, name, _ in list(_local_parts(config)):
+            source = Path(name)
+            sha256 = checksum(source)
+            target = path.with_name(f"{path.stem}.{sha256[:8]}{'.model' if source.is_dir() else '.safetensors'}")
+            if target.resolve() != source.resolve():
+                if source.is_dir():
+                    shutil.copytree(source, target, dirs_exist_ok=True)
+                else:
+                    shutil.copyfile(source, target)
+            config = config.changed({key: target.name, _sha_key(key): sha256})
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            draft.write_text(to_yaml(config), encoding="utf-8")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise ConfigError(f"cannot write {path}: {error.strerror}") from None
+    return path
+
+
+def to_yaml(config: Config) -> str:
+    tree = _commented(config, 0)
+    tree.yaml_set_start_comment(_HEADER)
+    yaml, out = YAML(), io.StringIO()
+    yaml.width = 110
+    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml.dump(tree, out)
+    return out.getvalue()
+
+
+def _commented(settings: Settings, indent: int) -> CommentedMap:
+    tree, plain = CommentedMap(), settings.model_dump(mode="json")
+    for name, field in type(settings).model_fields.items():
+        value = getattr(settings, name)
+        if name == "sha256" and value is None:
+            continue
+        tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
+        if field.description:
+            tree.yaml_set_comment_before_after_key(name, ("" if indent else "\n") + field.description, indent)
+    return tree
+
+
+def parse_value(text: str) -> Any:
+    """A setting as typed after `name=`: a YAML number, list or null where it reads as one, and otherwise text."""
+    try:
+        value = YAML(typ="safe").load(text)
+    except YAMLError:
+        return text
+    plain = value is None and text.strip() == "null"
+    return value if plain or isinstance(value, int | float) or text.lstrip()[:1] in ("[", "{") else text

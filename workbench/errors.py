@@ -1,0 +1,27 @@
+"""Errors whose message is one line that a user can act on."""
+
+
+class WorkbenchError(Exception):
+    """The base of all expected failures. Magics and the command line show it without a traceback."""
+
+
+class InputError(WorkbenchError, ValueError):
+    """A question, argument or file cannot be used as given."""
+
+
+class ConfigError(InputError):
+    """A setting is unknown or has a bad value."""
+
+
+class ModelError(WorkbenchError):
+    """A model could not be found, loaded or reached."""
+
+
+class StoreError(WorkbenchError):
+    """A cache's storage could not be read or written."""
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's error, to quote in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0][:300] if lines else type(error).__name__

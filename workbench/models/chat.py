@@ -1,0 +1,32 @@
+"""Chat models behind one streaming interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workbench.text.normal import has_chinese
+
+Message = Mapping[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What an answer cost. `cut` says why it is incomplete, if it is."""
+
+    input_tokens: int
+    output_tokens: int
+    cut: str | None = None
+
+
+class ChatModel(ABC):
+    name: str  # what the model is called in a cache's scope
+
+    @abstractmethod
+    def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
+        """Pieces of the answer, then a `Usage` if it is known. Closing the generator stops the work."""
+
+
+def estimate_tokens(text: str) -> int:
+    """For answers that come without a count: four characters a token, or one in Chinese."""
+    return len(text) if has_chinese(text) else -(-len(text) // 4)

@@ -1,0 +1,24 @@
+"""From the way a user names a chat model to the model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from workbench.config.schema import Endpoint, validated
+from workbench.models.chat import ChatModel
+from workbench.models.function import FunctionModel
+from workbench.models.local import LocalModel
+from workbench.models.remote import RemoteModel
+
+
+def chat_model(model: str | Endpoint | ChatModel | Callable[..., Any], **endpoint: str) -> ChatModel:
+    """A transformers name or folder, `openai:NAME`, a name at `base_url=`, or a function of the list of messages.
+
+    `api_key_env=` names another variable than OPENAI_API_KEY. Nothing is loaded or contacted until the first answer.
+    """
+    if isinstance(model, ChatModel):
+        return model
+    if callable(model):
+        return FunctionModel(model)
+    if not isinstance(model, Endpoint):
+        model = validated(Endpoint, {"model": model, **endpoint})
+    return RemoteModel(model) if model.base_url or model.model.startswith("openai:") else LocalModel(model.model)

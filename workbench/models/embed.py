@@ -1,0 +1,116 @@
+"""Embedders: text in, unit vector out."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from workbench.config import schema
+from workbench.errors import ModelError, first_line
+from workbench.models.encoder import RECIPE, Encoder, converted
+from workbench.models.hub import fetch, version_of
+from workbench.progress import progress
+from workbench.text.normal import Language, language_of, narrow, simplified
+from workbench.vectors import Vectors, unit
+
+_CHUNK = 64
+_READY_MADE = ["config.json", "tokenizer.json", "onnx/model_quantized.onnx"]
+
+
+class Embedder(Protocol):
+    space: str  # vectors are comparable only where this is equal
+
+    def embed(self, texts: Sequence[str]) -> Vectors: ...
+
+
+class OnnxEmbedder:
+    """Mean pooling over a quantised encoder. A text has one vector, alone or in a batch."""
+
+    def __init__(self, ref: schema.Embedder) -> None:
+        self.space = f"{version_of(ref)[:16]} onnx"
+        if ref.model == schema.ENGLISH["model"]:
+            folder = fetch(ref.model, ref.revision, _READY_MADE)
+            weights = folder / _READY_MADE[-1]
+        else:
+            folder = converted(ref, "embed")
+            weights, self.space = folder / "model.onnx", f"{self.space} {RECIPE}"
+        self._encoder = Encoder(weights, folder / "tokenizer.json", 256)
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return unit(np.array([self._encoder(text).sum(axis=0) for text in texts]))
+
+
+class SentenceEmbedder:
+    """Any sentence-transformers model, on a GPU if there is one."""
+
+    def __init__(self, ref: schema.Embedder) -> None:
+        folder = fetch(ref.model, ref.revision)
+        from sentence_transformers import SentenceTransformer
+
+        self.space = version_of(ref)[:16]
+        try:
+            self.model = SentenceTransformer(str(folder))
+        except (OSError, ValueError) as error:
+            raise ModelError(f"cannot load embedder {ref.model!r}: {first_line(error)}") from None
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        return unit(self.model.encode(list(texts), show_progress_bar=False))
+
+
+def pinned(ref: schema.Embedder) -> schema.Embedder:
+    """The same model, with the revision or checksum that it has now."""
+    if Path(ref.model).is_dir():
+        return ref.model_copy(update={"sha256": version_of(ref), "model": str(Path(ref.model).resolve())})
+    return ref.model_copy(update={"revision": version_of(ref)})
+
+
+@cache
+def load(ref: schema.Embedder) -> Embedder:
+    return OnnxEmbedder(ref) if ref.runtime == "onnx" else SentenceEmbedder(ref)
+
+
+def as_embedded(text: str) -> str:
+    return simplified(narrow(text)).strip()
+
+
+class Embedders:
+    """Sends each text to the embedder for its script. Models load on first use."""
+
+    def __init__(self, refs: schema.Embedders) -> None:
+        self.refs = refs.model_copy(update={"english": pinned(refs.english), "multilingual": pinned(refs.multilingual)})
+        self._loaded: dict[Language, Embedder] = {}
+        # A miss is followed by a put of the same question, and word lookups repeat.
+        self.one = lru_cache(maxsize=8192)(self._one)
+
+    def of(self, language: Language) -> Embedder:
+        if language not in self._loaded:
+            self._loaded[language] = load(getattr(self.refs, language))
+        return self._loaded[language]
+
+    def _one(self, text: str) -> Vectors:
+        vector: Vectors = self.of(language_of(text)).embed([as_embedded(text)])[0]
+        return vector
+
+    def many(self, texts: Sequence[str]) -> list[Vectors]:
+        """Vectors in the order of the texts, computed on all cores."""
+        if len(texts) == 1:
+            return [self.one(texts[0])]
+        groups: dict[Language, list[str]] = {}
+        for text in dict.fromkeys(texts):
+            groups.setdefault(language_of(text), []).append(text)
+        found: dict[str, Vectors] = {}
+        for language, group in groups.items():
+            embedder = self.of(language)
+            chunks = [group[at : at + _CHUNK] for at in range(0, len(group), _CHUNK)]
+            pool = ThreadPoolExecutor(os.cpu_count() if isinstance(embedder, OnnxEmbedder) else 1)
+            try:
+                done = pool.map(embedder.embed, ([as_embedded(text) for text in chunk] for chunk in chunks))
+                for chunk, vectors in zip(chunks, progress(done, "Embedding", len(chunks)), strict=True):
+                    found.update(zip(chunk, vectors, strict=True))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return [found[text] for text in texts]

@@ -1,0 +1,86 @@
+"""A quantised ONNX encoder on the CPU."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from workbench.config.schema import ModelRef
+from workbench.errors import ModelError
+from workbench.models.hub import fetch, home, version_of
+from workbench.progress import progress
+
+# Part of a converted model's identity. Raise it whenever convert.py would give other numbers.
+RECIPE = 1
+
+
+class Encoder:
+    """Runs one text at a time: dynamic quantisation scales by the whole batch, so batch-mates would change a result."""
+
+    def __init__(self, weights: Path, tokenizer: Path, window: int) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1  # for short texts a second thread costs more than it gives
+        options.log_severity_level = 3
+        with ThreadPoolExecutor(1) as pool:
+            loading = pool.submit(onnxruntime.InferenceSession, str(weights), options, ["CPUExecutionProvider"])
+            self._tokenizer = Tokenizer.from_file(str(tokenizer))
+            self._session = loading.result()
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(window)
+        self._inputs = [given.name for given in self._session.get_inputs()]
+
+    def __call__(self, text: str, second: str | None = None) -> NDArray[np.float32]:
+        tokens = self._tokenizer.encode(text, second)
+        ids, types, mask = np.array([[tokens.ids], [tokens.type_ids], [tokens.attention_mask]], np.int64)
+        given = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
+        output: NDArray[np.float32] = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]
+        return output
+
+
+def converted(ref: ModelRef, task: str) -> Path:
+    """The folder of a model's ONNX form, which is made the first time that it is needed."""
+    target = home() / "onnx" / f"{version_of(ref)[:16]}-{task}-{RECIPE}"
+    if target.exists():
+        return target
+    from filelock import FileLock
+
+    source = fetch(ref.model, ref.revision)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+            if not target.exists():
+                _convert(ref.model, source, task, Path(scratch, "model"))
+                Path(scratch, "model").rename(target)
+    except OSError as error:
+        raise ModelError(f"cannot write to {target.parent}: {error.strerror}; set WORKBENCH_HOME to move it") from None
+    return target
+
+
+def _convert(name: str, source: Path, task: str, target: Path) -> None:
+    target.mkdir()
+    log = target.with_name("log")
+    command = [sys.executable, "-P", "-m", "workbench.models.convert", str(source), task, str(target)]
+    with log.open("wb") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
+        try:
+            for _ in progress(_seconds_of(process), f"Preparing {name} for the CPU, once (about a minute)"):
+                pass
+        finally:
+            process.kill()
+    if process.returncode:
+        lines = log.read_text(errors="replace").strip().splitlines() or ["the converter was stopped"]
+        raise ModelError(f"cannot convert model {name!r} to ONNX: {lines[-1][:200]}")
+
+
+def _seconds_of(process: "subprocess.Popen[bytes]") -> Iterator[None]:
+    while process.poll() is None:
+        try:
+            process.wait(1)
+        except subprocess.TimeoutExpired:
+            yield

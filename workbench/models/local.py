@@ -1,0 +1,85 @@
+"""A transformers chat model in this process."""
+
+import sys
+from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from threading import Event
+from typing import Any
+
+from workbench.errors import InputError, ModelError, first_line
+from workbench.models.chat import ChatModel, Message, Usage
+from workbench.models.hub import fetch
+
+_PARAMS = ("max_tokens", "temperature", "top_p", "top_k", "repetition_penalty", "seed")
+_MAX_TOKENS = 512
+
+
+@lru_cache(maxsize=2)
+def _load(name: str) -> tuple[Any, Any]:
+    folder = fetch(name)
+    print(f"Loading {name} ...", end="\r", file=sys.stderr, flush=True)
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    device = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        if not tokenizer.chat_template:
+            raise ModelError(f"model {name!r} has no chat template: name an instruction-tuned model")
+        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto" if device else torch.float32)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot load model {name!r}: {first_line(error)}") from None
+    finally:
+        print(" " * (len(name) + 12), end="\r", file=sys.stderr, flush=True)
+    return tokenizer, model.to(device or "cpu").eval()
+
+
+class LocalModel(ChatModel):
+    """Runs on a GPU if there is one. Greedy unless a temperature is given."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
+        if unknown := [key for key in params if key not in _PARAMS]:
+            raise InputError(f"a local model has no parameter {unknown[0]!r}; it takes {', '.join(_PARAMS)}")
+        tokenizer, model = _load(self.name)
+        import torch
+        from transformers import TextIteratorStreamer
+
+        prompt = tokenizer.apply_chat_template(list(messages), add_generation_prompt=True, return_tensors="pt")
+        length, window = prompt["input_ids"].shape[1], getattr(model.config, "max_position_embeddings", sys.maxsize)
+        if length >= window:
+            raise InputError(f"the prompt has {length:,} tokens, and model {self.name!r} reads {window:,} at most")
+        options = {key: params[key] for key in ("temperature", "top_p", "top_k") if key in params}
+        pieces, stop = TextIteratorStreamer(tokenizer, skip_prompt=True, skip_special_tokens=True), Event()
+
+        def generate() -> Any:
+            try:
+                if "seed" in params:
+                    torch.manual_seed(params["seed"])
+                return model.generate(
+                    **prompt.to(model.device),
+                    **({"do_sample": True, **options} if params.get("temperature") else {"do_sample": False}),
+                    max_new_tokens=min(params.get("max_tokens", _MAX_TOKENS), window - length),
+                    repetition_penalty=params.get("repetition_penalty"),
+                    streamer=pieces,
+                    stopping_criteria=[lambda ids, *_, **__: torch.full((len(ids),), stop.is_set(), device=ids.device)],
+                )[0, length:].tolist()
+            except (ValueError, TypeError, RuntimeError) as error:
+                raise ModelError(f"model {self.name!r} failed: {first_line(error)}") from None
+            finally:
+                pieces.end()
+
+        with ThreadPoolExecutor(1) as pool:
+            work = pool.submit(generate)
+            try:
+                yield from filter(None, pieces)
+            finally:
+                stop.set()
+            tokens = work.result()
+        ends = model.generation_config.eos_token_id
+        finished = tokens[-1] in (ends if isinstance(ends, list) else [ends])
+        yield Usage(length, len(tokens), None if finished else "the length limit cut the answer")

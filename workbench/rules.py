@@ -1,0 +1,36 @@
+"""The one matcher that says whether a question is of a kind."""
+
+import re
+from collections.abc import Callable
+from functools import cached_property
+
+from workbench.config.schema import Rule
+from workbench.text.normal import has_chinese, language_of, narrow, simplified
+from workbench.vectors import Vectors, cosines
+
+
+class Matcher:
+    """Matches on any keyword, any pattern, or likeness to any example. Only likeness embeds anything."""
+
+    def __init__(self, rule: Rule, embed: Callable[[str], Vectors]) -> None:
+        self._rule, self._embed = rule, embed
+        self._patterns = [re.compile(pattern, re.IGNORECASE) for pattern in (*map(_keyword, rule.keywords), *rule.patterns)]
+
+    @cached_property
+    def _examples(self) -> list[tuple[str, Vectors]]:
+        return [(language_of(text), self._embed(text)[None]) for text in self._rule.like]
+
+    def matches(self, question: str) -> bool:
+        forms = {question, simplified(narrow(question))}
+        if any(pattern.search(form) for pattern in self._patterns for form in forms):
+            return True
+        return any(
+            language == language_of(question) and cosines(example, self._embed(question))[0] >= self._rule.likeness
+            for language, example in self._examples
+        )
+
+
+def _keyword(word: str) -> str:
+    """A whole word with its regular endings; Chinese has neither word boundaries nor endings."""
+    text = r"\s+".join(map(re.escape, simplified(narrow(word)).split()))
+    return text if has_chinese(word) else rf"(?<![a-z\d]){text}(?:s|es|d|ed|ing)?(?![a-z\d])"

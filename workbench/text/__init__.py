@@ -1,0 +1,1 @@
+"""The text layer: normal forms, typed terms, and the alignment of two questions."""

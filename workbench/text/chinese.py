@@ -1,0 +1,59 @@
+"""Chinese words: segmentation, closed classes, and numbers in characters."""
+
+import re
+from contextlib import suppress
+
+import cn2an
+import rjieba
+
+from workbench.text.lexicon import lexicon
+from workbench.text.normal import simplified
+from workbench.text.terms import Term, join_phrases
+
+_NUMERAL = re.compile(r"(第?)([〇零一二两三四五六七八九十百千万亿]+)(.*)")
+
+
+def split(run: str, start: int) -> list[Term]:
+    """A run of Chinese characters as classified terms, in simplified script."""
+    words = lexicon("chinese")
+    terms: list[Term] = []
+    for word, tag in rjieba.tag(simplified(run).replace("〇", "零")):
+        end = start + len(word)
+        numeral = _NUMERAL.fullmatch(word) if tag in ("m", "mq") and word not in words.classes else None
+        if numeral and (value := _value(numeral[2])):
+            cut = start + numeral.end(2)
+            terms.append(Term(word[: numeral.end(2)], numeral[1] + value, "number", start, cut))
+            if numeral[3]:
+                terms.append(Term(numeral[3], numeral[3], "word", cut, end))
+        else:
+            named = tag in ("nr", "ns", "nt") and word not in words.classes and len(word) > 1
+            terms.append(Term(word, word, "name" if named else "word", start, end))
+        start = end
+    return join_phrases(terms, words.classes, "")
+
+
+def _value(numeral: str) -> str | None:
+    # Two digits in a row are a range ("三四", three or four), not a number.
+    if len(numeral) == 2 and not set(numeral) & set("十百千万亿"):
+        return None
+    with suppress(ValueError, KeyError):
+        return str(int(cn2an.cn2an(numeral, "smart")))
+    return None
+
+
+def mark_units(terms: list[Term]) -> list[Term]:
+    measures = lexicon("chinese").measures
+    return [
+        term._replace(key=measures[term.key], kind="unit")
+        if at and terms[at - 1].kind == "number" and term.key in measures
+        else term
+        for at, term in enumerate(terms)
+    ]
+
+
+def tense(terms: list[Term]) -> str | None:
+    """Only a yes-or-no question shows it: "发货了吗" asks about the past, and "发货吗" does not."""
+    keys = [term.key for term in terms]
+    if "吗" not in keys:
+        return None
+    return "past" if "了" in keys[-4:] and not any(term.kind == "modal" for term in terms) else "present"

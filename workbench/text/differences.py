@@ -1,0 +1,195 @@
+"""The checks: each names one way in which two aligned questions can ask different things."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from workbench.text import english
+from workbench.text.alignment import Alignment, Sides
+from workbench.text.lexicon import lexicon
+from workbench.text.opposites import opposed
+from workbench.text.roles import traded_roles
+from workbench.text.terms import Term
+
+# The longest question, in terms, that the models are trusted to read whole.
+WINDOW = 48
+_MOST_SUBSTITUTED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    """What a check found: the words on each side that it could not account for."""
+
+    check: str
+    a: tuple[Term, ...]
+    b: tuple[Term, ...]
+
+    def __str__(self) -> str:
+        a, b = (_quoted(side) for side in (self.a, self.b))
+        words = f"{a} against {b}" if a and b else f"only one has {a or b}"
+        return f"{CHECKS[self.check][0]} ({words})" if a or b else CHECKS[self.check][0]
+
+
+def _quoted(terms: tuple[Term, ...]) -> str:
+    text = " ".join(" ".join(term.text for term in terms).split())
+    return f"“{text if len(text) <= 40 else text[:39] + '…'}”" if text else ""
+
+
+def _left_over(pair: Alignment, *kinds: str) -> Sides:
+    return [t for t in pair.only_a if t.kind in kinds], [t for t in pair.only_b if t.kind in kinds]
+
+
+def _unmatched(*kinds: str) -> Callable[[Alignment], Sides | None]:
+    def check(pair: Alignment) -> Sides | None:
+        sides = _left_over(pair, *kinds)
+        return sides if any(sides) else None
+
+    return check
+
+
+def _all_of(pair: Alignment, kind: str) -> Sides:
+    return [t for t in pair.a if t.kind == kind], [t for t in pair.b if t.kind == kind]
+
+
+def _keys(terms: list[Term]) -> set[str]:
+    return {term.key for term in terms}
+
+
+def _language(pair: Alignment) -> Sides | None:
+    return ([], []) if pair.wordings[0].chinese != pair.wordings[1].chinese else None
+
+
+def _unseen(pair: Alignment) -> Sides | None:
+    too_long = max(len(pair.a), len(pair.b)) > WINDOW
+    return (pair.only_a, pair.only_b) if too_long and not pair.same_words else None
+
+
+def _code(pair: Alignment) -> Sides | None:
+    a, b = (wording.material for wording in pair.wordings)
+    if [term.key for term in a] != [term.key for term in b]:
+        return (pair.only_a, pair.only_b) if pair.only_a or pair.only_b else (a, b)
+    for i, j in pair.pairs:
+        x, y = pair.a[i], pair.b[j]
+        if x.text != y.text and x.text.lower() == y.text.lower() and _case_matters(x, y):
+            return [x], [y]
+    return _unmatched("code")(pair)
+
+
+def _case_matters(x: Term, y: Term) -> bool:
+    """Typing in lower case is no signal. Two different uses of capitals are one (Mb and MB), as is any in code."""
+    if " " in x.text:
+        return False
+    if x.kind == "code" or (x.kind == "id" and len(x.text) > 8):
+        return True
+    return not (x.text.islower() or y.text.islower()) and (len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper()))
+
+
+def _opposite(pair: Alignment) -> Sides | None:
+    for x in pair.only_a:
+        for y in pair.only_b:
+            if opposed(x.key, y.key):
+                return [x], [y]
+    return None
+
+
+def _tense(pair: Alignment) -> Sides | None:
+    a, b = (wording.tense for wording in pair.wordings)
+    if a and b:
+        if a == b or {a, b} in ({"perfect", "present"}, {"perfect", "past"}):
+            return None
+        verbs = [[t for t in w.terms if english.tense([t]) == w.tense][:1] for w in pair.wordings]
+        return verbs[0], verbs[1]
+    for i, j in pair.pairs:
+        x, y = pair.a[i], pair.b[j]
+        if english.is_past(x) != english.is_past(y) and (a or b) not in ("past", "perfect"):
+            return [x], [y]
+    # With no auxiliary on one side, the other's past or future needs a past verb to answer to.
+    plain = pair.b if a else pair.a
+    if (a or b) == "future" or ((a or b) == "past" and not any(map(english.is_past, plain))):
+        return [], []
+    return None
+
+
+def _question_word(pair: Alignment) -> Sides | None:
+    a, b = _all_of(pair, "ask")
+    x, y = _keys(a), _keys(b)
+    if pair.wordings[0].chinese:
+        agree = (x - {"吗"} or x) == (y - {"吗"} or y)
+    elif x and y:
+        # "What" can stand for any of the others ("what is the height", "how tall"): entailment settles it.
+        agree = x == y or "what" in x ^ y
+    else:
+        agree = x == y or not english.asks_yes_or_no(pair.wordings[1 if x else 0].terms)
+    return None if agree else (a, b)
+
+
+def _person(pair: Alignment) -> Sides | None:
+    a, b = _all_of(pair, "person")
+    x, y = _keys(a), _keys(b)
+    return (a, b) if (x - y and y - x) or (x ^ y) - {"i", "you", "我"} else None
+
+
+def _modal(pair: Alignment) -> Sides | None:
+    a, b = _left_over(pair, "modal")
+    return (a, b) if a and b else None
+
+
+def weighty(pair: Alignment) -> Sides:
+    """The left-over ordinary words that narrow a request, as "deleted" does and "want" does not."""
+    light = lexicon("chinese" if pair.wordings[0].chinese else "english").light
+    a, b = _left_over(pair, "word")
+    return [t for t in a if t.key not in light], [t for t in b if t.key not in light]
+
+
+def _condition(pair: Alignment) -> Sides | None:
+    if any(sides := _left_over(pair, "bound")):
+        return sides
+    a, b = weighty(pair)
+    for more, others in ((a, pair.only_b), (b, pair.only_a)):
+        # Each word needs something on the other side that it could be a rewording of.
+        room = sum(term.kind in ("word", "rare", "ask") for term in others)
+        if len(more) > (room + 1 if room else 0):
+            return a, b
+    return None
+
+
+def _wording(pair: Alignment) -> Sides | None:
+    a, b = weighty(pair)
+    return (a, b) if max(len(a), len(b)) > _MOST_SUBSTITUTED else None
+
+
+# In the order of reporting: the most telling finding comes first.
+CHECKS: dict[str, tuple[str, Callable[[Alignment], Sides | None]]] = {
+    "language": ("the languages differ", _language),
+    "unseen": ("the texts differ and are too long for the models to read whole", _unseen),
+    "id": ("an identifier differs", _unmatched("id")),
+    "number": ("a number differs", _unmatched("number")),
+    "date": ("a date differs", _unmatched("date")),
+    "unit": ("a unit differs", _unmatched("unit")),
+    "code": ("code, a symbol or quoted text differs", _code),
+    "negation": ("one is negated", _unmatched("negation")),
+    "opposite": ("they use opposites", _opposite),
+    "name": ("a name differs", _unmatched("name")),
+    "rare_term": ("a rare term differs", _unmatched("rare")),
+    "roles": ("the roles or the direction differ", traded_roles),
+    "question_word": ("they ask for different things", _question_word),
+    "tense": ("the tense differs", _tense),
+    "person": ("they are about different people", _person),
+    "modal": ("one asks what can be and the other what should or must", _modal),
+    "condition": ("one adds a condition", _condition),
+    "wording": ("too many words differ", _wording),
+}
+
+
+def differences(pair: Alignment) -> Iterator[Difference]:
+    """All that the checks find, lazily. A difference of language or in unread text leaves nothing else to compare."""
+    for name, (_, check) in CHECKS.items():
+        if sides := check(pair):
+            yield Difference(name, tuple(sides[0]), tuple(sides[1]))
+            if name in ("language", "unseen"):
+                return
+
+
+def looks_alike(pair: Alignment) -> bool:
+    """Whether one question is a small edit of the other, so that the edit is probably the point."""
+    a, b = (sum(term.kind not in ("link", "person", "modal") for term in side) for side in (pair.only_a, pair.only_b))
+    return a + b <= 2

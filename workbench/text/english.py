@@ -1,0 +1,165 @@
+"""English words: contractions, lemmas, numbers in words, names, rarity, tense and voice."""
+
+import re
+from functools import cache, lru_cache
+from itertools import zip_longest
+
+import simplemma
+import wordfreq
+
+from workbench.text.lexicon import lexicon
+from workbench.text.normal import has_chinese
+from workbench.text.terms import Term, join_phrases, merged
+
+# On the Zipf scale: under 3 per million words, which is where drugs, products and jargon live.
+_RARE_BELOW = 3.4
+_CONTRACTED = re.compile(r"(.+?)(n't|'\w+)")
+_HIDES_IS = frozenset({"what", "who", "where", "when", "why", "how", "it", "that", "there", "he", "she"})
+_BE = frozenset({"am", "is", "are", "was", "were", "be", "been"})
+
+
+def split(text: str, start: int) -> list[Term]:
+    """One written word as terms: "don't" is two."""
+    raw, lower, end = lexicon("english").raw, text.lower(), start + len(text)
+    if lower in raw["respellings"]:
+        parts = raw["respellings"][lower].split()
+    elif "'" in lower and (found := _CONTRACTED.fullmatch(lower)):
+        tail = "is" if found[2] == "'s" and found[1] in _HIDES_IS else raw["contractions"].get(found[2], found[2])
+        parts = [text[: len(found[1])], tail]
+    else:
+        parts = [text]
+    return [Term(part, part.lower(), "word", start, end) for part in parts]
+
+
+def symbol(text: str, start: int) -> list[Term]:
+    """A sign or a command-line flag. "$" and "&" are words; the rest is code."""
+    if text == "&" or is_unit(text):
+        return split(text, start)
+    return [Term(text, text, "code", start, start + len(text))]
+
+
+def is_unit(word: str) -> bool:
+    words = lexicon("english")
+    return word.lower() in words.measures or words.classes.get(word.lower(), ("",))[0] == "unit"
+
+
+@lru_cache(maxsize=65_536)
+def _look_up(word: str) -> tuple[str, str]:
+    """A lower-case word's lemma and class."""
+    if has_chinese(word):
+        return word, "word"
+    words = lexicon("english")
+    lemma = simplemma.lemmatize(word, "en")
+    key = lemma.lower()
+    kind, group = words.classes.get(key, ("word", key))
+    if kind in ("unit", "date"):
+        return group, kind
+    if lemma != key:
+        return key, "name"
+    if max(wordfreq.zipf_frequency(form, "en", wordlist="small") for form in {word, key}) < _RARE_BELOW:
+        return key, "rare"
+    # "Better" is not "good", and "best" is neither: comparatives keep their own key.
+    return (word if word.endswith(("er", "est", "orse", "orst", "ore", "ost", "ess", "east")) else key), "word"
+
+
+@cache
+def _number_words() -> dict[str, int]:
+    raw = lexicon("english").raw["numbers"]
+    ones = {word: value for value, word in enumerate(raw["ones"].split())}
+    return ones | {word: 10 * value for value, word in enumerate(raw["tens"].split(), 2)} | dict(raw["scales"])
+
+
+def _read_numbers(terms: list[Term]) -> list[Term]:
+    """Turn "twenty five" into 25 and "third" into 3rd. "One two" stays two numbers."""
+    values, ordinals = _number_words(), lexicon("english").raw["numbers"]["ordinals"].split()
+    read: list[Term] = []
+    for term, after in zip_longest(terms, terms[1:]):
+        value = values.get(term.key) if term.kind == "word" else None
+        before = int(read[-1].key) if read and read[-1].kind == "number" and read[-1].key.isdecimal() else 0
+        if term.kind == "word" and term.key in ordinals and not before:
+            place = ordinals.index(term.key) + 1
+            read.append(term._replace(key=f"{place}{('th', 'st', 'nd', 'rd')[place if place < 4 else 0]}", kind="number"))
+        elif value is None or (value == 1 and not before and (after is None or after.kind in ("link", "pause", "filler"))):
+            read.append(term)
+        elif before and value >= 100:
+            read[-1] = merged([read[-1], term], str(before - before % value + before % value * value), "number")
+        elif before and not read[-1].text[0].isdigit() and before % 10 ** len(str(value)) == 0:
+            read[-1] = merged([read[-1], term], str(before + value), "number")
+        else:
+            read.append(term._replace(key=str(value), kind="number"))
+    return read
+
+
+def classify(terms: list[Term]) -> list[Term]:
+    """Give every Latin-script word of a question its class and key."""
+    words = lexicon("english")
+    shouting = all(term.text.isupper() for term in terms if term.kind == "word")
+    opening = {0} | {at + 1 for at, term in enumerate(terms) if term.kind == "pause" and term.text in ".?!:"}
+    marked = [
+        term._replace(kind="name") if term.kind == "word" and not shouting and _is_name(term, at in opening) else term
+        for at, term in enumerate(terms)
+    ]
+    read = _read_numbers(join_phrases(marked, words.classes, " "))
+    for at, term in enumerate(read):
+        if term.kind == "word":
+            key, kind = _look_up(term.key)
+            if at and read[at - 1].kind == "number" and key in words.measures:
+                key, kind = words.measures[key], "unit"
+            read[at] = term._replace(key=key, kind=kind)
+        elif term.kind == "name":
+            key, kind = _look_up(term.key)
+            if kind in ("unit", "date"):
+                read[at] = term._replace(key=key, kind=kind)
+        elif term.key == "a" and (at + 1 == len(read) or read[at + 1].kind in ("link", "pause", "code")):
+            read[at] = term._replace(kind="name")  # no article: "vitamin a", "a + b"
+    return _active(read)
+
+
+def _is_name(term: Term, opens_sentence: bool) -> bool:
+    if term.text == term.key or term.text == "I":
+        return False
+    if len(term.text) > 1 and not term.text.istitle():
+        return True
+    return not opens_sentence and (term.key in ("a", "may", "will") or term.key not in lexicon("english").classes)
+
+
+def is_past(term: Term) -> bool:
+    """Whether a word is a past form or participle, such as "paid"."""
+    word = term.text.lower()
+    return term.kind in ("word", "rare") and word != term.key and not word.endswith(("s", "ing", "men", "ren"))
+
+
+def _may_be_participle(term: Term) -> bool:
+    # Many are spelt like the verb or have a lemma of their own: "cut", "hit", "left", "found".
+    return is_past(term) or (term.kind == "word" and term.key.endswith(("t", "d")) and len(term.key) <= 5)
+
+
+def _active(terms: list[Term]) -> list[Term]:
+    """Put "is X trusted by Y" into the order of "does Y trust X", so that roles compare by position."""
+    for at, verb in enumerate(terms[:-2]):
+        if terms[at + 1].key == "by" and _may_be_participle(verb) and any(term.key in _BE for term in terms[:at]):
+            first, last = at, at + 2
+            while first and terms[first - 1].kind not in ("ask", "modal", "pause", "link", "negation"):
+                first -= 1
+            while last < len(terms) and terms[last].kind not in ("pause", "link", "date", "bound"):
+                last += 1
+            return [*terms[:first], *terms[at + 2 : last], verb, *terms[first:at], *terms[last:]]
+    return terms
+
+
+@cache
+def _auxiliaries() -> dict[str, str]:
+    return {word: tense for tense, words in lexicon("english").raw["tenses"].items() for word in words.split()}
+
+
+def tense(terms: list[Term]) -> str | None:
+    """The tense of the first auxiliary verb, if there is one."""
+    auxiliaries = _auxiliaries()
+    return next((auxiliaries[term.key] for term in terms if term.key in auxiliaries and term.kind != "name"), None)
+
+
+def asks_yes_or_no(terms: list[Term]) -> bool:
+    """True of "Can I cancel?", but not of the request "Can you explain this?"."""
+    if len(terms) < 2 or (terms[0].kind == "modal" and terms[1].key == "you"):
+        return False
+    return terms[0].kind == "modal" or terms[0].key in _auxiliaries()

@@ -1,0 +1,89 @@
+"""Who does what to whom: which changes of word order keep a question's meaning."""
+
+from itertools import combinations, pairwise
+
+from workbench.text.alignment import Alignment, Sides
+from workbench.text.terms import Term
+
+_CONTENT = frozenset({"word", "name", "rare", "number", "id", "code", "date", "unit"})
+_CONJUNCTIONS = frozenset({"and", "or", "和", "与", "跟", "或"})
+_ACTORS = frozenset({"who", "he", "she", "they"})
+# Up to this many shared content words, any one phrase may move. In longer text it has to be marked as a phrase.
+_SHORT = 6
+
+Pair = tuple[int, int]
+
+
+def traded_roles(pair: Alignment) -> Sides | None:
+    """The terms whose order or marking gives them another role, if any."""
+    directions = [[term for term in side if term.kind == "direction"] for side in (pair.only_a, pair.only_b)]
+    if any(term.key != "从" for side in directions for term in side) or _only_source_differs(pair):
+        return directions[0], directions[1]
+    for i, j in pair.pairs:
+        markers = {pair.a[i - 1].key if i else "", pair.b[j - 1].key if j else ""}
+        if pair.a[i].kind in _CONTENT and "from" in markers and markers & {"to", "into"}:
+            return pair.a[i - 1 : i + 1], pair.b[j - 1 : j + 1]
+    crossed = [(x, y) for x, y in combinations(pair.pairs, 2) if x[1] > y[1] and not _coordinated(pair, x, y)]
+    content = [(x, y) for x, y in crossed if pair.a[x[0]].kind in _CONTENT and pair.a[y[0]].kind in _CONTENT]
+    culprit = next(((x, y) for x, y in crossed if _traded(pair, x, y)), None)
+    if culprit is None and content and not _one_phrase_moved(pair, content):
+        culprit = content[0]
+    if culprit is None:
+        return None
+    (i, j), (k, m) = culprit
+    return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
+
+
+def _only_source_differs(pair: Alignment) -> bool:
+    """从 (from) is optional only where 到 (to) still shows the direction."""
+    return any(term.key == "从" for term in pair.only_a + pair.only_b) and all(term.key != "到" for term in pair.a)
+
+
+def _coordinated(pair: Alignment, x: Pair, y: Pair) -> bool:
+    """Whether two terms are only the sides of an "and" or an "or", which may swap."""
+
+    def joined(terms: list[Term], first: int, last: int) -> bool:
+        span = terms[first : last + 1]
+        sides = [term for term in span if term.key not in _CONJUNCTIONS]
+        one_each = len(sides) <= 2 or all(term.kind == "name" for term in sides)
+        return len(span) == len(sides) + 1 and one_each and all(term.kind in _CONTENT for term in sides)
+
+    return joined(pair.a, x[0], y[0]) and joined(pair.b, y[1], x[1])
+
+
+def _traded(pair: Alignment, first: Pair, second: Pair) -> bool:
+    """Whether two terms that changed order took each other's place."""
+    (i, j), (k, m) = first, second
+    x, y = pair.a[i], pair.a[k]
+    kinds, chinese = {x.kind, y.kind}, pair.wordings[0].chinese
+    if "direction" in kinds or (chinese and kinds & {"negation", "bound"}):
+        return bool(kinds & _CONTENT)
+    # "I" and most question words wander with the grammar. They take a role only against their own kind or a name.
+    wanders = any(term.kind in ("person", "ask") and term.key not in _ACTORS for term in (x, y))
+    if kinds & {"link", "pause", "modal"} or (wanders and not chinese and not kinds <= {"person", "name"}):
+        return False
+    if any(i < p < k and m < q < j for p, q in pair.pairs):
+        return True
+    if not kinds <= _CONTENT:
+        return False
+    gaps = (pair.a[i + 1 : k], pair.only_a), (pair.b[m + 1 : j], pair.only_b)
+    if all(any(term.kind in _CONTENT and term in loose for term in gap) for gap, loose in gaps):
+        return True  # around a reworded verb
+    return (len(kinds) == 1 and kinds != {"word"}) or not (chinese or gaps[0][0] or gaps[1][0])
+
+
+def _one_phrase_moved(pair: Alignment, crossed: list[tuple[Pair, Pair]]) -> bool:
+    """Whether all crossings come from two neighbouring runs of words that swapped, as in "to reset it in Linux"."""
+    early, late = sorted({x for x, _ in crossed}), sorted({y for _, y in crossed})
+    if len(crossed) != len(early) * len(late) or any(x[1] > y[1] for run in (early, late) for x, y in pairwise(run)):
+        return False
+    if sum(pair.a[i].kind in _CONTENT for i, _ in pair.pairs) <= _SHORT:
+        return True
+    return any(_is_phrase(pair, run) for run in (early, late))
+
+
+def _is_phrase(pair: Alignment, run: list[Pair]) -> bool:
+    (i, j), (k, m) = run[0], run[-1]
+    if not (i and j and pair.a[i - 1].kind == "link" and pair.a[i - 1].key == pair.b[j - 1].key):
+        return False
+    return pair.a[i - 1].key not in _CONJUNCTIONS and k - i == m - j

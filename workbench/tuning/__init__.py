@@ -1,0 +1,1 @@
+"""From labels to settings: replaying, learning, certifying, and probing with look-alikes."""

@@ -1,0 +1,105 @@
+"""The outcomes of one family of settings over a grid of thresholds."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from workbench.cache.decision import Decider
+from workbench.config.schema import Cache
+from workbench.models.embed import Embedders
+from workbench.progress import progress
+from workbench.tuning.bound import certified
+from workbench.tuning.labels import Labels
+from workbench.tuning.replay import Outcomes, Questions, try_labels, try_log
+
+GRID = [step / 100 for step in range(50, 101)]
+
+
+class Point(NamedTuple):
+    threshold: float
+    requests: int
+    hits: int
+    wrong: int
+    certified: bool = False
+
+    @property
+    def right_rate(self) -> float:
+        """Right hits as a share of all requests."""
+        return (self.hits - self.wrong) / max(self.requests, 1)
+
+    @property
+    def wrong_rate(self) -> float:
+        """Wrong hits as a share of hits."""
+        return self.wrong / max(self.hits, 1)
+
+    def __str__(self) -> str:
+        return (
+            f"right hits on {self.right_rate:.1%} of {self.requests:,} requests, "
+            f"{self.wrong:,} of {self.hits:,} hits wrong ({self.wrong_rate:.1%})"
+        )
+
+
+def point_of(outcomes: Outcomes, threshold: float) -> Point:
+    return Point(threshold, len(outcomes.rows), outcomes.hits, outcomes.wrong)
+
+
+def with_threshold(settings: Cache, threshold: float) -> Cache:
+    """The threshold that is tuned is the learned score's if there is one, and otherwise the similarity's."""
+    return settings.changed({"learned.threshold" if settings.learned else "threshold": threshold})
+
+
+def threshold_of(settings: Cache) -> float:
+    return settings.learned.threshold if settings.learned else settings.threshold
+
+
+@dataclass(frozen=True)
+class Curve:
+    """`labels` are those that were put to the test. `evidence` counts hits and wrong hits without repeats."""
+
+    settings: Cache
+    labels: Labels
+    outcomes: dict[float, Outcomes]
+    points: dict[float, Point]
+    evidence: list[tuple[int, int]]
+
+    @property
+    def scale(self) -> str:
+        return "learned score" if self.settings.learned else "similarity"
+
+    def best(self) -> Point | None:
+        """The certified point with the most right hits; of equals, the one nearest to where it started."""
+        start = threshold_of(self.settings)
+        safe = (point for point in self.points.values() if point.certified)
+        return max(safe, key=lambda point: (point.right_rate, -point.wrong, -abs(point.threshold - start)), default=None)
+
+
+def trace_curve(
+    settings: Cache,
+    labels: Labels,
+    questions: Questions,
+    embedders: Embedders,
+    bound: tuple[float, float] | None,
+) -> Curve:
+    """Decide every label at every threshold. `bound` is `max_wrong` and the risk, or None if nothing may be certified."""
+    grid = sorted({*GRID, threshold_of(settings)})
+    decider = Decider(with_threshold(settings, grid[0]), embedders)
+    latest = try_labels(decider, labels, questions)
+    outcomes = {}
+    for threshold in progress(grid, "Trying thresholds"):
+        # A higher threshold only takes away hits that scored below it. In a log each of those is then stored, and
+        # changes what follows, so the log is replayed; a pair stands alone.
+        lost = latest.hit & (latest.score < threshold)
+        if lost.any() and labels.log:
+            decider.settings = with_threshold(settings, threshold)
+            latest = try_log(decider, labels.log, questions)
+        elif lost.any():
+            latest = replace(latest, hit=latest.hit & ~lost)
+        outcomes[threshold] = latest
+    evidence = [(int(np.sum(o.hit & o.fresh)), int(np.sum(o.hit & o.fresh & ~o.same))) for o in outcomes.values()]
+    passed = certified(evidence, *bound) if bound else [False] * len(grid)
+    points = {}
+    for threshold, safe in zip(grid, passed, strict=True):
+        point = point_of(outcomes[threshold], threshold)
+        points[threshold] = point._replace(certified=safe and bound is not None and point.wrong_rate <= bound[0])
+    return Curve(settings, labels, outcomes, points, evidence)

@@ -1,0 +1,138 @@
+"""Labels put through the real decision function: each pair in an empty cache, or a log from an empty cache."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider
+from workbench.cache.review import Decision
+from workbench.models.embed import Embedders
+from workbench.progress import progress
+from workbench.text.normal import language_of, normalise
+from workbench.tuning.labels import Labels, Logged
+from workbench.vectors import VectorIndex, Vectors
+
+_UNMATCHED = Decision(())
+
+
+class Asked(NamedTuple):
+    wording: str
+    language: str
+    vector: Vectors | None
+
+
+class Questions(dict[str, Asked]):
+    """Each text normalised and embedded once, however many settings are tried on it."""
+
+    def __init__(self, texts: Iterable[str], embedders: Embedders) -> None:
+        distinct = list(dict.fromkeys(texts))
+        compared = [text for text in distinct if len(text) <= LONGEST_COMPARED]
+        vectors = dict(zip(compared, embedders.many(compared), strict=True))
+        super().__init__({text: Asked(normalise(text), language_of(text), vectors.get(text)) for text in distinct})
+
+
+class Outcome(NamedTuple):
+    """One request. `stored` is the question that answered it or came closest, and `same` is the label's view of the two.
+
+    `score` is on the scale being tuned, and NaN where that scale had no say. `fresh` is false for a repeated wording,
+    which is no new evidence.
+    """
+
+    asked: str
+    stored: str | None
+    hit: bool
+    same: bool
+    score: float
+    fresh: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    rows: list[Outcome]
+    hit: NDArray[np.bool_]
+    same: NDArray[np.bool_]
+    score: NDArray[np.float64]
+    fresh: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, rows: list[Outcome]) -> "Outcomes":
+        hit, same, score, fresh = (np.array([row[at] for row in rows], kind) for at, kind in enumerate("??d?", 2))
+        return cls(rows, hit, same, score, fresh)
+
+    @property
+    def hits(self) -> int:
+        return int(self.hit.sum())
+
+    @property
+    def wrong(self) -> int:
+        return int((self.hit & ~self.same).sum())
+
+
+def _outcome(asked: str, decision: Decision, decider: Decider, fresh: bool) -> Outcome:
+    review = decision.match or next(iter(decision.reviews), None)
+    if review is None:
+        return Outcome(asked, None, False, False, np.nan, fresh, decision.reason)
+    score = review.score if decider.settings.learned else review.similarity
+    return Outcome(asked, review.question, review.accepted, False, np.nan if score is None else score, fresh, decision.reason)
+
+
+def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], questions: Questions) -> Outcomes:
+    """Store `a` in an empty cache, and ask `b`."""
+    rows, seen = [], set()
+    for a, b, same in progress(pairs, "Deciding pairs"):
+        stored, asked = questions[a], questions[b]
+        wordings = frozenset((stored.wording, asked.wording))
+        fresh = wordings not in seen and len(wordings) == 2
+        seen.add(wordings)
+        if decider.policy(a, only="never") or decider.policy(b, only="never"):
+            outcome = Outcome(b, a, False, same, np.nan, fresh, "a policy says never to cache this")
+        elif len(wordings) == 1:
+            outcome = Outcome(b, a, True, same, np.nan, fresh, "the same question")
+        elif stored.vector is None or asked.vector is None or stored.language != asked.language:
+            outcome = _outcome(b, _UNMATCHED, decider, fresh)
+        else:
+            outcome = _outcome(b, decider.decide(b, asked.vector, [Candidate(a, stored.vector)]), decider, fresh)
+        rows.append(outcome._replace(stored=a, same=same))
+    return Outcomes.of(rows)
+
+
+def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Outcomes:
+    """Ask in order from an empty cache, and store each miss. A hit is right when the two groups agree."""
+    indexes: dict[str, VectorIndex] = {}
+    entries: list[Candidate] = []
+    exact: dict[str, str] = {}
+    groups: dict[str | None, str | None] = {}
+    rows = []
+    for text, group in log:
+        wording, language, vector = questions[text]
+        if decider.policy(text, only="never"):
+            rows.append(Outcome(text, None, False, False, np.nan, False, "a policy says never to cache this"))
+            continue
+        if wording in exact:
+            outcome = Outcome(text, exact[wording], True, False, np.nan, False, "a repeated wording")
+        elif vector is None:
+            outcome = _outcome(text, _UNMATCHED, decider, True)
+        else:
+            if language not in indexes:
+                indexes[language] = VectorIndex(len(vector))
+            near = [entries[place] for place in indexes[language].nearest(vector, decider.settings.candidates)]
+            outcome = _outcome(text, decider.decide(text, vector, near), decider, True)
+            if not outcome.hit:
+                indexes[language].add([len(entries)], vector[None])
+                entries.append(Candidate(text, vector))
+        if not outcome.hit:
+            groups[text] = group
+        exact[wording] = outcome.stored if outcome.hit and outcome.stored else text
+        rows.append(outcome._replace(same=outcome.stored is not None and groups[outcome.stored] == group))
+    return Outcomes.of(rows)
+
+
+def try_labels(decider: Decider, labels: Labels, questions: Questions | None = None) -> Outcomes:
+    questions = questions or Questions(labels.texts, decider.embedders)
+    if labels.pairs:
+        return try_pairs(decider, [pair[:3] for pair in labels.pairs], questions)
+    return try_log(decider, progress(labels.log, "Replaying"), questions)

@@ -1,0 +1,44 @@
+"""The one vector index."""
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+# Unit vectors, kept in half precision everywhere, so that a stored vector is exactly the one that was embedded.
+Vectors = NDArray[np.float16]
+
+
+def unit(vectors: NDArray[np.floating]) -> Vectors:
+    """Scale a vector, or each row, to length one."""
+    length = np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True))
+    return np.asarray(vectors / np.maximum(length, 1e-12), np.float16)
+
+
+def cosines(vectors: Vectors, query: Vectors) -> list[float]:
+    """Each row's similarity to the query. Sums of half-precision products are exact in double precision,
+    so the result does not depend on the machine or on how many rows there are."""
+    rows, wide = vectors.astype(np.float64), query.astype(np.float64)
+    found = (rows @ wide) / np.sqrt(np.einsum("ij,ij->i", rows, rows) * (wide @ wide))
+    return list(np.minimum(found, 1.0).tolist())
+
+
+class VectorIndex:
+    """Exhaustive inner-product search over vectors with integer ids. Callers do their own locking."""
+
+    def __init__(self, size: int) -> None:
+        flat = faiss.IndexScalarQuantizer(size, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
+        self._index = faiss.IndexIDMap(flat)
+
+    def __len__(self) -> int:
+        return int(self._index.ntotal)
+
+    def add(self, ids: list[int], vectors: Vectors) -> None:
+        self._index.add_with_ids(vectors.astype(np.float32), np.array(ids, np.int64))
+
+    def remove(self, ids: list[int]) -> None:
+        self._index.remove_ids(np.array(ids, np.int64))
+
+    def nearest(self, vector: Vectors, count: int) -> list[int]:
+        """Ids, nearest first."""
+        _, ids = self._index.search(vector.astype(np.float32)[None], count)
+        return [found for found in ids[0].tolist() if found >= 0]
