@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.cache.learned import Scorer, read_scorers
+from workbench.cache.learned import Floats, Scorer, read_scorers
 from workbench.cache.meaning import Meaning, judged
 from workbench.cache.review import Decision, Review, Step
 from workbench.config.schema import Cache, Policy, Treatment
@@ -60,7 +60,7 @@ class Decider:
         self.embedders = embedders or Embedders(settings.embedders)
         self.meaning = Meaning(settings, self.embedders)
         self._scorers = read_scorers(settings.learned.weights) if settings.learned else {}
-        self._adapted: dict[str, Vectors] = {}
+        self._views: dict[str, Floats] = {}
         ranked = sorted(settings.policies, key=lambda policy: _TREATMENTS.index(policy.treat))
         self._policies = [(policy, Matcher(policy.when, self.embedders.one)) for policy in ranked]
 
@@ -100,15 +100,15 @@ class Decider:
         scorer = self._scorers.get(language_of(question))
         if scorer is None or not scorer.covers(vector):
             return None
-        adapted = np.array([self._adapt(scorer, candidate.question, candidate.vector) for candidate in candidates])
-        return scorer.probabilities(adapted, self._adapt(scorer, question, vector), similarities)
+        views = np.array([self._view(scorer, candidate.question, candidate.vector) for candidate in candidates])
+        return scorer.probabilities(views, self._view(scorer, question, vector), similarities)
 
-    def _adapt(self, scorer: Scorer, text: str, vector: Vectors) -> Vectors:
-        if (adapted := self._adapted.get(text)) is None:
-            if len(self._adapted) > 65_536:
-                self._adapted.clear()
-            adapted = self._adapted[text] = scorer.adapt(vector)
-        return adapted
+    def _view(self, scorer: Scorer, text: str, vector: Vectors) -> Floats:
+        if (view := self._views.get(text)) is None:
+            if len(self._views) > 16_384:
+                self._views.clear()
+            view = self._views[text] = scorer.view(vector.astype(np.float32))
+        return view
 
     def _treatment(self, *questions: str) -> Treatment | None:
         if not self._policies:

@@ -222,7 +222,7 @@ class Learned(Settings):
 
 class Cache(Settings):
     threshold: Share = Field(0.55, description="Least cosine similarity at which a stored question is considered.")
-    close: Share = Field(0.85, description="Below this similarity a match must also stand out ...")
+    close: Share = Field(0.87, description="Below this similarity a match must also stand out ...")
     margin: Share = Field(0.15, description="... by this much from the next stored question.")
     candidates: int = Field(8, ge=2, le=100, description="How many of the nearest stored questions are considered.")
     embedders: Embedders = Field(default_factory=Embedders, description="Thresholds hold only for these models.")

@@ -84,11 +84,16 @@ def _case_matters(x: Term, y: Term) -> bool:
 
 
 def _opposite(pair: Alignment) -> Sides | None:
-    for x in pair.only_a:
-        for y in pair.only_b:
-            if opposed(x.key, y.key):
-                return [x], [y]
-    return None
+    found = [(x, y) for x in pair.only_a for y in pair.only_b if opposed(x.key, y.key) and _in_one_place(pair, x, y)]
+    return (list(dict.fromkeys(x for x, _ in found)), list(dict.fromkeys(y for _, y in found))) if found else None
+
+
+def _in_one_place(pair: Alignment, x: Term, y: Term) -> bool:
+    """Words such as "in" and "out" turn up anywhere. They oppose each other only beside the same word."""
+    if "link" not in (x.kind, y.kind):
+        return True
+    i, j = pair.a.index(x), pair.b.index(y)
+    return not _keys(pair.a[max(i - 2, 0) : i + 2]).isdisjoint(_keys(pair.b[max(j - 2, 0) : j + 2]))
 
 
 def _tense(pair: Alignment) -> Sides | None:

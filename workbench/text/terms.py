@@ -28,10 +28,11 @@ def join_phrases(terms: list[Term], classes: dict[str, tuple[str, str]], gap: st
     while at < len(terms):
         found, size, phrase = None, 1, ""
         for count, term in enumerate(terms[at : at + 4], 1):
-            if term.kind != "word":
+            if term.kind not in ("word", "name"):
                 break
             phrase = f"{phrase}{gap}{term.key}" if phrase else term.key
-            if phrase in classes:
+            # A name is no closed word ("US" is not "us"), but may be part of a phrase ("US dollars").
+            if phrase in classes and (term.kind == "word" or count > 1):
                 found, size = classes[phrase], count
         joined.append(merged(terms[at : at + size], found[1], found[0], gap) if found else terms[at])
         at += size

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
 from workbench.cache.decision import Decider, compare, is_pointed
-from workbench.cache.learned import Floats, Scorer, adapt, to_bytes
+from workbench.cache.learned import Adapter, Doubles, Floats, Scorer, to_bytes
 from workbench.config.schema import Learned, Relaxable, validated
 from workbench.errors import ModelError
 from workbench.models.hub import home
@@ -33,8 +33,7 @@ class Scored(NamedTuple):
     asked: str
     stored: str
     same: bool
-    adapted: float
-    plain: float
+    features: Doubles
 
 
 def in_language(labels: Labels, questions: Questions, language: str) -> Labels:
@@ -84,34 +83,38 @@ def _fit(labels: Labels, questions: Questions, decider: Decider) -> tuple[Scorer
     same = np.array([pair.same for pair in scored])
     if min(same.sum(), (~same).sum()) < 3:
         return None
-    features = np.array([pair[3:] for pair in scored])
-    if average_precision_score(same, features[:, 0]) > average_precision_score(same, features[:, 1]):
+    features = np.array([pair.features for pair in scored])
+    model = LogisticRegression(C=100, max_iter=1000).fit(features, same)
+    if average_precision_score(same, model.decision_function(features)) > average_precision_score(same, features[:, 0]):
         adapter = train_adapter(labels, questions)
     else:
-        adapter = adapter[0][:, :0], adapter[1][:0], adapter[2][:0]
-        features[:, 0] = features[:, 1]
-    model = LogisticRegression(C=100).fit(features, same)
+        adapter = Adapter(adapter.inner[:, :0], adapter.bias[:0], adapter.outer[:0], adapter.groups[:0])
+        features[:, 1:] = 0
+        model.fit(features, same)
     calibration = np.append(model.coef_[0], model.intercept_).astype(np.float32)
     ranked = [scored[place] for place in np.argsort(-model.decision_function(features), kind="stable")]
-    return Scorer(*adapter, calibration, *_region(_matrix(list(dict.fromkeys(labels.texts)), questions))), ranked
+    anchors, reach = _region(_matrix(list(dict.fromkeys(labels.texts)), questions))
+    return Scorer(**vars(adapter), calibration=calibration, anchors=anchors, reach=reach), ranked
 
 
-def _score(labels: Labels, questions: Questions, adapter: tuple[Floats, Floats, Floats], decider: Decider) -> list[Scored]:
+def _score(labels: Labels, questions: Questions, adapter: Adapter, decider: Decider) -> list[Scored]:
     """The labelled pairs or, of a log, each question with the earlier ones that a cache would have weighed."""
     texts = labels.texts[: 2 * _MOST_QUERIES if labels.pairs else _MOST_QUERIES]
     if len(texts) < 2:
         return []
     plain = _matrix(texts, questions)
-    adapted = adapt(plain, *adapter).astype(np.float32)
+    views = adapter.view(plain)
     pairs = [(2 * at + 1, 2 * at, pair.same) for at, pair in enumerate(labels.pairs[:_MOST_QUERIES])]
     for at in range(1, len(texts) if labels.log else 0):
         near = np.argsort(-(plain[:at] @ plain[at]))[: decider.settings.candidates]
-        best = near[np.argsort(-(adapted[near] @ adapted[at]))]
+        best = near[np.argsort(-(views[near] @ views[at]))]
         # The likeliest candidate, and the least likely, so that both kinds are seen even where groups are far apart.
         pairs += [(at, other, labels.log[at].group == labels.log[other].group) for other in {int(best[0]), int(best[-1])}]
+    asked, stored = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
+    features = adapter.features(views[asked], views[stored], (plain[asked] * plain[stored]).sum(axis=1).tolist())
     return [
-        Scored(texts[i], texts[j], same, float(adapted[i] @ adapted[j]), float(plain[i] @ plain[j]))
-        for i, j, same in pairs
+        Scored(texts[i], texts[j], same, row)
+        for (i, j, same), row in zip(pairs, features, strict=True)
         if questions[texts[i]].wording != questions[texts[j]].wording
     ]
 
@@ -142,7 +145,8 @@ def _relaxations(likely: list[Scored], decider: Decider, max_wrong: float) -> tu
         comparison = compare(asked, stored)
         for difference in comparison.found:
             if difference.check == "opposite":
-                stopped[tuple(sorted(term.key for term in difference.a + difference.b)), "words"].append(same)
+                if comparison.looks_alike and len(comparison.found) == 1:
+                    stopped[tuple(sorted(term.key for term in difference.a + difference.b)), "words"].append(same)
             elif not is_pointed(difference, comparison):
                 stopped[difference.check, "lookalikes"].append(same)
             elif len(comparison.found) == 1:

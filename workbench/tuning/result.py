@@ -34,7 +34,7 @@ class Tuning:
     labels: int
     max_wrong: float
     notes: tuple[str, ...]
-    more_labels: int = 0  # at least this many more are needed before anything can be certified
+    more_labels: int = 0  # about this many more are needed before anything can be certified
 
     @property
     def threshold(self) -> float:

@@ -3,13 +3,14 @@
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch.nn import functional
 
-from workbench.cache.learned import Floats
+from workbench.cache.learned import Adapter
 from workbench.config import schema
 from workbench.config.files import checksum
 from workbench.models.embed import SentenceEmbedder, as_embedded
@@ -17,8 +18,10 @@ from workbench.models.hub import home
 from workbench.progress import progress
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Questions
+from workbench.vectors import unit
 
 _HIDDEN = 512
+_MOST_GROUPS = 1024
 _TEMPERATURE = 0.1
 # The ready-made ONNX file cannot be trained. These are the weights that it was made from.
 _TRAINABLE = {
@@ -63,8 +66,8 @@ def _descend(labels: Labels, encode: Encode, weights: Iterable[torch.Tensor], ra
         schedule.step()
 
 
-def train_adapter(labels: Labels, questions: Questions) -> tuple[Floats, Floats, Floats]:
-    """The inner weights, bias and outer weights of a network that starts as the identity."""
+def train_adapter(labels: Labels, questions: Questions) -> Adapter:
+    """Train a network that starts as the identity, and find the centres of a log's groups in its output."""
     rows = {text: row for row, text in enumerate(dict.fromkeys(labels.texts))}
     vectors = torch.from_numpy(np.array([questions[text].vector for text in rows], np.float32))
     size, seeded = vectors.shape[1], torch.Generator().manual_seed(0)
@@ -77,7 +80,16 @@ def train_adapter(labels: Labels, questions: Questions) -> tuple[Floats, Floats,
         return noisy + torch.relu(noisy @ inner + bias) @ outer
 
     _descend(labels, encode, (inner, bias, outer), 2e-3, 384, int(np.clip(labels.size / 10, 60, 400)))
-    return inner.detach().numpy(), bias.detach().numpy(), outer.detach().numpy()
+    adapter = Adapter(inner.detach().numpy(), bias.detach().numpy(), outer.detach().numpy(), np.zeros((0, size), np.float32))
+    members: dict[str | None, list[int]] = {}
+    for text, group in labels.log:
+        members.setdefault(group, []).append(rows[text])
+    # Groups help only if the labels know nearly all of them: most questions must be in a group that was seen often.
+    common = sorted((places for places in members.values() if len(places) >= 2), key=len, reverse=True)[:_MOST_GROUPS]
+    if len(common) < 2 or sum(map(len, common)) < 0.9 * labels.size:
+        return adapter
+    adapted = adapter.view(vectors.numpy())
+    return replace(adapter, groups=unit(np.array([adapted[places].mean(axis=0) for places in common])).astype(np.float32))
 
 
 def fine_tuned(ref: schema.Embedder, labels: Labels) -> schema.Embedder:

@@ -130,7 +130,7 @@ def _learned_curve(
 
 
 def _shortfall(curves: list[Curve], labels: int, trusted: bool, max_wrong: float, risk: float) -> tuple[int, str]:
-    """How many more labels it would take at the least, if none of their hits were wrong, and a note that says so."""
+    """How many more labels it would take, if none of their hits were wrong, and a note that says so."""
     kept = "The starting settings are kept."
     if any(curve.best() for curve in curves):
         return 0, f"No certified setting does better than the start. {kept}"
@@ -142,7 +142,7 @@ def _shortfall(curves: list[Curve], labels: int, trusted: bool, max_wrong: float
     more = max(1, min(math.ceil(labels * (hits_needed(wrong, max_wrong, risk) / hits - 1)) for hits, wrong in counts))
     hopeless = all(wrong > max_wrong * hits for hits, wrong in counts)
     cause = "No setting is safe: each has too many wrong hits" if hopeless else "Too few labels"
-    return more, f"{cause}. At least {more:,} more labels like these are needed, if none of their hits is wrong. {kept}"
+    return more, f"{cause}. At this rate of hits it takes about {more:,} more labels, with no further wrong hit. {kept}"
 
 
 def _remarks(given: Labels, curve: Curve, settings: Cache) -> list[str]:
