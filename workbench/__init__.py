@@ -8,9 +8,11 @@ if TYPE_CHECKING:
     from workbench.cache.semantic import SemanticCache
     from workbench.errors import WorkbenchError
     from workbench.models.choice import chat_model
+    from workbench.tuning.patterns import find_patterns
+    from workbench.tuning.pollution import pollution
     from workbench.tuning.tuner import tune
 
-__all__ = ["Result", "SemanticCache", "WorkbenchError", "chat_model", "tune"]
+__all__ = ["Result", "SemanticCache", "WorkbenchError", "chat_model", "find_patterns", "pollution", "tune"]
 
 # Imported on first use, so that `%load_ext workbench` costs next to nothing.
 _HOMES = {
@@ -18,6 +20,8 @@ _HOMES = {
     "SemanticCache": "workbench.cache.semantic",
     "WorkbenchError": "workbench.errors",
     "chat_model": "workbench.models.choice",
+    "find_patterns": "workbench.tuning.patterns",
+    "pollution": "workbench.tuning.pollution",
     "tune": "workbench.tuning.tuner",
     "load_ipython_extension": "workbench.notebook.magics",
     "unload_ipython_extension": "workbench.notebook.magics",

@@ -14,7 +14,9 @@ class Matcher:
 
     def __init__(self, rule: Rule, embed: Callable[[str], Vectors]) -> None:
         self._rule, self._embed = rule, embed
-        self._patterns = [re.compile(pattern, re.IGNORECASE) for pattern in (*map(_keyword, rule.keywords), *rule.patterns)]
+        self._patterns = [
+            re.compile(pattern, re.IGNORECASE) for pattern in (*map(_keyword, rule.keywords), *rule.patterns)
+        ]
 
     @cached_property
     def _examples(self) -> list[tuple[str, Vectors]]:

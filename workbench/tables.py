@@ -20,8 +20,28 @@ _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "big5", "cp1252"]
 _TITLE_ROWS = 30
 _QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+')
-_TRUTHS = dict.fromkeys("1 true t yes y same duplicate match 是 对 對 真 相同 同义".split(), True) | dict.fromkeys(
-    "0 false f no n different notsame notduplicate nonduplicate nomatch 否 错 錯 假 不同 不是".split(), False
+_TRUTHS = dict.fromkeys(
+    ["1", "true", "t", "yes", "y", "same", "duplicate", "match", "是", "对", "對", "真", "相同", "同义"], True
+) | dict.fromkeys(
+    [
+        "0",
+        "false",
+        "f",
+        "no",
+        "n",
+        "different",
+        "notsame",
+        "notduplicate",
+        "nonduplicate",
+        "nomatch",
+        "否",
+        "错",
+        "錯",
+        "假",
+        "不同",
+        "不是",
+    ],
+    False,
 )
 
 Row = tuple[int, list[Any]]
@@ -116,7 +136,9 @@ def _from_json(source: str, text: str) -> Table:
                 parsed.append((number, json.loads(part)))
         except (json.JSONDecodeError, RecursionError) as error:
             line = getattr(error, "lineno", 1) if whole else number
-            raise InputError(f"{source}, line {line}: not valid JSON ({getattr(error, 'msg', 'nested too deeply')})") from None
+            raise InputError(
+                f"{source}, line {line}: not valid JSON ({getattr(error, 'msg', 'nested too deeply')})"
+            ) from None
     return _from_records(source, enumerate(parsed[0][1], 1), "item") if whole else _from_records(source, parsed, "line")
 
 
@@ -154,7 +176,7 @@ def _from_separated(path: Path, text: str, fit: HeaderFit) -> Table:
     if path.suffix.lower() == ".txt" and not grade[0]:
         return _table(path.name, ["text"], ((number, [line]) for number, line in enumerate(lines, 1)), "line")
     # Tab-separated files are often written with no quoting at all. Their quotation marks are text.
-    quoting = csv.QUOTE_NONE if mark == "\t" and not _QUOTED_TSV.fullmatch(text) else csv.QUOTE_MINIMAL
+    quoting: Any = csv.QUOTE_NONE if mark == "\t" and not _QUOTED_TSV.fullmatch(text) else csv.QUOTE_MINIMAL
     reader = csv.reader(lines[at + 1 :], delimiter=mark, quoting=quoting, skipinitialspace=True, strict=True)
 
     def rows() -> Iterator[Row]:
@@ -164,6 +186,8 @@ def _from_separated(path: Path, text: str, fit: HeaderFit) -> Table:
                 yield number, cells
                 number = at + 2 + reader.line_num
         except csv.Error as error:
-            raise InputError(f"{path.name}, line {number}: a quotation mark is not closed or not doubled ({error})") from None
+            raise InputError(
+                f"{path.name}, line {number}: a quotation mark is not closed or not doubled ({error})"
+            ) from None
 
     return _table(path.name, columns, rows(), "line")

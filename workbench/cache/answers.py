@@ -59,13 +59,21 @@ class Draft:
 class Stream:
     """Iterate for the pieces of an answer; a hit comes as one piece. Leaving early stores nothing."""
 
-    def __init__(self, run: Generator[Any, None, Result]) -> None:
+    def __init__(self, hit: bool, run: Generator[Any, None, Result]) -> None:
+        self.hit = hit
         self._run = run
         self._result: Result | None = None
 
     def __iter__(self) -> Iterator[Any]:
-        if self._result is None:
-            self._result = yield from self._run
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            return next(self._run)
+        except StopIteration as end:
+            if self._result is None:
+                self._result = end.value
+            raise StopIteration from None
 
     @property
     def result(self) -> Result:

@@ -76,7 +76,9 @@ class Database:
     def _check_version(self) -> int:
         version: int = self._connection.execute("PRAGMA user_version").fetchone()[0]
         if version > len(MIGRATIONS):
-            raise StoreError(f"the cache in {self.folder} has format {version}, from a newer release: upgrade to open it")
+            raise StoreError(
+                f"the cache in {self.folder} has format {version}, from a newer release: upgrade to open it"
+            )
         return version
 
     def _use_write_ahead_log(self) -> None:

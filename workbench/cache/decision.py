@@ -13,16 +13,17 @@ from workbench.cache.review import Decision, Review, Step
 from workbench.config.schema import Cache, Policy, Treatment
 from workbench.models.embed import Embedders
 from workbench.rules import Matcher
-from workbench.text.normal import language_of
 from workbench.text.alignment import Alignment, align
 from workbench.text.differences import Difference, differences, looks_alike
+from workbench.text.normal import language_of
 from workbench.vectors import Vectors, cosines
 
 # A longer question is past what the embedders read. It is matched exactly or not at all, and gets no vector.
 LONGEST_COMPARED = 1000
 _TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
 _WAIVED_WHEN_LOOSE = frozenset({"condition", "wording", "modal", "tense", "person"})
-_VALUES = frozenset({"id", "number", "date", "unit", "name"})
+_VALUES = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
+_VALUE_TERMS = _VALUES | {"rare"}
 
 
 class Candidate(NamedTuple):
@@ -45,11 +46,13 @@ def compare(asked: str, stored: str) -> Comparison:
 
 def is_pointed(difference: Difference, comparison: Comparison) -> bool:
     """Whether a difference is probably the point: the rest is nearly the same, or one value stands against another."""
-    return comparison.looks_alike or (difference.check in _VALUES and bool(difference.a and difference.b))
+    sides = comparison.pair.only_a, comparison.pair.only_b
+    rivals = difference.check in _VALUES and all(any(term.kind in _VALUE_TERMS for term in side) for side in sides)
+    return comparison.looks_alike or rivals
 
 
 def _excused(comparison: Comparison) -> bool:
-    """Whether all that differs are values or opposites that the labels waived. A model would only object to them again."""
+    """Whether all that differs are values or opposites that the labels waived. A model would object again."""
     waived = {term for d in comparison.found if d.check in _VALUES or d.check == "opposite" for term in d.a + d.b}
     return bool(waived) and waived.issuperset(comparison.pair.only_a + comparison.pair.only_b)
 
@@ -132,12 +135,16 @@ class Decider:
                 return Step("similarity", True, f"learned score {score:.2f}, similarity {similarity:.2f}")
             refusal = f"the learned score is too low ({score:.2f}, {needed:g} needed)"
         elif similarity < settings.close and treat != "loose" and similarity - rival < settings.margin:
-            refusal = f"several stored questions are loosely similar, and none stands out ({similarity:.2f}, {rival:.2f})"
+            refusal = (
+                f"several stored questions are loosely similar, and none stands out ({similarity:.2f}, {rival:.2f})"
+            )
         else:
             return Step("similarity", True, f"similarity {similarity:.2f}")
         return Step("similarity", False, refusal)
 
-    def _verify(self, asked: str, stored: Candidate, similarity: float, treat: Treatment | None, learned: bool) -> list[Step]:
+    def _verify(
+        self, asked: str, stored: Candidate, similarity: float, treat: Treatment | None, learned: bool
+    ) -> list[Step]:
         started = perf_counter()
         comparison = compare(asked, stored.question)
         found = tuple(d for d in comparison.found if not self._waived(d, comparison, treat, learned))
@@ -146,7 +153,9 @@ class Decider:
         relaxed = self.settings.learned.relaxed if learned and self.settings.learned else {}
         trusted = _excused(comparison) or ("entailment" in relaxed and not comparison.looks_alike)
         settled = trusted or (comparison.pair.same_words and not comparison.found)
-        finding = "a rewording, by the learned score" if trusted else "the same words" if settled else "no telling difference"
+        finding = (
+            "a rewording, by the learned score" if trusted else "the same words" if settled else "no telling difference"
+        )
         steps = [Step("checks", True, finding, perf_counter() - started)]
         if not settled:
             started, close = perf_counter(), learned or similarity >= self.settings.close
@@ -166,5 +175,7 @@ class Decider:
         if difference.check == "opposite":
             words = {term.key for term in difference.a + difference.b}
             return any(words == set(pair) for pair in self.settings.learned.same_words)
-        level = next((level for check, level in self.settings.learned.relaxed.items() if check == difference.check), None)
+        level = next(
+            (level for check, level in self.settings.learned.relaxed.items() if check == difference.check), None
+        )
         return level == "skip" or (level == "lookalikes" and not is_pointed(difference, comparison))

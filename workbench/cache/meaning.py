@@ -1,10 +1,10 @@
 """The stages that ask a model: do the words that are left over keep the meaning?"""
 
-from contextlib import closing
 from functools import cached_property
 
 from workbench.config.schema import Cache, Endpoint, Treatment
-from workbench.errors import ModelError
+from workbench.errors import WorkbenchError
+from workbench.models.chat import yes_or_no
 from workbench.models.embed import Embedders
 from workbench.models.verify import Verifier, verifier
 from workbench.text.alignment import Alignment
@@ -85,12 +85,10 @@ def judged(judge: Endpoint, asked: str, stored: str, answer: str) -> Verdict:
     """One token from a chat model. A judge that cannot answer refuses."""
     from workbench.models.choice import chat_model
 
-    prompt = _JUDGE.format(stored=stored, answer=answer, asked=asked)
     try:
-        with closing(chat_model(judge).stream([{"role": "user", "content": prompt}], {"max_tokens": 1, "temperature": 0})) as said:
-            word = "".join(piece for piece in said if isinstance(piece, str))
-    except ModelError as error:
+        agreed = yes_or_no(chat_model(judge), _JUDGE.format(stored=stored, answer=answer, asked=asked))
+    except WorkbenchError as error:
         return False, f"the judge gave no verdict: {error}"
-    if word.strip().lower().startswith(("yes", "是")):
+    if agreed:
         return True, "a rewording that the judge accepts"
-    return False, "the judge finds that the stored answer does not serve this question"
+    return False, "the judge does not find that the stored answer serves this question"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from workbench.cache.database import Database
-from workbench.cache.store import Cost, Entry, Neighbour, Search
+from workbench.cache.store import Entry, Neighbour, Search
 from workbench.vectors import VectorIndex
 
 _MOST_PARTITIONS = 4096
@@ -44,7 +44,7 @@ class Partitions:
                     index.remove([gone for gone in ids if gone not in rows])
                 if len(rows) >= search.most or len(ids) < wanted:
                     live = [rows[found] for found in ids if found in rows][: search.most]
-                    return [Neighbour(Entry(*row[:3], Cost(*row[3:6])), np.frombuffer(row[6], np.float16)) for row in live]
+                    return [Neighbour(Entry.of(row), np.frombuffer(row[6], np.float16)) for row in live]
                 wanted = min(wanted * 4, 16_384)
             return []
 
@@ -73,7 +73,9 @@ class Partitions:
 
     def _catch_up(self, partition: _Partition, scope: bytes, search: Search) -> int:
         with self._database as connection:
-            rows = connection.execute(_NEWER, (search.space, scope, search.language, partition.newest, _BATCH)).fetchall()
+            rows = connection.execute(
+                _NEWER, (search.space, scope, search.language, partition.newest, _BATCH)
+            ).fetchall()
         if not rows:
             return 0
         vectors = {entry: vector for entry, vector, _ in rows}

@@ -39,7 +39,7 @@ def _name(field: str, value: Any) -> str | None:
     """Ids come as text, numbers, UUIDs or dates. An object with no text of its own would give its address."""
     if value is None or isinstance(value, str):
         return value
-    if type(value).__str__ is object.__str__ and type(value).__repr__ is object.__repr__:
+    if str(value) == object.__repr__(value):
         raise InputError(f"{field} should be text or a number, not a {type(value).__name__}")
     return str(value)
 

@@ -134,7 +134,7 @@ class SemanticCache:
                 yield from filter(draft.add, pieces)
             return self._keep(found, draft, where, ttl)
 
-        return Stream(run())
+        return Stream(found.hit, run())
 
     async def aask(
         self,
@@ -200,13 +200,23 @@ class SemanticCache:
                 known = self.store.exact(scope, wording, settings if remember else b"", now)
             if known and known[1] is None:
                 return _hit(question, known[0], "the same question", trace, "exact", 1.0)
-            if known and known[1] is not None and known[1] >= (config.cache.threshold if threshold is None else threshold):
+            if (
+                known
+                and known[1] is not None
+                and known[1] >= (config.cache.threshold if threshold is None else threshold)
+            ):
                 return _hit(question, known[0], "a rewording that was accepted before", trace, "exact", known[1])
             if len(question) > LONGEST_COMPARED:
                 return Result(question, False, "a prompt this long has to repeat exactly, and this one is new", trace)
             language, embedders = language_of(question), decider.embedders
             with trace.child("embed"):
-                search = Search(language, embedders.of(language).space, embedders.one(question), config.cache.candidates, embedders.many)
+                search = Search(
+                    language,
+                    embedders.of(language).space,
+                    embedders.one(question),
+                    config.cache.candidates,
+                    embedders.many,
+                )
             with trace.child("search"):
                 near = self.store.nearest(scope, search, now)
             with trace.child("decide"):
@@ -222,7 +232,7 @@ class SemanticCache:
             return replace(hit, reviews=decision.reviews)
 
     def _note(self, found: Result) -> Result:
-        # A question that was turned away before the exact tier is under a never-cache policy: its text stays off the disk.
+        # Only a never-cache policy turns a question away before the exact tier. Its text stays off the disk.
         text = found.question if found.trace.children and len(found.question) <= LONGEST_COMPARED else ""
         lookup = Lookup(time.time(), text, found.tier, found.entry if found.hit else None, found.seconds, found.cost)
         self.store.record(lookup, self.config.cache.history)
@@ -249,14 +259,21 @@ class SemanticCache:
         messages = [*system, *(scope.get("history") or []), {"role": "user", "content": question}]
         return lambda: source.stream(messages, scope.get("params") or {}), scope_of({**scope, "model": source.name})
 
-    def chat(self, **scope: Unpack[ScopeArguments]) -> tuple[ChatModel, ScopeArguments]:
-        """The configured chat model, and the scope in which `ask` keeps its answers."""
+    def chat(
+        self, source: ChatModel | None = None, /, **scope: Unpack[ScopeArguments]
+    ) -> tuple[ChatModel, ScopeArguments]:
+        """A chat model, by default the configured one, and its scope with the configured prompt and parameters."""
         from workbench.models.choice import chat_model
 
         chat = self.config.chat
-        model = chat_model(chat.changed({"model": scope["model"]}) if scope.get("model") else chat)
+        model = source or chat_model(chat.changed({"model": scope["model"]}) if scope.get("model") else chat)
         system = chat.system if scope.get("system") is None else scope["system"]
-        return model, {**scope, "model": model.name, "system": system, "params": {**chat.params, **(scope.get("params") or {})}}
+        return model, {
+            **scope,
+            "model": model.name,
+            "system": system,
+            "params": {**chat.params, **(scope.get("params") or {})},
+        }
 
     def _keep(self, miss: Result, draft: Draft, scope: Scope, ttl: float | None) -> Result:
         """Store a fresh answer if it is fit to be. The caller gets it either way."""
@@ -287,14 +304,18 @@ class SemanticCache:
             language = language_of(question) if question in vectors else None
             space = decider.embedders.of(language).space if language else ""
             wording, expires = digest(normalise(question)), lifetime and now + lifetime
-            entries.append(NewEntry(wording, question, answer, language or "", space, vectors.get(question), expires, cost))
+            entries.append(
+                NewEntry(wording, question, answer, language or "", space, vectors.get(question), expires, cost)
+            )
         self.store.put(scope, entries, config.cache.capacity, now, replaces)
         return len(entries)
 
 
 def _hit(question: str, entry: Entry, reason: str, trace: Span, tier: Any, similarity: float) -> Result:
     answer = json.loads(entry.answer)
-    return Result(question, True, reason, trace, answer, entry.question, similarity, tier, (), entry.cost, False, entry.id)
+    return Result(
+        question, True, reason, trace, answer, entry.question, similarity, tier, (), entry.cost, False, entry.id
+    )
 
 
 def _check_question(question: object) -> str:

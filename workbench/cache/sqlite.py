@@ -70,7 +70,7 @@ class SqliteStore:
     def exact(self, scope: Scope, wording: bytes, settings: bytes, now: float) -> tuple[Entry, float | None] | None:
         with self._database as connection:
             rows = connection.execute(_EXACT, (scope.digest, wording, settings, now)).fetchall()
-        return (Entry(*rows[0][:3], Cost(*rows[0][3:6])), rows[0][6]) if rows else None
+        return (Entry.of(rows[0]), rows[0][6]) if rows else None
 
     def nearest(self, scope: Scope, search: Search, now: float) -> list[Neighbour]:
         return self._partitions.nearest(scope.digest, search, now)
@@ -82,7 +82,9 @@ class SqliteStore:
             for new in entries:
                 connection.execute("DELETE FROM entries WHERE scope = ? AND wording = ?", (scope.digest, new.wording))
                 facts = scope.digest, new.wording, new.language, now, now, new.expires, *new.cost, *scope[1:]
-                added = connection.execute(f"INSERT INTO entries VALUES (NULL{', ?' * 15})", (*facts, new.question, new.answer))
+                added = connection.execute(
+                    f"INSERT INTO entries VALUES (NULL{', ?' * 15})", (*facts, new.question, new.answer)
+                )
                 if new.vector is not None:
                     row = added.lastrowid, new.space, new.vector.tobytes()
                     connection.execute("INSERT INTO vectors VALUES (?, ?, ?)", row)
@@ -112,7 +114,9 @@ class SqliteStore:
     def questions(self) -> list[str]:
         self.flush()
         with self._database as connection:
-            return [row[0] for row in connection.execute("SELECT question FROM history WHERE question != '' ORDER BY id")]
+            return [
+                row[0] for row in connection.execute("SELECT question FROM history WHERE question != '' ORDER BY id")
+            ]
 
     def totals(self, now: float) -> Totals:
         self.flush()

@@ -1,7 +1,7 @@
 """What a cache needs from its storage, and the records that it keeps there."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from workbench.cache.scope import Scope
 from workbench.vectors import Vectors
@@ -31,6 +31,11 @@ class Entry(NamedTuple):
     question: str
     answer: str  # JSON
     cost: Cost
+
+    @classmethod
+    def of(cls, row: Sequence[Any]) -> "Entry":
+        """From a row that starts with these fields, the cost's three spelt out."""
+        return cls(row[0], row[1], row[2], Cost(*row[3:6]))
 
 
 class Neighbour(NamedTuple):

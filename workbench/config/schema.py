@@ -98,7 +98,11 @@ class Embedder(ModelRef):
     runtime: Literal["onnx", "sentence-transformers"] = "sentence-transformers"
 
 
-ENGLISH = {"model": "Xenova/all-MiniLM-L6-v2", "revision": "751bff37182d3f1213fa05d7196b954e230abad9", "runtime": "onnx"}
+ENGLISH = {
+    "model": "Xenova/all-MiniLM-L6-v2",
+    "revision": "751bff37182d3f1213fa05d7196b954e230abad9",
+    "runtime": "onnx",
+}
 MULTILINGUAL = {
     "model": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "revision": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
@@ -171,10 +175,16 @@ class Chat(Endpoint):
     input_price: float = Field(2.5, ge=0, description="Dollars per million tokens, to show the money saved.")
     output_price: float = Field(10.0, ge=0)
 
+    def price(self, input_tokens: float, output_tokens: float) -> float:
+        """In dollars."""
+        return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
+
     @field_validator("params")
     @classmethod
     def _no_secret(cls, params: dict[str, JsonValue]) -> dict[str, JsonValue]:
-        if secret := next((key for key in params if re.search(r"api.?key|headers|authorization|secret", key, re.I)), None):
+        if secret := next(
+            (key for key in params if re.search(r"api.?key|headers|authorization|secret", key, re.I)), None
+        ):
             raise ValueError(f"{secret} would be exported with the settings: a key belongs in the environment")
         return params
 
@@ -280,7 +290,9 @@ class Config(Settings):
                 changes[f"{'chat' if first in Chat.model_fields else 'cache'}.{name}"] = value
         config = self.changed(changes)
         if config.cache.learned and self.cache.learned and config.cache.embedders != self.cache.embedders:
-            raise ConfigError("the learned weights fit the present embedder only: set learned=null as well, or tune again")
+            raise ConfigError(
+                "the learned weights fit the present embedder only: set learned=null as well, or tune again"
+            )
         if config.cache.decision() != self.cache.decision() and config.tuning == self.tuning:
             return config.changed({"tuning": None})  # the figures described other settings
         return config

@@ -27,6 +27,13 @@ class ChatModel(ABC):
         """Pieces of the answer, then a `Usage` if it is known. Closing the generator stops the work."""
 
 
+def yes_or_no(model: ChatModel, prompt: str) -> bool | None:
+    """Ask for one token. None if it is neither answer."""
+    pieces = model.stream([{"role": "user", "content": prompt}], {"max_tokens": 1, "temperature": 0})
+    word = "".join(piece for piece in pieces if isinstance(piece, str)).strip().lower()
+    return True if word.startswith(("yes", "是")) else False if word.startswith(("no", "否", "不")) else None
+
+
 def estimate_tokens(text: str) -> int:
     """For answers that come without a count: four characters a token, or one in Chinese."""
     return len(text) if has_chinese(text) else -(-len(text) // 4)

@@ -60,7 +60,9 @@ def convert(source: Path, task: str, target: Path) -> None:
         onnxruntime.InferenceSession(str(full), folding, ["CPUExecutionProvider"])
         graph = onnx.load(folding.optimized_model_filepath)
         del graph.graph.value_info[:]  # the quantiser transposes weights, then trips over their recorded shapes
-        stacked = {weight.name for weight in graph.graph.initializer if len(weight.dims) > 2}  # no int8 kernel takes these
+        stacked = {
+            weight.name for weight in graph.graph.initializer if len(weight.dims) > 2
+        }  # no int8 kernel takes these
         # Seven-bit weights cannot overflow on processors without VNNI, so every processor gives the same sums.
         quantize_dynamic(
             graph,

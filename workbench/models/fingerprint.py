@@ -156,7 +156,9 @@ class _Walk:
         elif kind.__module__ == "numpy" and hasattr(value, "tobytes"):
             yield value.tolist() if value.dtype == object else hashlib.blake2b(value.tobytes()).digest()
         elif dataclasses.is_dataclass(value):
-            yield from self._fields({field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)})
+            yield from self._fields(
+                {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
+            )
         elif _is_users(kind.__module__) or hasattr(kind, "model_fields"):
             yield from self._fields(getattr(value, "__dict__", {}))
         elif (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
@@ -164,7 +166,9 @@ class _Walk:
         else:
             # Another library's object, such as a client: its public text settings, but not its running state.
             public = getattr(value, "__dict__", {}).items()
-            yield from self._fields({k: v for k, v in public if isinstance(v, str) and not re.search("^_|key|token", k)})
+            yield from self._fields(
+                {k: v for k, v in public if isinstance(v, str) and not re.search("^_|key|token", k)}
+            )
 
     def _fields(self, fields: Mapping[str, Any]) -> Iterator[Any]:
         for name in sorted(fields):

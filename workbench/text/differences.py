@@ -2,9 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
+
+from rapidfuzz.distance import Indel
 
 from workbench.text import english
-from workbench.text.alignment import Alignment, Sides
+from workbench.text.alignment import Alignment, Sides, align
 from workbench.text.lexicon import lexicon
 from workbench.text.opposites import opposed
 from workbench.text.roles import traded_roles
@@ -13,6 +16,8 @@ from workbench.text.terms import Term
 # The longest question, in terms, that the models are trusted to read whole.
 WINDOW = 48
 _MOST_SUBSTITUTED = 3
+
+Marked = list[tuple[str, bool]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +85,9 @@ def _case_matters(x: Term, y: Term) -> bool:
         return False
     if x.kind == "code" or (x.kind == "id" and len(x.text) > 8):
         return True
-    return not (x.text.islower() or y.text.islower()) and (len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper()))
+    return not (x.text.islower() or y.text.islower()) and (
+        len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper())
+    )
 
 
 def _opposite(pair: Alignment) -> Sides | None:
@@ -194,7 +201,25 @@ def differences(pair: Alignment) -> Iterator[Difference]:
                 return
 
 
+def marked(a: str, b: str) -> tuple[Marked, Marked]:
+    """Both texts in pieces, each with whether it is part of what differs."""
+    pair = align(a, b)
+    found = list(differences(pair))
+    sides = (
+        [*pair.only_a, *(term for d in found for term in d.a)],
+        [*pair.only_b, *(term for d in found for term in d.b)],
+    )
+    pieces = []
+    for text, terms in zip((a, b), sides, strict=True):
+        inside = {at for term in terms for at in range(term.start, term.end)}
+        runs = groupby(enumerate(text), key=lambda item: item[0] in inside)
+        pieces.append([("".join(character for _, character in run), differs) for differs, run in runs])
+    return pieces[0], pieces[1]
+
+
 def looks_alike(pair: Alignment) -> bool:
     """Whether one question is a small edit of the other, so that the edit is probably the point."""
     a, b = (sum(term.kind not in ("link", "person", "modal") for term in side) for side in (pair.only_a, pair.only_b))
-    return a + b <= 2
+    return (
+        a + b <= 2 or Indel.normalized_similarity(*("".join(t.key for t in side) for side in (pair.a, pair.b))) >= 0.85
+    )

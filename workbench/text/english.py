@@ -78,8 +78,12 @@ def _read_numbers(terms: list[Term]) -> list[Term]:
         before = int(read[-1].key) if read and read[-1].kind == "number" and read[-1].key.isdecimal() else 0
         if term.kind == "word" and term.key in ordinals and not before:
             place = ordinals.index(term.key) + 1
-            read.append(term._replace(key=f"{place}{('th', 'st', 'nd', 'rd')[place if place < 4 else 0]}", kind="number"))
-        elif value is None or (value == 1 and not before and (after is None or after.kind in ("link", "pause", "filler"))):
+            read.append(
+                term._replace(key=f"{place}{('th', 'st', 'nd', 'rd')[place if place < 4 else 0]}", kind="number")
+            )
+        elif value is None or (
+            value == 1 and not before and (after is None or after.kind in ("link", "pause", "filler"))
+        ):
             read.append(term)
         elif before and value >= 100:
             read[-1] = merged([read[-1], term], str(before - before % value + before % value * value), "number")

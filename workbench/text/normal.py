@@ -11,7 +11,7 @@ HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ffff"
 
 # Not NFKC, which would turn 2³ into 23. Each character maps to one, so offsets survive.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
-    ord(wide): ord(plain) for wide, plain in zip("\u3000\u00a0‘’“”「」。、", "  ''\"\"\"\".,", strict=True)
+    ord(wide): ord(plain) for wide, plain in zip("\u3000\u00a0‘’“”「」。、", '  \'\'"""".,', strict=True)
 }
 _HAN = re.compile(f"[{HAN}]")
 _NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u024f]")

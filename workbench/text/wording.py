@@ -14,8 +14,8 @@ _TOKEN = re.compile(
     rf"""(?P<han>[{HAN}]+)
     |(?P<amount>\d{{1,3}}(?:,\d{{3}})+(?:\.\d+)?(?!\d))
     |(?P<flag>(?<![\w-])--?[A-Za-z][\w-]*)
-    |(?P<run>{_ALNUM}+(?:(?:[./:@\\']|-(?=\d)|(?<=\d)-){_ALNUM}+)*)
-    |(?P<hyphen>(?<={_LETTER})-(?={_LETTER}{{2}})|(?<={_LETTER}{{3}})\ --?\ (?={_LETTER}{{3}}))
+    |(?P<run>{_ALNUM}+(?:(?:[./:@\\']|-(?=\d)|(?<=\d)-(?![a-z]{{3}})){_ALNUM}+)*)
+    |(?P<hyphen>(?<={_ALNUM})-(?={_LETTER}{{2}})|(?<={_LETTER}{{3}})\ --?\ (?={_LETTER}{{3}}))
     |(?P<pause>(?<=[^\s.])[.,;:?]+(?![A-Za-z\d])|(?<=[^\x00-\x7f])[.,;:?]|(?<=[^\W\d])!+(?![=A-Za-z])|\?+\s*$|(?<=\w),)
     |(?P<other>\S)""",
     re.VERBOSE,
@@ -45,7 +45,9 @@ def _run(text: str, start: int) -> list[Term]:
             cut = start + len(digits)
             return [Term(digits, digits, "number", start, cut), Term(suffix, suffix.lower(), "word", cut, end)]
         if suffix in ("", "st", "nd", "rd", "th"):
-            return [Term(text, text, "id" if digits.isdecimal() and len(digits) >= _ID_DIGITS else "number", start, end)]
+            return [
+                Term(text, text, "id" if digits.isdecimal() and len(digits) >= _ID_DIGITS else "number", start, end)
+            ]
     return [Term(text, text.lower(), "id" if any(c.isdigit() for c in text) else "code", start, end)]
 
 

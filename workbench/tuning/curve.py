@@ -1,7 +1,6 @@
 """The outcomes of one family of settings over a grid of thresholds."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,37 +10,9 @@ from workbench.models.embed import Embedders
 from workbench.progress import progress
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
-from workbench.tuning.replay import Outcomes, Questions, try_labels, try_log
+from workbench.tuning.replay import Outcomes, Point, Questions, point_of, try_labels, try_log
 
 GRID = [step / 100 for step in range(50, 101)]
-
-
-class Point(NamedTuple):
-    threshold: float
-    requests: int
-    hits: int
-    wrong: int
-    certified: bool = False
-
-    @property
-    def right_rate(self) -> float:
-        """Right hits as a share of all requests."""
-        return (self.hits - self.wrong) / max(self.requests, 1)
-
-    @property
-    def wrong_rate(self) -> float:
-        """Wrong hits as a share of hits."""
-        return self.wrong / max(self.hits, 1)
-
-    def __str__(self) -> str:
-        return (
-            f"right hits on {self.right_rate:.1%} of {self.requests:,} requests, "
-            f"{self.wrong:,} of {self.hits:,} hits wrong ({self.wrong_rate:.1%})"
-        )
-
-
-def point_of(outcomes: Outcomes, threshold: float) -> Point:
-    return Point(threshold, len(outcomes.rows), outcomes.hits, outcomes.wrong)
 
 
 def with_threshold(settings: Cache, threshold: float) -> Cache:
@@ -71,7 +42,9 @@ class Curve:
         """The certified point with the most right hits; of equals, the one nearest to where it started."""
         start = threshold_of(self.settings)
         safe = (point for point in self.points.values() if point.certified)
-        return max(safe, key=lambda point: (point.right_rate, -point.wrong, -abs(point.threshold - start)), default=None)
+        return max(
+            safe, key=lambda point: (point.right_rate, -point.wrong, -abs(point.threshold - start)), default=None
+        )
 
 
 def trace_curve(
@@ -81,7 +54,7 @@ def trace_curve(
     embedders: Embedders,
     bound: tuple[float, float] | None,
 ) -> Curve:
-    """Decide every label at every threshold. `bound` is `max_wrong` and the risk, or None if nothing may be certified."""
+    """Decide every label at every threshold. `bound` is `max_wrong` and the risk, or None to certify nothing."""
     grid = sorted({*GRID, threshold_of(settings)})
     decider = Decider(with_threshold(settings, grid[0]), embedders)
     latest = try_labels(decider, labels, questions)

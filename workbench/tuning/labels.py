@@ -71,7 +71,10 @@ def read_labels(source: Any, columns: Mapping[str, str] | str | None = None) -> 
 
     table = read_table(source, fit)
     places = _places(table, names, shapes, named)
-    rows = [(number, {role: _cell(table, number, role, cells[at]) for role, at in places.items()}) for number, cells in table.rows]
+    rows = [
+        (number, {role: _cell(table, number, role, cells[at]) for role, at in places.items()})
+        for number, cells in table.rows
+    ]
     if "a" in places:
         return Labels(table.source, [_pair(table, number, row) for number, row in rows], [])
     return Labels(table.source, [], [Logged(row["text"], row.get("group")) for _, row in rows])
@@ -99,7 +102,8 @@ def _places(table: Table, names: dict[str, list[str]], shapes: list[Any], named:
     plain = [plain_name(column) for column in table.columns]
     # A column under the role's own name wins over its synonyms.
     found = {
-        role: [at for at, name in enumerate(plain) if name == known[0]] or [at for at, name in enumerate(plain) if name in known]
+        role: [at for at, name in enumerate(plain) if name == known[0]]
+        or [at for at, name in enumerate(plain) if name in known]
         for role, known in names.items()
     }
     listing = ", ".join(column[:30] for column in table.columns[:12] if column)
@@ -129,5 +133,7 @@ def _cell(table: Table, number: int, role: str, cell: Any) -> str:
 
 def _pair(table: Table, number: int, row: dict[str, str]) -> Pair:
     if (same := truth_of(row["same"])) is None:
-        raise table.error(number, f"{row['same'][:40]!r} is neither true nor false (write 1/0, true/false, yes/no or 是/否)")
+        raise table.error(
+            number, f"{row['same'][:40]!r} is neither true nor false (write 1/0, true/false, yes/no or 是/否)"
+        )
     return Pair(row["a"], row["b"], same, row.get("labelled_by") or PERSON, (row.get("drawn") or "random").lower())

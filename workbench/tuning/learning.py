@@ -37,8 +37,10 @@ class Scored(NamedTuple):
 
 
 def in_language(labels: Labels, questions: Questions, language: str) -> Labels:
-    rows = [pair[:2] for pair in labels.pairs] or [row[:1] for row in labels.log]
-    usable = (all(questions[t].language == language and questions[t].vector is not None for t in texts) for texts in rows)
+    rows = [list(pair[:2]) for pair in labels.pairs] or [[row.text] for row in labels.log]
+    usable = (
+        all(questions[t].language == language and questions[t].vector is not None for t in texts) for texts in rows
+    )
     return labels.only([place for place, fits in enumerate(usable) if fits])
 
 
@@ -49,7 +51,11 @@ def learn(labels: Labels, questions: Questions, decider: Decider, max_wrong: flo
         own = in_language(labels, questions, language)
         if own.size >= FEWEST and (fitted := _fit(own, questions, decider)):
             scorers[language], ranked = fitted
-            fits = "an adapter and a calibrated score" if scorers[language].bias.size else "a calibrated score; an adapter did not help"
+            fits = (
+                "an adapter and a calibrated score"
+                if scorers[language].bias.size
+                else "a calibrated score; an adapter did not help"
+            )
             notes.append(f"{name}: fitted {fits} ({own.size:,} labels).")
             likely += _likely_hits(ranked, max_wrong)
     if not scorers:
@@ -109,7 +115,9 @@ def _score(labels: Labels, questions: Questions, adapter: Adapter, decider: Deci
         near = np.argsort(-(plain[:at] @ plain[at]))[: decider.settings.candidates]
         best = near[np.argsort(-(views[near] @ views[at]))]
         # The likeliest candidate, and the least likely, so that both kinds are seen even where groups are far apart.
-        pairs += [(at, other, labels.log[at].group == labels.log[other].group) for other in {int(best[0]), int(best[-1])}]
+        pairs += [
+            (at, other, labels.log[at].group == labels.log[other].group) for other in {int(best[0]), int(best[-1])}
+        ]
     asked, stored = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
     features = adapter.features(views[asked], views[stored], (plain[asked] * plain[stored]).sum(axis=1).tolist())
     return [
@@ -136,9 +144,11 @@ def _likely_hits(ranked: list[Scored], max_wrong: float) -> list[Scored]:
     return ranked[: within[-1] + 1] if within.size else []
 
 
-def _relaxations(likely: list[Scored], decider: Decider, max_wrong: float) -> tuple[dict[str, str], list[Any], list[str]]:
+def _relaxations(
+    likely: list[Scored], decider: Decider, max_wrong: float
+) -> tuple[dict[str, str], list[Any], list[str]]:
     """A check is kept for look-alikes only if it mostly stops right hits elsewhere. It is skipped only if the labels
-    hold many look-alikes that differ in nothing else and are the same. Opposites are waived a pair of words at a time."""
+    hold many look-alikes that differ in nothing else and are the same. Opposites are waived two words at a time."""
     stopped: dict[tuple[Any, str], list[bool]] = defaultdict(list)
     entailed = 0
     for asked, stored, same, *_ in [likely[place] for place in np.random.default_rng(0).permutation(len(likely))]:
@@ -165,7 +175,12 @@ def _relaxations(likely: list[Scored], decider: Decider, max_wrong: float) -> tu
         elif level == "lookalikes" and what in get_args(Relaxable) and right >= 3 and wrong_share <= 2 * max_wrong:
             relaxed[what] = level
             notes[what] = f"The {what} check now stops only look-alikes: {tally}."
-        elif level == "skip" and what in get_args(Relaxable) and right >= max(10, len(likely) // 20) and wrong_share <= max_wrong:
+        elif (
+            level == "skip"
+            and what in get_args(Relaxable)
+            and right >= max(10, len(likely) // 20)
+            and wrong_share <= max_wrong
+        ):
             relaxed[what] = level
             notes[what] = f"The {what} check is skipped: {tally}."
     return relaxed, same_words, list(notes.values())

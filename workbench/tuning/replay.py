@@ -35,7 +35,7 @@ class Questions(dict[str, Asked]):
 
 
 class Outcome(NamedTuple):
-    """One request. `stored` is the question that answered it or came closest, and `same` is the label's view of the two.
+    """One request. `stored` is the question that answered it or came closest, and `same` is their label.
 
     `score` is on the scale being tuned, and NaN where that scale had no say. `fresh` is false for a repeated wording,
     which is no new evidence.
@@ -77,7 +77,9 @@ def _outcome(asked: str, decision: Decision, decider: Decider, fresh: bool) -> O
     if review is None:
         return Outcome(asked, None, False, False, np.nan, fresh, decision.reason)
     score = review.score if decider.settings.learned else review.similarity
-    return Outcome(asked, review.question, review.accepted, False, np.nan if score is None else score, fresh, decision.reason)
+    return Outcome(
+        asked, review.question, review.accepted, False, np.nan if score is None else score, fresh, decision.reason
+    )
 
 
 def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], questions: Questions) -> Outcomes:
@@ -136,3 +138,31 @@ def try_labels(decider: Decider, labels: Labels, questions: Questions | None = N
     if labels.pairs:
         return try_pairs(decider, [pair[:3] for pair in labels.pairs], questions)
     return try_log(decider, progress(labels.log, "Replaying"), questions)
+
+
+class Point(NamedTuple):
+    threshold: float
+    requests: int
+    hits: int
+    wrong: int
+    certified: bool = False
+
+    @property
+    def right_rate(self) -> float:
+        """Right hits as a share of all requests."""
+        return (self.hits - self.wrong) / max(self.requests, 1)
+
+    @property
+    def wrong_rate(self) -> float:
+        """Wrong hits as a share of hits."""
+        return self.wrong / max(self.hits, 1)
+
+    def __str__(self) -> str:
+        return (
+            f"right hits on {self.right_rate:.1%} of {self.requests:,} requests, "
+            f"{self.wrong:,} of {self.hits:,} hits wrong ({self.wrong_rate:.1%})"
+        )
+
+
+def point_of(outcomes: Outcomes, threshold: float) -> Point:
+    return Point(threshold, len(outcomes.rows), outcomes.hits, outcomes.wrong)

@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from workbench.config.files import write_config
 from workbench.config.schema import Config
 from workbench.errors import InputError
-from workbench.tuning.curve import Curve, Point, with_threshold
+from workbench.tuning.curve import Curve, with_threshold
+from workbench.tuning.replay import Point
 
 if TYPE_CHECKING:
     from workbench.cache.semantic import SemanticCache

@@ -47,7 +47,9 @@ def _loss(batch: Labels, encode: Encode) -> torch.Tensor:
     return -((odds * mates).sum(1) / mates.sum(1).clamp(min=1)).mean()
 
 
-def _descend(labels: Labels, encode: Encode, weights: Iterable[torch.Tensor], rate: float, size: int, steps: int) -> None:
+def _descend(
+    labels: Labels, encode: Encode, weights: Iterable[torch.Tensor], rate: float, size: int, steps: int
+) -> None:
     optimiser = torch.optim.AdamW(weights, rate, weight_decay=0.05)
     schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.05, steps)
     random = np.random.default_rng(0)
@@ -59,7 +61,9 @@ def _descend(labels: Labels, encode: Encode, weights: Iterable[torch.Tensor], ra
     each = max(4, size // len(groups))
     for _ in progress(range(steps), "Learning"):
         drawn = random.choice(len(groups), min(len(groups), size), replace=False)
-        places = [p for g in drawn for p in (groups[g] if len(groups[g]) <= each else random.choice(groups[g], each, False))]
+        places = [
+            p for g in drawn for p in (groups[g] if len(groups[g]) <= each else random.choice(groups[g], each, False))
+        ]
         optimiser.zero_grad()
         _loss(labels.only(places[:size]), encode).backward()
         optimiser.step()
@@ -77,10 +81,12 @@ def train_adapter(labels: Labels, questions: Questions) -> Adapter:
     def encode(texts: list[str]) -> torch.Tensor:
         plain = vectors[[rows[text] for text in texts]]
         noisy = plain + torch.randn(plain.shape, generator=seeded) * (0.4 / size**0.5)
-        return noisy + torch.relu(noisy @ inner + bias) @ outer
+        return torch.addmm(noisy, torch.relu(noisy @ inner + bias), outer)
 
     _descend(labels, encode, (inner, bias, outer), 2e-3, 384, int(np.clip(labels.size / 10, 60, 400)))
-    adapter = Adapter(inner.detach().numpy(), bias.detach().numpy(), outer.detach().numpy(), np.zeros((0, size), np.float32))
+    adapter = Adapter(
+        inner.detach().numpy(), bias.detach().numpy(), outer.detach().numpy(), np.zeros((0, size), np.float32)
+    )
     members: dict[str | None, list[int]] = {}
     for text, group in labels.log:
         members.setdefault(group, []).append(rows[text])
@@ -89,7 +95,9 @@ def train_adapter(labels: Labels, questions: Questions) -> Adapter:
     if len(common) < 2 or sum(map(len, common)) < 0.9 * labels.size:
         return adapter
     adapted = adapter.view(vectors.numpy())
-    return replace(adapter, groups=unit(np.array([adapted[places].mean(axis=0) for places in common])).astype(np.float32))
+    return replace(
+        adapter, groups=unit(np.array([adapted[places].mean(axis=0) for places in common])).astype(np.float32)
+    )
 
 
 def fine_tuned(ref: schema.Embedder, labels: Labels) -> schema.Embedder:

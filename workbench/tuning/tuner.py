@@ -13,9 +13,9 @@ from workbench.config.schema import Cache, Config
 from workbench.errors import InputError
 from workbench.models.embed import Embedders
 from workbench.tuning.bound import hits_needed
-from workbench.tuning.curve import Curve, Point, point_of, threshold_of, trace_curve
+from workbench.tuning.curve import Curve, threshold_of, trace_curve
 from workbench.tuning.labels import Labels, read_labels
-from workbench.tuning.replay import Questions, try_labels
+from workbench.tuning.replay import Point, Questions, point_of, try_labels
 from workbench.tuning.result import CONFIDENCE, Tuning
 
 FEWEST_TO_LEARN = 200
@@ -41,7 +41,9 @@ def tune(
         raise InputError(f"max_wrong should be a share between 0 and 1, such as 0.05, not {max_wrong!r}")
     given = read_labels(labels, columns)
     if not given.labelled:
-        raise InputError(f"{given.source} has no labels: add a `group` column, name it with columns, or mark pairs with %semcache tune")
+        raise InputError(
+            f"{given.source} has no labels: add or name a `group` column, or mark pairs with %semcache tune"
+        )
     if fine_tune and not (learn and given.size >= FEWEST_TO_LEARN):
         raise InputError(f"fine-tuning needs learning to be on, and at least {FEWEST_TO_LEARN} labels")
     start = config if isinstance(config, Config) else read_config(config) if config else Config()
@@ -56,7 +58,9 @@ def tune(
     bound = (max_wrong, risk) if trusted else None
     held_out = _hold_out(given, trusted, questions) if learning else []
     # The plain threshold fits nothing, so every trusted label may test it.
-    tested = given.only(held_out if learning and given.log and given.size > _LONGEST_TEST else trusted or range(given.size))
+    tested = given.only(
+        held_out if learning and given.log and given.size > _LONGEST_TEST else trusted or range(given.size)
+    )
     curves = [trace_curve(plain, tested, questions, embedders, bound)]
     if begun.learned:
         curves.insert(0, trace_curve(begun, tested, questions, embedders, bound))
@@ -64,13 +68,17 @@ def tune(
     notes: list[str] = []
     if learning:
         fitting = given.only(sorted(set(range(given.size)) - set(held_out)))
-        learned, notes = _learned_curve(plain, fitting, given.only(held_out), questions, embedders, (max_wrong, risk), fine_tune)
+        learned, notes = _learned_curve(
+            plain, fitting, given.only(held_out), questions, embedders, (max_wrong, risk), fine_tune
+        )
         curves += [learned] if learned else []
 
     def before(curve: Curve) -> Point:
         if curve.labels is kept.labels:
             return kept.points[threshold_of(kept.settings)]
-        return point_of(try_labels(Decider(kept.settings, embedders), curve.labels, questions), threshold_of(kept.settings))
+        return point_of(
+            try_labels(Decider(kept.settings, embedders), curve.labels, questions), threshold_of(kept.settings)
+        )
 
     # Curves may rest on different labels, so each is judged by its gain over the start on its own.
     offers = [(curve, best, before(curve)) for curve in curves if (best := curve.best())]
@@ -81,7 +89,9 @@ def tune(
             notes = ["Learning was tried, and certified no more hits than this."] if learning else []
         return Tuning(start, curve, point, was, given.size, max_wrong, (*notes, *_remarks(given, curve, begun)))
     more, why = _shortfall(curves, given.size, bool(trusted), max_wrong, risk)
-    return Tuning(start, kept, before(kept), before(kept), given.size, max_wrong, (why, *_remarks(given, kept, begun)), more)
+    return Tuning(
+        start, kept, before(kept), before(kept), given.size, max_wrong, (why, *_remarks(given, kept, begun)), more
+    )
 
 
 def _worse(point: Point, before: Point) -> bool:
@@ -94,7 +104,10 @@ def _hold_out(labels: Labels, trusted: list[int], questions: Questions) -> list[
     for at in trusted:
         texts = labels.pairs[at][:2] if labels.pairs else labels.log[at][:1]
         copies.setdefault(frozenset(questions[text].wording for text in texts), []).append(at)
-    groups, wanted = list(copies.values()), min(len(trusted), labels.size // 2, _LONGEST_TEST if labels.log else labels.size)
+    groups, wanted = (
+        list(copies.values()),
+        min(len(trusted), labels.size // 2, _LONGEST_TEST if labels.log else labels.size),
+    )
     held: list[int] = []
     for drawn in np.random.default_rng(0).permutation(len(groups)):
         if len(held) < wanted:
@@ -137,7 +150,9 @@ def _shortfall(curves: list[Curve], labels: int, trusted: bool, max_wrong: float
     counts = {count for curve in curves for count in curve.evidence if count[0]} if trusted else set()
     if not counts:
         more = hits_needed(0, max_wrong, risk)
-        cause = "No rewording among the labels hits" if trusted else "Only a person's labels on random pairs can certify"
+        cause = (
+            "No rewording among the labels hits" if trusted else "Only a person's labels on random pairs can certify"
+        )
         return more, f"{cause}: at least {more:,} more labels are needed, on pairs that hit. {kept}"
     more = max(1, min(math.ceil(labels * (hits_needed(wrong, max_wrong, risk) / hits - 1)) for hits, wrong in counts))
     hopeless = all(wrong > max_wrong * hits for hits, wrong in counts)
@@ -150,5 +165,7 @@ def _remarks(given: Labels, curve: Curve, settings: Cache) -> list[str]:
     if curve.labels.size < given.size:
         remarks.append(f"Figures are from {curve.labels.size:,} of {given.size:,} labels, which fitted nothing.")
     if settings.judge:
-        remarks.append("The judge needs stored answers, so these figures are without it. It can only turn a hit into a miss.")
+        remarks.append(
+            "The judge needs stored answers, so these figures are without it. It can only turn a hit into a miss."
+        )
     return remarks

@@ -1,0 +1,39 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+
+from helpers import DATA
+from workbench import SemanticCache, tune
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("WORKBENCH_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"no test may skip here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def cache(tmp_path):
+    with SemanticCache(tmp_path / "cache") as opened:
+        yield opened
+
+
+@pytest.fixture(scope="session")
+def tuned():
+    return tune(DATA / "support_log.csv")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    names = (os.environ.get("WORKBENCH_BROWSER", "chromium"), "chromium-browser", "google-chrome")
+    found = next(filter(None, map(shutil.which, names)), None)
+    if not found:
+        pytest.skip("no Chromium on PATH; install it, or name a browser in WORKBENCH_BROWSER")
+    return found

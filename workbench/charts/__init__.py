@@ -1,0 +1,1 @@
+"""Plain numbers in, plotly figures out."""

@@ -1,0 +1,26 @@
+"""One look for all charts. Backgrounds are clear and greys are halfway, so both themes can show them."""
+
+from typing import Any
+
+import plotly.graph_objects as go
+
+RIGHT, WRONG, SAFE, QUIET = "#2f7de1", "#e8710a", "#1e9e6a", "#8a8f98"
+GRID = "rgba(138, 143, 152, 0.2)"
+# Fixed, so that a widget can lay its own threshold line over the plot area.
+MARGIN = {"l": 52, "r": 12, "t": 46, "b": 40, "autoexpand": False}
+
+
+def figure(traces: list[Any], **layout: Any) -> Any:
+    axis = {"gridcolor": GRID, "zeroline": False, "fixedrange": True, "title": {"standoff": 6}}
+    base = go.Layout(
+        template="none",
+        height=250,
+        margin=MARGIN,
+        paper_bgcolor="rgba(0,0,0,0)",
+        plot_bgcolor="rgba(0,0,0,0)",
+        font={"size": 11, "color": QUIET, "family": "system-ui, sans-serif"},
+        legend={"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
+        xaxis=axis,
+        yaxis=axis,
+    )
+    return go.Figure(traces, base).update_layout(**layout)

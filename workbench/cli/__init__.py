@@ -1,0 +1,28 @@
+"""The `workbench` command."""
+
+import sys
+
+from cyclopts import App, CycloptsError
+
+from workbench.cli.lab import lab
+from workbench.cli.tuning import check, replay, tune
+from workbench.errors import WorkbenchError
+
+app = App(
+    "workbench",
+    help="A semantic cache that is right by default, and the tools to tune it.",
+    result_action="return_value",
+)
+for command in (lab, tune, replay, check):
+    app.command(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 0, with 1 if a check failed, or with 2 and one line for bad input."""
+    try:
+        sys.exit(app(arguments, print_error=False, exit_on_error=False))
+    except (WorkbenchError, CycloptsError) as error:
+        print(f"workbench: {' '.join(str(error).split())}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,129 @@
+"""`workbench tune`, `replay` and `check`. Each imports what it needs, so that `--help` is quick."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from workbench.errors import InputError
+
+Output = Annotated[Path, Parameter(name=["--output", "-o"])]
+Switch = Annotated[bool, Parameter(negative="")]
+
+
+def tune(
+    labels: Path,
+    /,
+    *,
+    output: Output = Path("semcache.yaml"),
+    max_wrong: float = 0.05,
+    config: Path | None = None,
+    columns: str | None = None,
+    learn: bool = True,
+    fine_tune: Switch = False,
+) -> None:
+    """Tune the cache on labels, and write its settings as YAML.
+
+    Parameters
+    ----------
+    labels
+        Pairs (a, b, same) or a log (text, group), in CSV, TSV, JSON Lines or xlsx.
+    output
+        The file to write. Learned weights go beside it.
+    max_wrong
+        The bound on the share of hits that are wrong.
+    config
+        Settings to start from.
+    columns
+        a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
+    learn
+        With --no-learn, move only the similarity threshold.
+    fine_tune
+        Train the whole embedder too (minutes).
+    """
+    from workbench.tuning import tuner
+
+    tuning = tuner.tune(labels, max_wrong, config=config, columns=columns, learn=learn, fine_tune=fine_tune)
+    print(tuning)
+    print(f"Wrote {tuning.export(output)}.")
+
+
+def replay(
+    config: Path,
+    log: Path,
+    /,
+    *,
+    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    columns: str | None = None,
+) -> None:
+    """Show what the settings decide on a log, from an empty cache, or on labelled pairs.
+
+    Parameters
+    ----------
+    config
+        An exported YAML file.
+    log
+        Questions in order. With groups, hits are judged right or wrong.
+    output
+        Write each decision here, as JSON Lines.
+    columns
+        text=NAME,group=NAME or a=NAME,b=NAME,same=NAME.
+    """
+    from workbench.cache.decision import Decider
+    from workbench.config.files import read_config
+    from workbench.tuning.labels import read_labels
+    from workbench.tuning.replay import point_of, try_labels
+
+    settings, labels = read_config(config).cache, read_labels(log, columns)
+    outcomes = try_labels(Decider(settings), labels)
+    if labels.labelled:
+        print(f"{labels.source}: {point_of(outcomes, settings.threshold)}.")
+    else:
+        print(
+            f"{labels.source}: {outcomes.hits:,} of {labels.size:,} requests hit; with no groups, wrong hits are unknown."
+        )
+    if output:
+        decisions = (
+            {
+                "question": row.asked,
+                "hit": row.hit,
+                "matched": row.stored if row.hit else None,
+                "right": row.same if row.hit and labels.labelled else None,
+                "reason": row.reason,
+            }
+            for row in outcomes.rows
+        )
+        try:
+            output.write_text(
+                "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in decisions), encoding="utf-8"
+            )
+        except OSError as error:
+            raise InputError(f"cannot write {output}: {error.strerror}") from None
+
+
+def check(config: Path, questions: Path, /, *, max_hits: int = 0, columns: str | None = None) -> int:
+    """Check settings for CI: exit with 1 if look-alikes of your questions would hit.
+
+    Parameters
+    ----------
+    config
+        An exported YAML file.
+    questions
+        A log or pairs; labels are not needed.
+    max_hits
+        How many look-alikes may hit.
+    columns
+        text=NAME, if the column is not recognised.
+    """
+    from workbench.config.files import read_config
+    from workbench.tuning.labels import read_labels
+    from workbench.tuning.pollution import pollution
+
+    settings = read_config(config)
+    found = pollution(read_labels(questions, columns).texts, settings)
+    failed = len(found.hits) > max_hits
+    print(f"{'FAIL' if failed else 'ok'}  pollution: {found}")
+    for probe in found.hits[:20]:
+        print(f"  {probe.kind}: {probe.lookalike!r} gets the answer to {probe.question!r}")
+    return int(failed)

@@ -1,0 +1,140 @@
+"""`%%semcache`: the cell is a prompt, and the output is its answer."""
+
+import argparse
+import inspect
+import json
+import keyword
+from contextlib import closing
+from functools import cache, partial
+from time import monotonic
+from typing import Any
+
+from workbench.cache.answers import Stream
+from workbench.cache.result import Result
+from workbench.cache.scope import ScopeArguments
+from workbench.errors import InputError
+from workbench.models.chat import ChatModel
+from workbench.models.choice import chat_model
+from workbench.models.fingerprint import identity
+from workbench.notebook import displays
+from workbench.notebook.arguments import Parser, assignments, filled, variable
+from workbench.notebook.session import Session, Turn, session
+
+_REDRAW_AFTER = 0.08
+
+
+@cache
+def _parser() -> Parser:
+    parser = Parser("%%semcache", description="Answer the cell's text from the cache, or else from a model.")
+    add = parser.add_argument
+    add("--model", help="a transformers name, openai:NAME, a name at --base-url, or a function of the messages")
+    add("--base-url", metavar="URL", help="an OpenAI-compatible endpoint")
+    add("--system", metavar="TEXT", help="the system prompt")
+    add("--param", action="append", default=[], metavar="NAME=VALUE", help="such as temperature=0.7; may be repeated")
+    add("--call", metavar="FUNC", help="cache your own function or chain instead of a model")
+    add("--chat", metavar="NAME", help="continue the conversation of this name")
+    add("--user", help="share answers only with this user")
+    add("--key", help="a business key, such as order:48213")
+    add("--version", help="the version of the state behind the answer")
+    add("--ttl", type=float, metavar="SECONDS", help="how long a new answer lives")
+    add("--threshold", type=float, help="the least similarity, for this cell")
+    add("--refresh", action="store_true", help="get a new answer, and replace the cached one")
+    add("--format", action="store_true", help="fill {name} from the notebook, in the prompt and the options")
+    add("-o", "--output", metavar="VAR", help="put the answer in a variable")
+    add("--result", metavar="VAR", help="put the whole result in a variable: hit, reason, matched and more")
+    return parser
+
+
+def ask(line: str, cell: str) -> None:
+    options, live = _parser().read(line), session()
+    namespace = live.shell.user_ns
+    for name in filter(None, (options.output, options.result)):
+        if not name.isidentifier() or keyword.iskeyword(name):
+            raise InputError(f"{name!r} cannot be the name of a variable")
+    question = cell.removesuffix("\n")
+    if options.format:
+        question = filled(question, namespace)
+        for name in ("model", "base_url", "system", "user", "key", "version", "chat"):
+            setattr(options, name, getattr(options, name) and filled(getattr(options, name), namespace))
+    if not question.strip():
+        raise InputError("the cell is empty: write the prompt on the lines below %%semcache")
+
+    turns = live.turns_before(options.chat, question) if options.chat else []
+    history = [
+        {"role": role, "content": text}
+        for turn in turns
+        for role, text in (("user", turn.question), ("assistant", turn.answer))
+    ]
+    given = ScopeArguments(
+        system=options.system,
+        params=assignments(options.param),
+        history=history,
+        user=options.user,
+        key=options.key,
+        version=options.version,
+    )
+    source, scope = _function(options, live, given) if options.call else live.cache.chat(_model(options, live), **given)
+    stream = live.cache.stream(
+        question, source, ttl=options.ttl, threshold=options.threshold, refresh=options.refresh, **scope
+    )
+    result = _show(stream, live)
+    live.cache.store.flush()
+    live.last = result, scope
+    if options.chat:
+        said = (
+            result.answer
+            if isinstance(result.answer, str)
+            else json.dumps(result.answer, ensure_ascii=False, default=str)
+        )
+        live.chats[options.chat] = [*turns, Turn(live.cell, question, said)]
+    namespace.update(
+        {name: value for name, value in ((options.output, result.answer), (options.result, result)) if name}
+    )
+
+
+def _model(options: argparse.Namespace, live: Session) -> ChatModel:
+    own = live.shell.user_ns.get(options.model)
+    if callable(own) or isinstance(own, ChatModel):
+        return chat_model(own)
+    changes = {name: value for name in ("model", "base_url") if (value := getattr(options, name))}
+    chat = live.cache.config.chat
+    return chat_model(chat.changed(changes) if changes else chat)
+
+
+def _function(options: argparse.Namespace, live: Session, scope: ScopeArguments) -> tuple[Any, ScopeArguments]:
+    if options.model or options.base_url:
+        raise InputError("--call takes the place of a model: leave out --model and --base-url")
+    target = variable(options.call, live.shell.user_ns)
+    function = target if callable(target) else getattr(target, "invoke", None)
+    if not callable(function):
+        raise InputError(f"{options.call} is a {type(target).__name__}, which cannot be called")
+    try:
+        takes = inspect.signature(function).parameters
+    except (TypeError, ValueError):
+        return function, {**scope, "model": identity(function)}
+    given = {name: value for name, value in scope.items() if name in list(takes)[1:] and value is not None}
+    given |= scope["params"] or {}
+    try:
+        inspect.signature(function).bind("", **given)
+    except TypeError as error:
+        raise InputError(f"{options.call} cannot be called with the question: {error}") from None
+    return partial(function, **given), {**scope, "model": identity(function)}
+
+
+def _show(stream: Stream, live: Session) -> Result:
+    """Draw the answer as it comes. A hit is drawn once."""
+    handle, text, drawn = None, "", 0.0
+    try:
+        with closing(stream):
+            for piece in () if stream.hit else stream:
+                text += piece if isinstance(piece, str) else ""
+                if text and monotonic() - drawn > _REDRAW_AFTER and hasattr(live.shell, "kernel"):
+                    handle, drawn = displays.show(displays.unfinished(text, "answering …"), handle), monotonic()
+            result = stream.result
+    except BaseException:
+        if handle:
+            displays.show(displays.unfinished(text, "stopped before the end; not stored"), handle)
+        raise
+    first = live.last is None
+    displays.show(displays.answer(result, live.cache.folder if first else None), handle)
+    return result

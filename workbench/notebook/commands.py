@@ -1,0 +1,126 @@
+"""`%semcache COMMAND`."""
+
+import argparse
+from functools import cache
+
+from IPython.display import display
+
+from workbench.config.files import read_config, to_yaml
+from workbench.errors import InputError
+from workbench.notebook import displays
+from workbench.notebook.arguments import Parser, assignments
+from workbench.notebook.session import Session, session
+
+
+@cache
+def _parser() -> Parser:
+    parser = Parser("%semcache", description="Look after this notebook's cache. To ask a question, use %%semcache.")
+    commands = parser.add_subparsers(metavar="COMMAND")
+
+    def command(run: object, name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, prog=f"%semcache {name}", help=summary, description=summary)
+        added.set_defaults(run=run)
+        return added
+
+    add = command(_tune, "tune", "Open the tuner on labels, on a log, or on this notebook's history.").add_argument
+    add("labels", nargs="?", help="a file, or the name of a DataFrame or list; leave out for this notebook's history")
+    add("--max-wrong", type=float, default=0.05, metavar="SHARE", help="the bound on wrong hits (default 0.05)")
+    add("--columns", metavar="ROLE=NAME,…", help="a=…,b=…,same=… or text=…,group=…")
+    add("--no-learn", action="store_true", help="move only the similarity threshold")
+    add("--fine-tune", action="store_true", help="train the whole embedder too (minutes)")
+    add("-o", "--output", metavar="VAR", help="put the widget in a variable; VAR.tuning is its result")
+    add = command(
+        _explain, "explain", "Show each candidate and stage, for the last cell or for a question."
+    ).add_argument
+    add("question", nargs="?", help="the rest of the line, as it is; looked up in the last cell's scope")
+    command(_stats, "stats", "Show entries, hits, savings and the cache's folder.")
+    add = command(_config, "config", "Show the settings, or change them until the kernel restarts.").add_argument
+    add(
+        "settings",
+        nargs="*",
+        metavar="NAME=VALUE",
+        help="such as threshold=0.9, model=openai:gpt-4o-mini, folder=my/cache",
+    )
+    add = command(_export, "export", "Write the settings as YAML for production.").add_argument
+    add("file", nargs="?", help="default semcache.yaml, or labels.jsonl with --labels")
+    add("--labels", action="store_true", help="write the labels marked in the tuner instead")
+    command(_load, "load", "Use the settings of a YAML file.").add_argument("file", nargs="?", default="semcache.yaml")
+    add = command(_clear, "clear", "Delete all entries. Labels stay.").add_argument
+    add("--history", action="store_true", help="also forget the questions asked, and the counts")
+    add("--chat", metavar="NAME", help="only end this conversation")
+    return parser
+
+
+def run(line: str) -> None:
+    name, _, rest = line.strip().partition(" ")
+    if name == "explain" and rest.strip() not in ("", "-h", "--help"):
+        options = argparse.Namespace(run=_explain, question=rest.strip())
+    else:
+        options = _parser().read(line if name else "--help")
+    if shown := options.run(options, session()):
+        displays.show(shown)
+
+
+def _tune(options: argparse.Namespace, live: Session) -> None:
+    from workbench.notebook.tuner import Tuner
+
+    namespace, labels = live.shell.user_ns, options.labels
+    if options.output and not options.output.isidentifier():
+        raise InputError(f"{options.output!r} cannot be the name of a variable")
+    tuner = Tuner(
+        namespace.get(labels, labels),
+        max_wrong=options.max_wrong,
+        columns=options.columns,
+        learn=not options.no_learn,
+        fine_tune=options.fine_tune,
+    )
+    if options.output:
+        namespace[options.output] = tuner
+    display(tuner)
+
+
+def _explain(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    if options.question:
+        return displays.explanation(live.cache.explain(options.question, **(live.last or live.cache.chat())[1]))
+    if live.last is None:
+        raise InputError("nothing has been asked yet: run a %%semcache cell, or write a question after explain")
+    return displays.explanation(live.last[0])
+
+
+def _stats(_: argparse.Namespace, live: Session) -> displays.Bundle:
+    return displays.stats(live.cache.stats(), live.cache.config.chat, live.cache.folder)
+
+
+def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    settings = assignments(options.settings)
+    if not settings:
+        return displays.settings(to_yaml(live.cache.config), live.cache.folder)
+    if (folder := settings.pop("folder", None)) is not None:
+        live.move(str(folder), settings)
+    else:
+        live.cache.configure(**settings)
+    return displays.note(f"Set {', '.join(options.settings)}.")
+
+
+def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    if options.labels:
+        from workbench.cache.labels import LabelBook
+
+        file = options.file or "labels.jsonl"
+        return displays.note(f"Wrote {LabelBook(live.cache.folder).export(file):,} labels to {file}.")
+    path = live.cache.export(options.file or "semcache.yaml")
+    return displays.note(f"Wrote {path}. In production: SemanticCache.from_yaml({path.name!r}, FOLDER)")
+
+
+def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    live.cache.config = read_config(options.file)
+    return displays.note(f"The cache now decides by {options.file}. Its entries stay.")
+
+
+def _clear(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    if options.chat:
+        if live.chats.pop(options.chat, None) is None:
+            raise InputError(f"there is no conversation named {options.chat!r}")
+        return displays.note(f"Ended the conversation {options.chat}.")
+    removed, also = live.cache.clear(history=options.history), " and the history" if options.history else ""
+    return displays.note(f"Deleted {removed:,} {'entry' if removed == 1 else 'entries'}{also}. Labels stay.")

@@ -1,0 +1,164 @@
+"""Static displays. Each has an HTML and a plain-text form, and all user text passes through `escape`."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cache
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from IPython.display import display
+from markdown_it import MarkdownIt
+
+from workbench.cache.result import Result
+from workbench.cache.review import Review
+from workbench.cache.store import Totals
+from workbench.config.schema import Chat
+from workbench.text.differences import Marked, marked
+
+Bundle = dict[str, str]
+
+# Inline, because an untrusted or converted notebook drops style sheets. Colours are inherited or halfway.
+_QUIET = "opacity:.72;font-size:.88em"
+_CELL = "text-align:left;vertical-align:top;padding:3px 14px 3px 0;border:0"
+_MARK = "background-color:rgba(232,113,10,.25);color:inherit;font-weight:600;border-radius:2px"
+_COLOURS = {True: "#2f7de1", False: "#8a8f98"}
+
+
+@cache
+def _markdown() -> MarkdownIt:
+    # No raw HTML, and no images: loading one would tell its host what a model was led to put in the address.
+    return MarkdownIt("js-default", {"html": False}).disable("image")
+
+
+def show(bundle: Bundle, handle: Any = None) -> Any:
+    if handle is None:
+        return display(bundle, raw=True, display_id=True)
+    handle.update(bundle, raw=True)
+    return handle
+
+
+def bundle(html: str, text: str, classes: str = "") -> Bundle:
+    return {
+        "text/html": f'<div class="wb-output mathjax_ignore tex2jax_ignore {classes}">{html}</div>',
+        "text/plain": text,
+    }
+
+
+def note(text: str) -> Bundle:
+    return bundle(quiet(escape(text)), text)
+
+
+def quiet(html: str) -> str:
+    return f'<div style="{_QUIET};margin-top:4px">{html}</div>'
+
+
+def table(rows: Iterable[Sequence[str]]) -> str:
+    """Cells are HTML."""
+    cells = ("".join(f'<td style="{_CELL}">{cell}</td>' for cell in row) for row in rows)
+    body = "".join(f'<tr style="background-color:transparent">{row}</tr>' for row in cells)
+    return f'<table style="margin:4px 0;font-size:inherit;table-layout:auto">{body}</table>'
+
+
+def marks(pieces: Marked) -> str:
+    return "".join(
+        f'<span style="{_MARK}">{escape(text)}</span>' if differs else escape(text) for text, differs in pieces
+    )
+
+
+def duration(seconds: float) -> str:
+    milliseconds = seconds * 1000
+    return (
+        f"{seconds:,.1f} s"
+        if seconds >= 1
+        else f"{milliseconds:.{2 if milliseconds < 1 else 1 if milliseconds < 10 else 0}f} ms"
+    )
+
+
+def _short(text: str, most: int = 120) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _place(folder: Path) -> str:
+    return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+
+
+def _badge(hit: bool) -> str:
+    return f'<b style="color:{_COLOURS[hit]}">{"● Hit" if hit else "○ Miss"}</b>'
+
+
+def unfinished(text: str, state: str) -> Bundle:
+    return bundle(_markdown().render(text) + quiet(f"{_badge(False)} · {state}"), f"{text}\n[{state}]")
+
+
+def answer(result: Result, folder: Path | None) -> Bundle:
+    if isinstance(result.answer, str):
+        text, body = result.answer, _markdown().render(result.answer)
+    else:
+        try:
+            text = json.dumps(result.answer, ensure_ascii=False, indent=2)
+        except (TypeError, ValueError):
+            text = repr(result.answer)
+        body = f"<pre>{escape(text)}</pre>"
+    facts, tokens = [result.reason], result.cost.input_tokens + result.cost.output_tokens
+    if result.hit:
+        facts += [f"matched “{_short(result.matched or '')}”", duration(result.seconds)]
+        facts += [f"saved {duration(result.cost.seconds)} and {tokens:,} tokens"] if tokens else []
+    else:
+        facts.append(f"{duration(result.seconds)}, {tokens:,} tokens")
+    line = " · ".join(facts + ([f"cache in {_place(folder)}"] if folder else []))
+    status = quiet(f"{_badge(result.hit)} · {escape(line)}")
+    return bundle(body + status, f"{text}\n[{'Hit' if result.hit else 'Miss'} · {line}]", "wb-answer")
+
+
+def _review(question: str, review: Review) -> tuple[str, list[str]]:
+    asked, stored = marked(question, review.question)
+    rows = [("asked", marks(asked), ""), ("stored", marks(stored), "")]
+    lines = [f"stored: {review.question}"]
+    for step in review.steps:
+        findings = [str(difference) for difference in step.differences] or [step.finding]
+        name, took = f"{'✓' if step.passed else '✗'} {step.stage}", duration(step.seconds) if step.seconds else ""
+        rows.append((f"<b>{name}</b>", "<br>".join(map(escape, findings)), f'<span style="{_QUIET}">{took}</span>'))
+        lines.append(f"  {name}: {'; '.join(findings)} {took}")
+    edge = f"border-left:3px solid {_COLOURS[review.accepted]};padding-left:10px;margin:8px 0"
+    return f'<div style="{edge}">{table(rows)}</div>', lines
+
+
+def explanation(result: Result) -> Bundle:
+    html = [f"<div>{_badge(result.hit)} for “{escape(_short(result.question))}”: {escape(result.reason)}</div>"]
+    lines = [f"{'Hit' if result.hit else 'Miss'} for “{_short(result.question)}”: {result.reason}"]
+    for review in result.reviews:
+        block, text = _review(result.question, review)
+        html.append(block)
+        lines += text
+    stages = " · ".join(f"{span.name} {duration(span.seconds)}" for span in result.trace.children)
+    ending = [f"Matched “{_short(result.matched)}”."] if result.matched and not result.reviews else []
+    ending += [f"Time: {stages}"] if stages else []
+    return bundle("".join(html) + "".join(quiet(escape(line)) for line in ending), "\n".join(lines + ending))
+
+
+def stats(totals: Totals, chat: Chat, folder: Path) -> Bundle:
+    hits, saved = totals.exact_hits + totals.semantic_hits, totals.saved
+    tiers = f"{totals.exact_hits:,} exact, {totals.semantic_hits:,} reworded"
+    prices = f"at ${chat.input_price:g} and ${chat.output_price:g} per million input and output tokens"
+    rows = {
+        "Entries": f"{totals.entries:,}",
+        "Lookups": f"{totals.lookups:,}",
+        "Hits": f"{hits:,} ({hits / totals.lookups:.0%}): {tiers}" if totals.lookups else "none yet",
+        "Time saved": duration(saved.seconds) if saved.seconds else "none yet",
+        "Tokens saved": f"{saved.input_tokens + saved.output_tokens:,}",
+        "Money saved": f"${chat.price(saved.input_tokens, saved.output_tokens):,.4f} {prices}",
+        "Folder": str(folder),
+    }
+    html = table((f'<span style="opacity:.72">{name}</span>', escape(value)) for name, value in rows.items())
+    return bundle(html, "\n".join(f"{name}: {value}" for name, value in rows.items()))
+
+
+def settings(yaml: str, folder: Path) -> Bundle:
+    lines = (
+        f'<span style="opacity:.6">{escape(line)}</span>' if line.lstrip().startswith("#") else escape(line)
+        for line in yaml.splitlines()
+    )
+    html = quiet(escape(f"Folder: {folder}")) + "<pre>" + "\n".join(lines) + "</pre>"
+    return bundle(html, f"Folder: {folder}\n{yaml}")

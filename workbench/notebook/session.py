@@ -1,0 +1,71 @@
+"""What the magics remember between cells: the live cache, conversations, and the last question."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from IPython.core.getipython import get_ipython
+
+from workbench.cache.result import Result
+from workbench.cache.scope import ScopeArguments
+from workbench.cache.semantic import SemanticCache
+from workbench.config.schema import Config
+from workbench.errors import InputError
+from workbench.notebook import location
+
+
+class Turn(NamedTuple):
+    cell: str | None
+    question: str
+    answer: str
+
+
+@dataclass
+class Session:
+    shell: Any
+    chats: dict[str, list[Turn]] = field(default_factory=dict)
+    last: tuple[Result, ScopeArguments] | None = None
+    _cache: SemanticCache | None = None
+
+    @property
+    def cache(self) -> SemanticCache:
+        if self._cache is None:
+            notebook = location.current_notebook()
+            self._cache = SemanticCache(location.folder_for(notebook, Path(self.shell.starting_dir)))
+            if notebook:
+                location.remember(notebook, self._cache.folder)
+        return self._cache
+
+    def move(self, folder: str, settings: dict[str, Any]) -> None:
+        """Use another folder from now on. The old one is left as it is, and need never have been opened."""
+        self._cache = SemanticCache(folder, self._cache.config if self._cache else Config(), **settings)
+
+    @property
+    def cell(self) -> str | None:
+        """The id of the running cell, where the front end sends one."""
+        request = getattr(self.shell, "parent_header", None) or {}
+        cell: str | None = request.get("metadata", {}).get("cellId")
+        return cell
+
+    def turns_before(self, chat: str, question: str) -> list[Turn]:
+        """Running a cell again takes the conversation back to where that cell began."""
+        turns, cell = self.chats.get(chat, []), self.cell
+        again = (at for at, turn in enumerate(turns) if (turn.cell == cell if cell else turn.question == question))
+        return turns[: next(again, len(turns))]
+
+
+@cache
+def _session_of(shell: Any) -> Session:
+    return Session(shell)
+
+
+def session() -> Session:
+    if (shell := get_ipython()) is None:
+        raise InputError("there is no notebook here: use SemanticCache(folder) instead")
+    return _session_of(shell)
+
+
+def live_cache() -> SemanticCache:
+    """The cache that this notebook's `%%semcache` cells use."""
+    return session().cache

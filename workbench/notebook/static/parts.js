@@ -1,0 +1,74 @@
+// Pieces that every tab uses. The kernel joins the files of this folder into one module.
+
+/** An element. Children that are strings become text nodes, so users' text is never parsed. */
+function h(tag, props, ...children) {
+  const [name, ...classes] = tag.split(".");
+  const node = document.createElement(name);
+  node.classList.add(...classes.map((name) => `wb-${name}`));
+  for (const [key, value] of Object.entries(props ?? {})) {
+    if (key.startsWith("on") || key === "value") node[key] = value;
+    else if (value !== false) node.setAttribute(key, value === true ? "" : value);
+  }
+  node.append(...children.flat().filter((child) => child || child === 0));
+  return node;
+}
+
+const percent = (share) => `${(share * 100).toFixed(1)}%`;
+const count = (number) => number.toLocaleString("en");
+const empty = (text) => h("p.empty", null, text);
+const button = (label, onclick, primary) => h(primary ? "button.button.primary" : "button.button", { type: "button", onclick }, label);
+
+function marked(pieces) {
+  return h("div.question", { dir: "auto" }, pieces.map(([text, differs]) => (differs ? h("mark", null, text) : text)));
+}
+
+function pairCard(pair, tone, label, detail) {
+  return h(
+    `li.pair.${tone}`,
+    null,
+    h("div.texts", null, marked(pair.a), marked(pair.b), detail && h("div.quiet", null, detail)),
+    h("div.facts", null, h("span.tag", null, label), pair.score !== undefined && h("span.quiet", null, pair.score.toFixed(3))),
+  );
+}
+
+/** Plotly comes from the kernel, once for the page. Each widget asks until one has had an answer. */
+function plotly(model) {
+  const shared = (globalThis.workbenchPlotly ??= {});
+  shared.ready ??= new Promise((resolve) => (shared.resolve = resolve));
+  if (!shared.library && !plotly.asked) {
+    plotly.asked = true;
+    model.on("msg:custom", (message, buffers) => {
+      if (message.is !== "plotly" || shared.library) return;
+      const module = { exports: {} };
+      const page = globalThis.Plotly;
+      new Function("module", "exports", "define", new TextDecoder().decode(buffers[0]))(module, module.exports);
+      globalThis.Plotly = page;
+      shared.resolve((shared.library = module.exports));
+    });
+    model.send({ do: "plotly" });
+  }
+  return shared.ready;
+}
+
+/** A chart that follows its width. It is drawn once it has one, so it also works in a hidden tab. */
+function chart(model, figure, label, signal, config = { staticPlot: true }) {
+  const plot = h("div.plot", { role: "img", "aria-label": label, style: `height:${figure.layout.height}px` });
+  const observer = new ResizeObserver(async () => {
+    const Plotly = await plotly(model);
+    if (!plot.clientWidth || signal.aborted) return;
+    const { data, layout } = structuredClone(figure);
+    await Plotly.react(plot, data, { ...layout, width: plot.clientWidth }, config);
+    plot.classList.add("wb-drawn");
+  });
+  observer.observe(plot);
+  signal.addEventListener("abort", () => {
+    observer.disconnect();
+    globalThis.workbenchPlotly?.library?.purge(plot);
+  });
+  return plot;
+}
+
+function listen(model, event, handler, signal) {
+  model.on(event, handler);
+  signal.addEventListener("abort", () => model.off(event, handler));
+}
