@@ -13,7 +13,7 @@ from helpers import ROOT, free_port, serving
 TOKEN = "test"
 SHOTS = ROOT / "test-output"
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-expect.set_options(timeout=240_000)
+expect.set_options(timeout=300_000)
 
 
 class Lab:

@@ -154,7 +154,7 @@ def _from_spreadsheet(source: str, data: bytes, fit: HeaderFit) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
         sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     except CalamineError as error:
         raise InputError(f"{source} is not a readable spreadsheet: {first_line(error)}") from None

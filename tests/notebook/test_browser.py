@@ -86,7 +86,8 @@ def test_the_main_job_from_the_tour_to_production(lab):
     lab.shoot("stats", lab.run("%semcache stats"))
     code = """import sys, workbench
 cache = workbench.SemanticCache.from_yaml(sys.argv[1], sys.argv[2])
-print(cache.config.cache.learned.threshold, cache.get("how can I cancel my subscription").hit, cache.get("How do I pause my subscription?").hit)"""
+print(cache.config.cache.learned.threshold)
+print(cache.get("how can I cancel my subscription").hit, cache.get("How do I pause my subscription?").hit)"""
     assert python(code, exported, exported.with_name("production-cache")).split() == ["0.94", "True", "False"]
 
     open_tab(tuner, "Pollution")

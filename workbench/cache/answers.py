@@ -53,7 +53,7 @@ class Draft:
             answer = pieces[0] if len(pieces) == 1 else pieces
         usage = self._usage or Usage(estimate_tokens(self._question), estimate_tokens(str(answer)))
         self._span.attributes.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        return answer, Cost(self._span.seconds, usage.input_tokens, usage.output_tokens), usage.cut
+        return answer, Cost(usage.seconds or self._span.seconds, usage.input_tokens, usage.output_tokens), usage.cut
 
 
 class Stream:

@@ -75,7 +75,8 @@ class Meaning:
         if not any(left):
             return True, "the same content words"
         a, b = ("".join(term.key for term in side) for side in left)
-        related = max(map(len, left)) == 1 and set(a) & set(b) and not has_pole("".join(set(a) ^ set(b)))
+        changed = set(a) ^ set(b)
+        related = set(a) & set(b) and len(changed) <= 2 and abs(len(a) - len(b)) <= 1 and not has_pole("".join(changed))
         if pair.wordings[0].chinese and related and self._likeness(a, b) >= _CHINESE_SYNONYMS:
             return True, f"a rewording (“{a}” for “{b}”)"
         return False, f"a word differs (“{a}” against “{b}”)"

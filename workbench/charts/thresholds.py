@@ -33,7 +33,7 @@ def _shaded(chart: Any, scale: str, certified: Sequence[float]) -> Any:
         chart.add_shape(x0=run[0] - 0.005, x1=run[-1] + 0.005, **shade)
     if runs:
         chart.add_annotation(
-            x=runs[0][0], y=1, yref="paper", text="certified", showarrow=False, xanchor="left", yanchor="top"
+            x=runs[0][0], y=1, yref="paper", text="certified", showarrow=False, xanchor="left", yanchor="top", xshift=4
         )
     return chart.update_xaxes(range=AXIS, title_text=scale, dtick=0.1)
 
@@ -49,7 +49,8 @@ def score_chart(scores: NDArray[np.float64], same: NDArray[np.bool_], scale: str
         )
         for name, which, colour, shape in (("same", same, RIGHT, ""), ("different", ~same, WRONG, "/"))
     ]
-    return _shaded(figure(bars, barmode="group", bargap=0.12, yaxis_title_text="pairs"), scale, certified)
+    axis = {"title_text": "pairs", "range": [0, max(5, *(max(bar.y) for bar in bars)) * 1.12]}
+    return _shaded(figure(bars, barmode="group", bargap=0.12, yaxis=axis), scale, certified)
 
 
 def outcome_chart(

@@ -59,7 +59,7 @@ def lab(
     options = [
         f"--ServerApp.root_dir={folder.absolute()}",
         "--LabApp.default_url=/lab/tree/notebooks/tour.ipynb",
-        # Left on, these three make JupyterLab call out to the internet.
+        # Left on, these make JupyterLab call out to the internet.
         "--LabApp.news_url=None",
         "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
         "--LabApp.extension_manager=readonly",
@@ -67,6 +67,8 @@ def lab(
         *([] if browser else ["--no-browser"]),
         *(["--allow-root"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []),
     ]
+    places = [str(Path(__file__).with_name("jupyter")), os.environ.get("JUPYTER_CONFIG_PATH")]
+    os.environ["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, places))  # turns off the prompt about news
     from jupyterlab.labapp import LabApp
 
     sys.argv = ["jupyter-lab", *options, *jupyter_options]

@@ -80,9 +80,7 @@ def replay(
     if labels.labelled:
         print(f"{labels.source}: {point_of(outcomes, settings.threshold)}.")
     else:
-        print(
-            f"{labels.source}: {outcomes.hits:,} of {labels.size:,} requests hit; with no groups, wrong hits are unknown."
-        )
+        print(f"{labels.source}: {outcomes.hits:,} of {labels.size:,} requests hit; with no groups, none is judged.")
     if output:
         decisions = (
             {

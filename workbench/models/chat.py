@@ -12,11 +12,12 @@ Message = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What an answer cost. `cut` says why it is incomplete, if it is."""
+    """What an answer cost. `cut` says why it is incomplete, if it is. `seconds` leaves out loading the model."""
 
     input_tokens: int
     output_tokens: int
     cut: str | None = None
+    seconds: float | None = None
 
 
 class ChatModel(ABC):

@@ -2,13 +2,13 @@
 
 import os
 import re
-import sys
 from pathlib import Path
 
 import platformdirs
 
 from workbench.config.schema import ModelRef
 from workbench.errors import ModelError, first_line
+from workbench.progress import announce, bar_class
 
 _WEIGHTS = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors", "?_*/*.safetensors"]
 
@@ -34,8 +34,9 @@ def fetch(model: str, revision: str | None = None, files: list[str] | None = Non
         if isinstance(config, str) and _complete(Path(config).parent, files):
             return Path(config).parent
         hub.model_info(model, revision=revision)  # fails before any progress bar is drawn
-        print(f"Downloading {model}, once.", file=sys.stderr)
-        return Path(str(hub.snapshot_download(model, revision=revision, allow_patterns=files or _WEIGHTS)))
+        announce(f"Downloading {model}, once …")
+        wanted, bar = files or _WEIGHTS, bar_class(f"Downloading {model}")
+        return Path(str(hub.snapshot_download(model, revision=revision, allow_patterns=wanted, tqdm_class=bar)))
     except Exception as error:  # the hub client passes on its HTTP library's errors, which share no base
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = "the hub has no such model, or it is private" if status in (401, 403, 404) else first_line(error)

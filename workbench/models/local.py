@@ -5,11 +5,13 @@ from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from threading import Event
+from time import perf_counter
 from typing import Any
 
 from workbench.errors import InputError, ModelError, first_line
 from workbench.models.chat import ChatModel, Message, Usage
 from workbench.models.hub import fetch
+from workbench.progress import announce
 
 _PARAMS = ("max_tokens", "temperature", "top_p", "top_k", "repetition_penalty", "seed")
 _MAX_TOKENS = 512
@@ -18,7 +20,7 @@ _MAX_TOKENS = 512
 @lru_cache(maxsize=2)
 def _load(name: str) -> tuple[Any, Any]:
     folder = fetch(name)
-    print(f"Loading {name} ...", end="\r", file=sys.stderr, flush=True)
+    announce(f"Loading {name} …")
     import torch
     import transformers
 
@@ -31,8 +33,6 @@ def _load(name: str) -> tuple[Any, Any]:
         model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto" if device else torch.float32)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot load model {name!r}: {first_line(error)}") from None
-    finally:
-        print(" " * (len(name) + 12), end="\r", file=sys.stderr, flush=True)
     return tokenizer, model.to(device or "cpu").eval()
 
 
@@ -73,6 +73,7 @@ class LocalModel(ChatModel):
             finally:
                 pieces.end()
 
+        started = perf_counter()
         with ThreadPoolExecutor(1) as pool:
             work = pool.submit(generate)
             try:
@@ -82,4 +83,6 @@ class LocalModel(ChatModel):
             tokens = work.result()
         ends = model.generation_config.eos_token_id
         finished = tokens[-1] in (ends if isinstance(ends, list) else [ends])
-        yield Usage(length, len(tokens), None if finished else "the length limit cut the answer")
+        yield Usage(
+            length, len(tokens), None if finished else "the length limit cut the answer", perf_counter() - started
+        )

@@ -99,7 +99,7 @@ def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
         live.move(str(folder), settings)
     else:
         live.cache.configure(**settings)
-    return displays.note(f"Set {', '.join(options.settings)}.")
+    return displays.note(f"Now in use: {', '.join(options.settings)}")
 
 
 def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:

@@ -1,7 +1,8 @@
 """Static displays. Each has an HTML and a plain-text form, and all user text passes through `escape`."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -14,6 +15,7 @@ from workbench.cache.result import Result
 from workbench.cache.review import Review
 from workbench.cache.store import Totals
 from workbench.config.schema import Chat
+from workbench.progress import reporting
 from workbench.text.differences import Marked, marked
 
 Bundle = dict[str, str]
@@ -36,6 +38,23 @@ def show(bundle: Bundle, handle: Any = None) -> Any:
         return display(bundle, raw=True, display_id=True)
     handle.update(bundle, raw=True)
     return handle
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """Show progress as one quiet line, which is gone when the block ends."""
+    handle = None
+
+    def draw(line: str) -> None:
+        nonlocal handle
+        handle = show(note(line), handle)
+
+    try:
+        with reporting(draw):
+            yield
+    finally:
+        if handle:
+            show({"text/html": "", "text/plain": ""}, handle)
 
 
 def bundle(html: str, text: str, classes: str = "") -> Bundle:
@@ -85,7 +104,7 @@ def _place(folder: Path) -> str:
 
 
 def _badge(hit: bool) -> str:
-    return f'<b style="color:{_COLOURS[hit]}">{"● Hit" if hit else "○ Miss"}</b>'
+    return f'<b><span style="color:{_COLOURS[hit]}">{"●" if hit else "○"}</span> {"Hit" if hit else "Miss"}</b>'
 
 
 def unfinished(text: str, state: str) -> Bundle:

@@ -1,10 +1,9 @@
 """A round of labelling: the pairs still to mark, and the way back."""
 
-from collections.abc import Callable
-
 from workbench.cache.labels import PERSON, LabelBook, Pair
 from workbench.models.chat import ChatModel
 from workbench.notebook.tuner_views import View, pair_view
+from workbench.progress import progress
 from workbench.tuning.offers import Offer, prelabel
 
 # The browser holds this many pairs ahead, so that quick keystrokes never wait for the kernel.
@@ -36,12 +35,11 @@ class Labelling:
         if self._done:
             self._book.remove(*self._offers[self._done.pop()][:2])
 
-    def prelabel(self, model: ChatModel, report: Callable[[str], None]) -> int:
+    def prelabel(self, model: ChatModel) -> int:
         labels = self._labels()
         todo = [self._offers[at] for at in self._waiting(labels) if self._offers[at][:2] not in labels][:_PRELABELS]
         added = 0
-        for number, offer in enumerate(todo, 1):
-            report(f"{model.name} is labelling pair {number} of {len(todo)} …")
+        for offer in progress(todo, "Labelling"):
             if pair := prelabel(offer, model):
                 self._book.add(pair)
                 added += 1

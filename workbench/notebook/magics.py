@@ -32,17 +32,14 @@ def semcache(line: str, cell: str | None = None) -> None:
     %%semcache [options]    the cell is the prompt; `%%semcache --help` lists the options
     %semcache COMMAND       tune, explain, stats, config, export, load or clear; each takes --help
     """
-    from workbench.notebook import arguments
+    from workbench.notebook import arguments, asking, commands, displays
 
     try:
-        if cell is None:
-            from workbench.notebook.commands import run
-
-            run(line)
-        else:
-            from workbench.notebook.asking import ask
-
-            ask(line, cell)
+        with displays.showing_progress():
+            if cell is None:
+                commands.run(line)
+            else:
+                asking.ask(line, cell)
     except arguments.HelpShown:
         pass
     except WorkbenchError as error:

@@ -1,9 +1,7 @@
 """The tuner widget: the kernel's side."""
 
 from collections.abc import Mapping
-from contextlib import redirect_stderr
 from importlib.resources import files
-from io import TextIOBase
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +17,7 @@ from workbench.errors import InputError, WorkbenchError
 from workbench.notebook import displays, tuner_views
 from workbench.notebook.labelling import Labelling
 from workbench.notebook.session import live_cache
+from workbench.progress import reporting
 from workbench.tuning.labels import Labels, read_labels
 from workbench.tuning.offers import offers
 from workbench.tuning.patterns import PatternMap, find_patterns
@@ -33,18 +32,6 @@ _TYPICAL_TOKENS = (500, 300)
 def _source(*names: str) -> str:
     # As text: given a path, anywidget watches the file and keeps closed widgets alive.
     return "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in names)
-
-
-class _Status(TextIOBase):
-    """Shows progress bars in the widget: output from a button's handler reaches no cell."""
-
-    def __init__(self, tuner: "Tuner") -> None:
-        self._tuner = tuner
-
-    def write(self, text: str) -> int:
-        if doing := text.partition("|")[0].strip():
-            self._tuner.say(f"{doing} …", "busy")
-        return len(text)
 
 
 class Tuner(anywidget.AnyWidget):  # type: ignore[misc]
@@ -148,7 +135,7 @@ class Tuner(anywidget.AnyWidget):  # type: ignore[misc]
             return
         self.threshold = message.pop("threshold", self.threshold)
         try:
-            with redirect_stderr(_Status(self)):
+            with reporting(lambda line: self.say(line, "busy")):
                 self.say(getattr(self, f"_do_{action}")(**message) or "")
         except WorkbenchError as error:
             self.say(str(error), "error")
@@ -195,7 +182,7 @@ class Tuner(anywidget.AnyWidget):  # type: ignore[misc]
         if not self._round:
             return None
         try:
-            added = self._round.prelabel(self.cache.chat()[0], lambda text: self.say(text, "busy"))
+            added = self._round.prelabel(self.cache.chat()[0])
         finally:
             self.labelling = self._round.view()
         return f"The model labelled {added} pairs. Its labels can train, but only yours can certify."

@@ -1,6 +1,7 @@
 """Chinese words: segmentation, closed classes, and numbers in characters."""
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 import cn2an
@@ -10,14 +11,23 @@ from workbench.text.lexicon import lexicon
 from workbench.text.normal import simplified
 from workbench.text.terms import Term, join_phrases
 
-_NUMERAL = re.compile(r"(第?)([〇零一二两三四五六七八九十百千万亿]+)(.*)")
+_DIGIT = "[零一二两三四五六七八九十百千万亿]"
+_NUMERAL = re.compile(f"(第?)({_DIGIT}+)(.*)")
+_LONG_NUMERAL = re.compile(f"(第?{_DIGIT}{{3,}})")
+
+
+def _segments(run: str) -> Iterator[tuple[str, str]]:
+    """Words and their parts of speech. A long numeral stays whole."""
+    for at, part in enumerate(_LONG_NUMERAL.split(run)):
+        # Dictionary words only: guessed ones glue a word to its neighbour, differently in each question.
+        yield from [(part, "m")] if at % 2 else rjieba.tag(part, False)
 
 
 def split(run: str, start: int) -> list[Term]:
     """A run of Chinese characters as classified terms, in simplified script."""
     words = lexicon("chinese")
     terms: list[Term] = []
-    for word, tag in rjieba.tag(simplified(run).replace("〇", "零")):
+    for word, tag in _segments(simplified(run).replace("〇", "零")):
         end = start + len(word)
         numeral = _NUMERAL.fullmatch(word) if tag in ("m", "mq") and word not in words.classes else None
         if numeral and (value := _value(numeral[2])):

@@ -155,6 +155,9 @@ def weighty(pair: Alignment) -> Sides:
 def _condition(pair: Alignment) -> Sides | None:
     if any(sides := _left_over(pair, "bound")):
         return sides
+    links = _left_over(pair, "link")
+    if all(links) and len({not _keys(side).isdisjoint("和与跟及") for side in links}) == 2:
+        return links  # "A and B" against "A's B": no model will look at Chinese
     a, b = weighty(pair)
     for more, others in ((a, pair.only_b), (b, pair.only_a)):
         # Each word needs something on the other side that it could be a rewording of.
@@ -212,6 +215,7 @@ def marked(a: str, b: str) -> tuple[Marked, Marked]:
     pieces = []
     for text, terms in zip((a, b), sides, strict=True):
         inside = {at for term in terms for at in range(term.start, term.end)}
+        inside |= {at + 1 for at in inside if at + 2 in inside and text[at + 1 : at + 2] == " "}
         runs = groupby(enumerate(text), key=lambda item: item[0] in inside)
         pieces.append([("".join(character for _, character in run), differs) for differs, run in runs])
     return pieces[0], pieces[1]

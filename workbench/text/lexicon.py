@@ -39,6 +39,7 @@ def lexicon(language: str) -> Lexicon:
         classes |= {word: (kind, word) for word in _groups(raw.get(kind, "").split())}
     for kind in ("negation", "ask", "person", "modal", "bound", "date", "unit"):
         classes |= {word: (kind, group) for word, group in _groups(raw[kind]).items()}
+    classes |= {word: ("word", group) for word, group in _groups(raw.get("synonyms", [])).items()}
     return Lexicon(
         classes,
         _groups(raw["measure"]),

@@ -69,7 +69,8 @@ def _traded(pair: Alignment, first: Pair, second: Pair) -> bool:
     gaps = (pair.a[i + 1 : k], pair.only_a), (pair.b[m + 1 : j], pair.only_b)
     if all(any(term.kind in _CONTENT and term in loose for term in gap) for gap, loose in gaps):
         return True  # around a reworded verb
-    return (len(kinds) == 1 and kinds != {"word"}) or not (chinese or gaps[0][0] or gaps[1][0])
+    movable = chinese and len(x.key + y.key) > 2  # a Chinese topic may go first, but two characters may not swap
+    return (len(kinds) == 1 and kinds != {"word"}) or not (gaps[0][0] or gaps[1][0] or movable)
 
 
 def _one_phrase_moved(pair: Alignment, crossed: list[tuple[Pair, Pair]]) -> bool:

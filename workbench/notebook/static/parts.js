@@ -9,6 +9,8 @@ function h(tag, props, ...children) {
     if (key.startsWith("on") || key === "value") node[key] = value;
     else if (value !== false) node.setAttribute(key, value === true ? "" : value);
   }
+  // JupyterLab has its own uses for keys on whatever has the focus: arrows fold headings, and d, d deletes the cell.
+  if (node.tabIndex >= 0 || name === "summary") node.setAttribute("data-lm-suppress-shortcuts", "");
   node.append(...children.flat().filter((child) => child || child === 0));
   return node;
 }

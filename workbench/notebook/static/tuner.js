@@ -55,8 +55,7 @@ function render({ model, el }) {
     h("style", null, `.${model.get("marker")} { display: none; }`),
     h(
       "div.tuner",
-      // JupyterLab has its own uses for plain keys: d, d would delete the cell.
-      { "data-lm-suppress-shortcuts": true },
+      null,
       h("div.top", null, h("div.row", { role: "tablist" }, tabs.map((tab) => tab.button)), source),
       panel,
       h(

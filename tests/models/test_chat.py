@@ -1,0 +1,150 @@
+import json
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+
+from helpers import SMALL_MODEL, free_port, serving
+from workbench import chat_model
+from workbench.cache.labels import LabelBook
+from workbench.errors import InputError, ModelError
+from workbench.models.hub import fetch
+from workbench.tuning.offers import Offer, prelabel
+
+QUESTION = "What is the capital of France? Answer in one sentence."
+
+
+@pytest.fixture(scope="module")
+def real_server(tmp_path_factory):
+    port, folder = free_port(), str(fetch(SMALL_MODEL))
+    command = [
+        Path(sys.executable).with_name("transformers"),
+        "serve",
+        folder,
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    with serving(command, f"http://127.0.0.1:{port}/health", tmp_path_factory.mktemp("serve") / "log"):
+        yield chat_model(folder, base_url=f"http://127.0.0.1:{port}/v1")
+
+
+@pytest.fixture(params=["local", "endpoint"])
+def model(request):
+    return chat_model(SMALL_MODEL) if request.param == "local" else request.getfixturevalue("real_server")
+
+
+def test_a_real_model_streams_and_is_cached(cache, model):
+    stream = cache.stream(QUESTION, model, params={"temperature": 0})
+    pieces = list(stream)
+    assert len(pieces) > 2
+    assert "Paris" in "".join(pieces)
+    assert stream.result.stored
+    again = cache.ask(QUESTION, model, params={"temperature": 0})
+    assert (again.hit, again.answer) == (True, "".join(pieces))
+    assert again.cost.input_tokens > again.cost.output_tokens > 2
+
+
+def test_an_answer_cut_by_the_length_limit_is_not_stored(cache, model):
+    result = cache.ask(QUESTION, model, params={"max_tokens": 2})
+    assert (bool(result.answer), len(cache)) == (True, 0)
+    assert "length limit" in result.reason
+
+
+def test_leaving_a_local_stream_stops_the_model(cache):
+    before = threading.active_count()
+    stream = cache.stream("Tell a very long story.", chat_model(SMALL_MODEL))
+    next(stream)
+    stream.close()
+    assert (threading.active_count() <= before, len(cache)) == (True, 0)
+
+
+def test_a_real_model_s_labels_stay_marked_as_its_own(tmp_path):
+    pair = prelabel(Offer("How do I pay?", "How can I pay?", 0.9, "random"), chat_model(SMALL_MODEL))
+    assert (pair.labelled_by, pair.may_certify) == (f"model:{SMALL_MODEL}", False)
+    book = LabelBook(tmp_path)
+    mine = pair._replace(same=not pair.same, labelled_by="user")
+    for label in (pair, mine, pair):
+        book.add(label)
+    assert book.pairs() == [mine]
+
+
+@pytest.fixture
+def scripted():
+    """An endpoint that sends the given deltas and finish reason, or an error that repeats the key."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            server.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
+            for delta, reason in server.script:
+                chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
+                self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
+            if not server.script:
+                error = {"error": {"message": f"bad key {self.headers['Authorization']}"}}
+                self.wfile.write(f"data: {json.dumps(error)}\n\n".encode())
+
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.asked, server.script, server.url = [], [], f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_broken_streams_and_tool_calls_are_never_stored(cache, scripted):
+    model = chat_model("m", base_url=scripted.url)
+    scripted.script = [({"content": "half"}, None)]
+    with pytest.raises(ModelError, match="before the answer was finished"):
+        cache.ask("q", model)
+    scripted.script = [({"content": "Checking.", "tool_calls": [{"index": 0, "id": "1"}]}, None), ({}, "stop")]
+    assert "tool call" in cache.ask("q", model).reason
+    assert len(cache) == 0
+
+
+def test_the_key_is_sent_but_never_shown_or_stored(cache, scripted, monkeypatch, tmp_path):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-private")
+    cache.configure(model="m", base_url=scripted.url)
+    with pytest.raises(ModelError, match=r"bad key Bearer \*\*\*"):
+        cache.ask("q")
+    scripted.script = [({"content": "a"}, "stop")]
+    assert cache.ask("q").stored
+    cache.export(tmp_path / "out.yaml")
+    assert not any(b"sk-private" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
+
+
+@pytest.mark.parametrize(("word", "hit"), [("Yes", True), ("No", False), ("Perhaps", False), (None, False)])
+def test_the_judge_has_the_last_word_in_one_token(cache, scripted, word, hit):
+    scripted.script = [({"content": word}, "length")] if word else []
+    cache.configure(judge={"model": "m", "base_url": scripted.url})
+    cache.put("How do I pay?", "By card.")
+    assert cache.get("How can I pay?").hit is hit
+    assert scripted.asked[0]["max_tokens"] == 1
+    assert "By card." in scripted.asked[0]["messages"][0]["content"]
+    cache.get("How do I pay?"), cache.get("How do I pay 5 dollars?")
+    assert len(scripted.asked) == 1
+
+
+def test_a_function_of_the_messages_is_a_model(cache):
+    model = chat_model(lambda messages, **params: f"{[m['role'] for m in messages]} {params}")
+    result = cache.ask("q", model, system="s", history=[{"role": "assistant", "content": "x"}], params={"n": 1})
+    assert result.answer == "['system', 'assistant', 'user'] {'n': 1}"
+
+
+def test_models_that_cannot_answer_say_why(cache, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.delenv("OPENAI_BASE_URL", raising=False)
+    for model, params, message in [
+        (chat_model("openai:gpt-4o-mini"), {}, "set the environment variable OPENAI_API_KEY"),
+        (chat_model("m", base_url=f"http://127.0.0.1:{free_port()}"), {}, "cannot reach"),
+        (chat_model("sentence-transformers/all-MiniLM-L6-v2"), {}, "no chat template"),
+        (chat_model(SMALL_MODEL), {"temprature": 1}, "no parameter 'temprature'"),
+    ]:
+        with pytest.raises((ModelError, InputError), match=message):
+            cache.ask("q", model, params=params)

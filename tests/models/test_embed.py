@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from helpers import rows_of
+from workbench.config.schema import MULTILINGUAL, Cache, Embedder
+from workbench.models.embed import Embedders, load
+from workbench.vectors import cosines
+
+
+def test_a_text_has_one_vector_alone_or_in_a_batch():
+    texts = [row["text"] for row in rows_of("support_log.csv")[:200]]
+    embedders = Embedders(Cache().embedders)
+    assert np.array_equal(embedders.many(texts), [embedders.one(text) for text in texts])
+
+
+@pytest.mark.parametrize(
+    ("text", "original"),
+    [("How do I return a gift?", "sentence-transformers/all-MiniLM-L6-v2"), ("怎么申请退款", MULTILINGUAL["model"])],
+)
+def test_the_quantised_model_stays_close_to_its_original(text, original):
+    exact = load(Embedder(model=original)).embed([text])
+    assert 0.97 < cosines(exact, Embedders(Cache().embedders).one(text))[0] < 1

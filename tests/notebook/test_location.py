@@ -1,0 +1,38 @@
+import json
+import shutil
+
+from workbench.notebook.location import folder_for, remember
+
+
+def notebook(path, *cells):
+    path.write_text(json.dumps({"cells": [{"id": cell} for cell in cells]}))
+    return path
+
+
+def opened(path):
+    folder = folder_for(path, path.parent)
+    folder.mkdir(parents=True, exist_ok=True)
+    remember(path, folder)
+    return folder
+
+
+def test_a_renamed_notebook_keeps_its_cache_from_a_new_one_with_its_old_name(tmp_path):
+    original = opened(notebook(tmp_path / "Untitled.ipynb", "one"))
+    renamed = (tmp_path / "Untitled.ipynb").rename(tmp_path / "报告.ipynb")
+    assert opened(notebook(tmp_path / "Untitled.ipynb", "two")) != original
+    assert opened(renamed) == original
+
+
+def test_a_copy_starts_afresh_but_a_move_by_copying_does_not(tmp_path):
+    first = notebook(tmp_path / "a.ipynb", "one")
+    original = opened(first)
+    assert opened(shutil.copy(first, tmp_path / "copy.ipynb")) != original
+    moved = shutil.copy(first, tmp_path / "b.ipynb")
+    first.unlink()
+    assert opened(moved) == original
+
+
+def test_a_notebook_that_was_checked_out_again_keeps_its_cache(tmp_path):
+    original = opened(notebook(tmp_path / "a.ipynb", "one"))
+    notebook(tmp_path / "new.tmp", "two").replace(tmp_path / "a.ipynb")
+    assert opened(tmp_path / "a.ipynb") == original
