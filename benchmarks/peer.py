@@ -1,11 +1,13 @@
 """GPTCache on SQLite and FAISS, as it ships and as fast as its settings allow."""
 
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import faiss
 import numpy as np
 import onnxruntime
 from gptcache import Cache, Config
@@ -50,13 +52,13 @@ def _onnx_embedder(chinese: bool) -> Callable[..., Any]:
 
 
 class GptCache:
-    """Hand-tuned means ONNX, a write-ahead log, no report table and no periodic flush of the index."""
+    """Hand-tuned means ONNX, one FAISS thread, a write-ahead log, no report table and no periodic flush."""
 
     def __init__(self, folder: Path, tuned: bool, chinese: bool = False) -> None:
         folder.mkdir(parents=True)
         if tuned:
             sqlite3.connect(folder / "sqlite.db").execute("PRAGMA journal_mode = WAL").connection.close()
-        self._cache = Cache()
+        self._cache, self._tuned = Cache(), tuned
         self._cache.init(
             pre_embedding_func=get_prompt,
             embedding_func=(_onnx_embedder if tuned else _stock_embedder)(chinese),
@@ -72,10 +74,20 @@ class GptCache:
         self._cache.data_manager.import_data(questions, [answer] * len(wide), wide, [None] * len(wide))
 
     def get(self, question: str) -> Any:
-        return api.get(question, cache_obj=self._cache)
+        with self._threads():
+            return api.get(question, cache_obj=self._cache)
 
     def put(self, question: str, answer: str) -> None:
-        api.put(question, answer, cache_obj=self._cache)
+        with self._threads():
+            api.put(question, answer, cache_obj=self._cache)
+
+    @contextmanager
+    def _threads(self) -> Iterator[None]:
+        """FAISS's threads fight the embedder's for the cores. The setting is global, so it is put back."""
+        usual = faiss.omp_get_max_threads()
+        faiss.omp_set_num_threads(1 if self._tuned else usual)
+        yield
+        faiss.omp_set_num_threads(usual)
 
     def close(self) -> None:
         self._cache.data_manager.close()

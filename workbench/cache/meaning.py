@@ -58,13 +58,7 @@ class Meaning:
             bar = bars.reworded
         else:
             bar = bars.distant
-        # The shorter question seldom implies the longer, so that direction is tried first.
-        shorter, longer = sorted((asked, stored), key=lambda text: (len(text), text))
-        found = self.verifier.entails(shorter, longer)
-        if treat == "loose":
-            found = found if found >= bar else self.verifier.entails(longer, shorter)
-        elif found >= bar:
-            found = min(found, self.verifier.entails(longer, shorter))
+        found = (max if treat == "loose" else min)(self.verifier.both_ways(*sorted((asked, stored))))
         if found >= bar:
             return True, f"a rewording (entailment {found:.2f})"
         return False, f"the meaning may differ (entailment {found:.3f}, {bar:g} needed)"

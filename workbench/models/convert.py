@@ -72,7 +72,7 @@ def convert(source: Path, task: str, target: Path) -> None:
             reduce_range=True,
             nodes_to_exclude=[node.name for node in graph.graph.node if stacked.intersection(node.input)],
         )
-    tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"))
+    tokenizer.backend_tokenizer.save(str(target / "tokenizer.json"), pretty=False)
     model.config.to_json_file(target / "config.json")
 
 
