@@ -151,13 +151,13 @@ def _header(rows: Iterable[list[Any]], fit: HeaderFit) -> tuple[tuple[int, int],
 
 
 def _from_spreadsheet(source: str, data: bytes, fit: HeaderFit) -> Table:
-    from python_calamine import CalamineError, CalamineWorkbook
+    import pandas as pd
 
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data), load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
-    except CalamineError as error:
-        raise InputError(f"{source} is not a readable spreadsheet: {first_line(error)}") from None
+        book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+    except Exception as error:  # a damaged workbook fails in zipfile, the XML parser or openpyxl, each in its own way
+        raise InputError(f"{source} is not a readable spreadsheet ({first_line(error)}); save it as xlsx") from None
+    sheets = {name: sheet.to_numpy().tolist() for name, sheet in book.items()}
     headers = {name: _header(rows, fit) for name, rows in sheets.items()}
     best = max(grade for grade, _, _ in headers.values())
     name, *rivals = (name for name, (grade, _, _) in headers.items() if grade == best)
