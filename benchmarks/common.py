@@ -5,11 +5,21 @@ import json
 from pathlib import Path
 from typing import Any
 
+from workbench.cache.decision import compare
+from workbench.models.verify import verifier
+from workbench.text.wording import read
+
 
 def parser(about: str | None) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=about)
     made.add_argument("data", type=Path, help="the folder of public data sets; see docs/figures.md")
     return made
+
+
+def forget() -> None:
+    """Drop what the process remembers of earlier questions, which would flatter a timing."""
+    for remembered in (compare, read, verifier):
+        remembered.cache_clear()
 
 
 def rows_of(path: Path) -> list[dict[str, Any]]:

@@ -5,7 +5,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from common import header, parser, row, rows_of, share
+from common import forget, header, parser, row, rows_of, share
 from peer import GptCache
 from workbench import SemanticCache, tune
 from workbench.config.schema import Config
@@ -29,6 +29,7 @@ def replay(label: str, cache: Any, log: list[dict], tuning: str = "") -> None:
 
 
 def ours(folder: Path, config: Config | None = None) -> SemanticCache:
+    forget()
     cache = SemanticCache(folder, config)
     cache.prepare()
     return cache

@@ -10,13 +10,10 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-from common import header, parser, row, rows_of
+from common import forget, header, parser, row, rows_of
 from peer import GptCache
 from workbench import Result, SemanticCache
-from workbench.cache.decision import compare
 from workbench.models.embed import Embedders
-from workbench.models.verify import verifier
-from workbench.text.wording import read
 
 ANSWER = "Open Settings, choose Security, and follow the steps on the screen. " * 6
 ROUNDS = 5
@@ -39,8 +36,7 @@ def kind_of(result: Result, related: bool) -> str | None:
 
 def measure(label: str, entries: list[str], related: list[str], unrelated: list[str], chinese: bool) -> None:
     """No question is asked twice of one cache, so nothing remembered from an earlier call is timed."""
-    for remembered in (compare, read, verifier):
-        remembered.cache_clear()
+    forget()
     with tempfile.TemporaryDirectory() as scratch:
         ours = SemanticCache(Path(scratch, "ours"))
         ours.prepare()

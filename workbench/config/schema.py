@@ -129,7 +129,7 @@ _ENTAILMENT = "cross-encoder/nli-deberta-v3-xsmall"
 
 class Entailment(ModelRef):
     model: str = Field(_ENTAILMENT, min_length=1)
-    grammar: Share = Field(0.6, description="Least probability, both ways, when only grammar differs ...")
+    grammar: Share = Field(0.75, description="Least probability, both ways, when only grammar differs ...")
     reworded: Share = Field(0.85, description="... when words differ ...")
     distant: Share = Field(0.985, description="... and when those are no synonyms and the match is not close.")
 
@@ -232,7 +232,7 @@ class Learned(Settings):
 
 class Cache(Settings):
     threshold: Share = Field(0.55, description="Least cosine similarity at which a stored question is considered.")
-    close: Share = Field(0.87, description="Below this similarity a match must also stand out ...")
+    close: Share = Field(0.88, description="Below this similarity a match must also stand out ...")
     margin: Share = Field(0.15, description="... by this much from the next stored question.")
     candidates: int = Field(8, ge=2, le=100, description="How many of the nearest stored questions are considered.")
     embedders: Embedders = Field(default_factory=Embedders, description="Thresholds hold only for these models.")

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 
 import cn2an
 import rjieba
@@ -62,8 +63,10 @@ def mark_units(terms: list[Term]) -> list[Term]:
 
 
 def tense(terms: list[Term]) -> str | None:
-    """Only a yes-or-no question shows it: "发货了吗" asks about the past, and "发货吗" does not."""
+    """了 marks the past only next to what is asked: "发货了吗" and "买了什么", but not "忘了怎么办"."""
     keys = [term.key for term in terms]
-    if "吗" not in keys:
-        return None
-    return "past" if "了" in keys[-4:] and not any(term.kind == "modal" for term in terms) else "present"
+    if "吗" in keys:
+        return "past" if "了" in keys[-4:] and not any(term.kind == "modal" for term in terms) else "present"
+    if before := [key for key, following in pairwise(keys) if following in ("什么", "哪些", "谁", "多少", "多久")]:
+        return "past" if "了" in before else "present"
+    return None

@@ -74,20 +74,23 @@ def _code(pair: Alignment) -> Sides | None:
         return (pair.only_a, pair.only_b) if pair.only_a or pair.only_b else (a, b)
     for i, j in pair.pairs:
         x, y = pair.a[i], pair.b[j]
-        if x.text != y.text and x.text.lower() == y.text.lower() and _case_matters(x, y):
+        if x.text != y.text and x.text.lower() == y.text.lower() and _case_matters(x, y, pair):
             return [x], [y]
     return _unmatched("code")(pair)
 
 
-def _case_matters(x: Term, y: Term) -> bool:
-    """Typing in lower case is no signal. Two different uses of capitals are one (Mb and MB), as is any in code."""
-    if " " in x.text:
+def _case_matters(x: Term, y: Term, pair: Alignment) -> bool:
+    """Typing all in lower case is no signal. Two uses of capitals are one (Mb and MB), as is any in code or a sign."""
+    if " " in x.text or x.kind in ("link", "person", "ask", "modal"):
         return False
     if x.kind == "code" or (x.kind == "id" and len(x.text) > 8):
         return True
-    return not (x.text.islower() or y.text.islower()) and (
-        len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper())
-    )
+    if len(x.text) <= 2 and x.start and y.start:
+        careless = any(all(term.text == term.text.lower() for term in wording.terms) for wording in pair.wordings)
+        return pair.wordings[0].chinese or not careless or any(term.kind == "code" for term in pair.a)
+    if x.text.islower() or y.text.islower():
+        return False
+    return len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper())
 
 
 def _opposite(pair: Alignment) -> Sides | None:
@@ -106,7 +109,12 @@ def _in_one_place(pair: Alignment, x: Term, y: Term) -> bool:
 def _tense(pair: Alignment) -> Sides | None:
     a, b = (wording.tense for wording in pair.wordings)
     if a and b:
-        if a == b or {a, b} in ({"perfect", "present"}, {"perfect", "past"}):
+        # "Has arrived" is "arrived", but "has not arrived" still may, and "did not" will not.
+        if (
+            a == b
+            or {a, b} == {"perfect", "present"}
+            or ({a, b} == {"perfect", "past"} and not any(_all_of(pair, "negation")))
+        ):
             return None
         verbs = [[t for t in w.terms if english.tense([t]) == w.tense][:1] for w in pair.wordings]
         return verbs[0], verbs[1]
@@ -128,7 +136,8 @@ def _question_word(pair: Alignment) -> Sides | None:
         agree = (x - {"吗"} or x) == (y - {"吗"} or y)
     elif x and y:
         # "What" can stand for any of the others ("what is the height", "how tall"): entailment settles it.
-        agree = x == y or "what" in x ^ y
+        # For "why" it needs a word such as "cause" or "reason" beside it.
+        agree = x == y or ("what" in x ^ y and ("why" not in x ^ y or bool(weighty(pair)["why" in x])))
     else:
         agree = x == y or not english.asks_yes_or_no(pair.wordings[1 if x else 0].terms)
     return None if agree else (a, b)

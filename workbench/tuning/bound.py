@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from scipy.special import bdtr
 
-_MOST_STARTS = 4
+_STARTS = (1, 0.75, 0.5, 0.25)
 
 
 def _p_value(hits: int, wrong: int, max_wrong: float) -> float:
@@ -28,14 +28,13 @@ def certified(counts: Sequence[tuple[int, int]], max_wrong: float, risk: float) 
     except with probability `risk`.
 
     Tests run from strict to loose, and each that passes hands its share of the risk to the next. Shares enter at
-    the thresholds with all, half, a quarter and an eighth of the most hits. Hits do not depend on the labels under
-    test, so placing the shares by them spends nothing.
+    the thresholds with all, three quarters, half and a quarter of the most hits. Hits do not depend on the labels
+    under test, so placing the shares by them spends nothing.
     """
     most = max((hits for hits, _ in counts), default=0)
-    starts = max(
-        (n for n in range(1, _MOST_STARTS + 1) if most / 2 ** (n - 1) >= hits_needed(0, max_wrong, risk / n)), default=1
-    )
-    waiting = [most / 2**halving for halving in range(starts)]
+    usable = (n for n, part in enumerate(_STARTS, 1) if most * part >= hits_needed(0, max_wrong, risk / n))
+    starts = max(usable, default=1)
+    waiting = [most * part for part in _STARTS[:starts]]
     passed, budget = [], 0.0
     for hits, wrong in reversed(counts):
         while waiting and hits >= waiting[-1]:

@@ -61,7 +61,8 @@ function thresholdTab(model, signal) {
     reading.textContent = point.threshold.toFixed(2);
     slider.setAttribute("aria-valuetext", reading.textContent);
     const bound = `${+(curve.max_wrong * 100).toFixed(2)}%`;
-    seal.textContent = point.certified ? `✓ Certified: at most ${bound} wrong` : `Not certified for ${bound} wrong`;
+    const doubt = point.wrong_rate > curve.max_wrong ? `over ${bound} wrong` : `too few hits to show ${bound}`;
+    seal.textContent = point.certified ? `✓ Certified: at most ${bound} wrong` : `Not certified: ${doubt}`;
     seal.classList.toggle("wb-safe", point.certified);
     right.set(percent(point.right_rate), `of ${count(point.requests)} requests; ${percent(curve.before)} before tuning`);
     wrong.set(point.hits ? percent(point.wrong_rate) : "–", `${count(point.wrong)} of ${count(point.hits)} hits`);
