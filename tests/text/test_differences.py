@@ -76,6 +76,7 @@ def test_each_check_finds_its_kind_both_ways(check, a, b):
         ("Can I bring twenty five guests?", "can i bring 25 guests"),
         ("What's the fee for 1,000 kg?", "What is the fee for 1000 kilograms, please?"),
         ("Why don't you ship?", "Why do not you ship"),
+        ("Is the Wi-Fi free?", "is the wifi free"),
         ("請問怎麼退貨", "如何退货？"),
         ("可以借五本吗", "能借5本吗"),
     ],

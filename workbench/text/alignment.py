@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import LCSseq
 
-from workbench.text.normal import has_chinese
 from workbench.text.terms import Term
 from workbench.text.wording import Wording, read
 
@@ -38,10 +37,11 @@ def align(first: str, second: str) -> Alignment:
     wordings = read(first), read(second)
     a, b = ([term for term in wording.terms if term.kind != "filler"] for wording in wordings)
     aligned = _match(wordings, a, b)
-    # Word boundaries in Chinese shift with the context: where only they differ, compare characters.
-    loose = [[t for t in side if t.kind in ("word", "name")] for side in (aligned.only_a, aligned.only_b)]
+    # Word boundaries shift, in Chinese and in "Wi-Fi" or "log in". Where only they differ, compare characters.
+    kinds = ("word", "name") if wordings[0].chinese else ("word", "name", "rare", "link")
+    loose = [[term for term in side if term.kind in kinds] for side in (aligned.only_a, aligned.only_b)]
     spelt = ["".join(term.key for term in side) for side in loose]
-    if spelt[0] == spelt[1] and has_chinese(spelt[0]):
+    if spelt[0] and spelt[0] == spelt[1]:
         return _match(wordings, _spelt_out(a, loose[0]), _spelt_out(b, loose[1]))
     return aligned
 

@@ -120,7 +120,7 @@ def classify(terms: list[Term]) -> list[Term]:
 
 
 def _is_name(term: Term, opens_sentence: bool) -> bool:
-    if term.text == term.key or term.text == "I":
+    if term.text == term.key or term.text in ("I", "OK"):
         return False
     if len(term.text) > 1 and not term.text.istitle():
         return True
