@@ -84,3 +84,15 @@ print(nbformat.writes(book))"""
     assert shown.count("[Hit") == 2
     assert "Certified" in shown
     assert (tmp_path / "playground/extensions/policies/semcache.yaml").exists()
+
+
+def test_an_output_never_destroys_the_user_s_file(workbench, tmp_path):
+    labels = "a,b,same\nHow do I pay?,How can I pay?,1\n"
+    (tmp_path / "labels.csv").write_text(labels)
+    (tmp_path / "semcache.yaml").write_text("# mine")
+    assert workbench("tune", "labels.csv", "-o", "labels.csv")[0] == 2
+    assert "Kept the earlier semcache.yaml" in workbench("tune", "labels.csv")[2]
+    assert workbench("tune", "labels.csv", "--max-wrong", "0.1")[0] == 0
+    assert workbench("replay", "semcache.yaml", "labels.csv", "-o", "labels.csv")[0] == 2
+    assert (tmp_path / "labels.csv").read_text() == labels
+    assert [file.read_text() for file in tmp_path.glob("*.bak*")] == ["# mine"]

@@ -34,5 +34,5 @@ class Matcher:
 
 def _keyword(word: str) -> str:
     """A whole word with its regular endings; Chinese has neither word boundaries nor endings."""
-    text = r"\s+".join(map(re.escape, simplified(narrow(word)).split()))
+    text = r"[\s-]*".join(map(re.escape, simplified(narrow(word)).replace("-", " ").split()))
     return text if has_chinese(word) else rf"(?<![a-z\d]){text}(?:s|es|d|ed|ing)?(?![a-z\d])"

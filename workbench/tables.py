@@ -98,8 +98,10 @@ def read_table(source: Any, fit: HeaderFit) -> Table:
         return _from_spreadsheet(path.name, data, fit)
     decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
     text = str(decoded or "").lstrip("\ufeff")
-    if not text.strip() or "\0" in text:
-        raise InputError(f"{path.name} is empty, or is not a text file")
+    if decoded is None or "\0" in text:
+        raise InputError(f"{path.name} holds NUL or other bytes that are no text; save it as CSV in UTF-8")
+    if not text.strip():
+        raise InputError(f"{path.name} is empty")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
         return _from_json(path.name, text)
     return _from_separated(path, text, fit)
@@ -113,7 +115,7 @@ def _table(source: str, columns: list[str], rows: Iterable[Row], unit: str) -> T
         if any(map(text_of, cells)) and cells[:width] != columns:
             table.rows.append((number, [*cells[:width], *[None] * (width - len(cells))]))
     if not table.rows:
-        raise InputError(f"{source} has no rows")
+        raise InputError(f"{source}: no rows")
     return table
 
 

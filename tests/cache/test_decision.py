@@ -91,3 +91,37 @@ def test_a_new_never_policy_covers_entries_already_stored(cache):
     cache.configure(policies=[{"name": "live", "treat": "never", "when": {"like": ["Where is my package?"]}}])
     assert not cache.get("Where is my parcel?").hit
     assert cache.put("What is the capital of Peru?", "Lima.")
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("How do I pay with a gift card?", "How do I pay for a gift card?"),
+        ("Are flights to Paris cheap?", "Are flights in Paris cheap?"),
+        ("Can I be fired if I am ill?", "Can I be fired because I am ill?"),
+        ("How do I make buttermilk?", "How do I use buttermilk?"),
+        ("What is a moon made of?", "What is the moon made of?"),
+        ("How do I install a window?", "How do I install windows?"),
+        ("Why is my dog boring?", "Why is my dog bored?"),
+        ("Is my blood pressure high?", "Is my blood pressure higher?"),
+        ("Can I see who blocked me?", "Can I see who I blocked?"),
+        ("Why does it not always work?", "Why does it always not work?"),
+        ("Should I resign my contract?", "Should I re-sign my contract?"),
+        ("How do I cancel my plan?", "What happens if I cancel my plan?"),
+        ("How do I move my account?", "How do I transfer from my account?"),
+        ("What rhymes with big?", "What rhymes with large?"),
+        ("Is it correct to say I have a apple", "Is it correct to say I have an apple"),
+        ("Translate good morning into French", "Translate good morning please into French"),
+        ("Tell me about Turkey", "Tell me about turkey"),
+        ("What is IT?", "What is it?"),
+        ("What is the dose for a child?", "What is the dose for a baby?"),
+        ("孕妇可以吃布洛芬吗", "产妇可以吃布洛芬吗"),
+        ("我能退款吗", "我要退款吗"),
+        ("为什么我八点就困", "为什么我八点才困"),
+        ("怎么还贷款", "怎么贷款"),
+        ("请是什么意思？", "吗是什么意思？"),
+    ],
+)
+def test_a_small_edit_that_changes_the_question_misses(cache, stored, asked):
+    assert not decide(cache, stored, asked).hit
+    assert not decide(cache, asked, stored).hit

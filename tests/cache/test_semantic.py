@@ -35,7 +35,7 @@ def stages(result):
 
 def test_a_repeat_embeds_nothing_and_an_accepted_rewording_joins_it(cache):
     cache.put(ASKED, "8,849 m")
-    repeat = cache.get("how tall is mount everest")
+    repeat = cache.get("how tall is  Mount Everest")
     assert (repeat.answer, repeat.matched, repeat.similarity, stages(repeat)) == ("8,849 m", ASKED, 1.0, ["exact"])
     first, second = cache.get(REWORDED), cache.get(REWORDED)
     assert (first.tier, second.tier, stages(second)) == ("semantic", "exact", ["exact"])

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from helpers import python
-from workbench.models.fingerprint import identity
+from workbench.models.fingerprint import identity, running
 
 SOURCE = """
 import functools, re
@@ -73,3 +73,53 @@ def test_closures_differ_by_what_they_hold():
         return lambda question: prefix + question
 
     assert identity(make("a")) == identity(make("a")) != identity(make("b"))
+
+
+CHAIN = """
+from langchain_core.language_models import FakeListChatModel
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnablePassthrough
+def context(question): return "30 days"
+prompt = ChatPromptTemplate.from_template("{c} {q}")
+model = FakeListChatModel(responses=["a", "b"])
+chain = {"c": context, "q": RunnablePassthrough()} | prompt | model | StrOutputParser()
+answer = chain.invoke
+"""
+
+
+def test_a_real_chain_changes_with_its_parts_but_not_by_running():
+    chain = defined(CHAIN)
+    before = identity(chain)
+    with running(chain):
+        chain("q")
+    assert identity(chain) == before == identity(defined(CHAIN))
+    for old, new in (("30 days", "14 days"), ("{c} {q}", "{q} {c}"), ('"b"]', '"c"]')):
+        assert identity(defined(CHAIN.replace(old, new))) != before
+
+
+def test_data_that_it_appends_to_and_reads_counts_when_the_user_edits_it():
+    function = defined("MESSAGES = ['English']\ndef answer(q):\n    MESSAGES.append(q)\n    return MESSAGES[0]")
+    before = identity(function)
+    with running(function):
+        function("q")
+    assert identity(function) == before
+    function.__globals__["MESSAGES"][0] = "French"
+    assert identity(function) != before
+
+
+def test_inner_imports_the_environment_and_pandas_queries_count(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_helper.py").write_text("DAYS = 30")
+    function = defined(
+        "import os\ndays = 1\ndef answer(q):\n    import own_helper\n    return os.getenv('TONE'), q.query('x < @days')"
+    )
+    seen = {identity(function)}
+    for edit in (
+        lambda: (tmp_path / "own_helper.py").write_text("DAYS = 14"),
+        lambda: monkeypatch.setenv("TONE", "dry"),
+        lambda: function.__globals__.update(days=2),
+    ):
+        edit()
+        seen.add(identity(function))
+    assert len(seen) == 4

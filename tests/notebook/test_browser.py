@@ -78,7 +78,7 @@ def test_the_main_job_from_the_tour_to_production(lab):
     figures = read_config(exported).tuning
     assert f"{(figures.hits - figures.wrong_hits) / figures.tested_on:.1%}" == shown
 
-    lab.run("%semcache export")
+    lab.run("tuner.tuning.export")
     assert read_config(exported.with_name("semcache.yaml")).cache.decision() == read_config(exported).cache.decision()
     expect(lab.run("production = ")).to_contain_text(
         re.compile(r"cancel my subscription <Hit.*pause my subscription\? <Miss", re.S)

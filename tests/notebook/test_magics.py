@@ -139,6 +139,8 @@ def test_a_real_model_streams_markdown(kernel):
         ("%%semcache\n  \n", "the cell is empty"),
         ("%%semcache --bogus\nq", "unrecognized arguments: --bogus"),
         ("%%semcache --system it's\nq", "quotation mark"),
+        ("%%semcache --call echo --user {who}\nq", "add --format"),
+        ("%%semcache --call echo --format --user $who\nq", "taken literally"),
         ("%%semcache --call missing\nq", "missing is not defined"),
         ("%%semcache --call echo --ttl -1\nq", "ttl should be"),
         ("%%semcache --call echo --format\n{nothing}", "nothing is not defined"),

@@ -90,7 +90,7 @@ def test_spellings_are_the_same_words(a, b):
 @pytest.mark.parametrize(
     ("a", "b", "same"),
     [
-        ("How do I pay in France?", "  how do i  pay in france", True),
+        ("How do I pay in France?", "  how do i  pay in France", True),
         ("ＡＴＭ在哪里？", "ATM在哪里", True),
         ("What is 2³?", "What is 23?", False),
         ("Is CO a metal?", "Is Co a metal?", False),

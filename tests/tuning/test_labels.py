@@ -60,7 +60,7 @@ def test_logs_with_and_without_groups(tmp_path):
         ("x.csv", "a,b,same\nq,,1\n", "line 2: `b` is empty"),
         ("x.csv", "text,group\nHello, you,greeting\n", "line 2: 3 cells under 2 columns"),
         ("x.csv", 'text,group\n"open,g\nnext,h\n', "line 2: a quotation mark"),
-        ("x.csv", "a,b,same\n", "has no rows"),
+        ("x.csv", "a,b,same\n", "no rows"),
         ("x.csv", "", "is empty"),
         ("x.jsonl", '{"text": "q"}\n{oops\n', "line 2: not valid JSON"),
         ("x.xlsx", "a,b", "not a readable spreadsheet"),

@@ -71,12 +71,18 @@ def test_learning_doubles_the_hits_and_says_what_it_relaxed(tuned):
         ("Where is my order 48213?", "Where is my order 48231?"),
         ("Where is my order 48213?", "Could you track the parcel for order 48231 please"),
         ("I want to cancel my subscription", "I don't want to cancel my subscription"),
+        ("How do I cancel my subscription?", "I do not want to cancel my subscription, what should I do?"),
         ("What is the capital of Peru?", "What is the largest lake in Peru?"),
     ],
 )
 def test_a_tuned_cache_still_tells_lookalikes_apart(cache, tuned, stored, asked):
     tuned.at(0.5).apply(cache)
     assert not hits(cache, stored, asked)
+
+
+def test_a_tuned_cache_keeps_hits_on_the_same_words(cache, tuned):
+    tuned.at(1.0).apply(cache)
+    assert hits(cache, "How do I reset my password?", "how can I reset my password, please")
 
 
 def test_labels_can_say_that_order_numbers_do_not_matter(cache):

@@ -19,7 +19,8 @@ def encode(answer: Any) -> str:
     try:
         text = json.dumps(answer, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
-        raise InputError(f"the answer is neither text nor a JSON value ({error})") from None
+        hint = "return the message's .content" if hasattr(answer, "content") else error
+        raise InputError(f"the answer is neither text nor a JSON value ({hint})") from None
     if not isinstance(answer, str) and json.loads(text) != answer:
         raise InputError("the answer would come back changed: JSON has no tuples, and its keys are text")
     return text

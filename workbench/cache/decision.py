@@ -14,14 +14,14 @@ from workbench.config.schema import Cache, Policy, Treatment
 from workbench.models.embed import Embedders
 from workbench.rules import Matcher
 from workbench.text.alignment import Alignment, align
-from workbench.text.differences import Difference, differences, looks_alike
+from workbench.text.differences import Difference, differences, looks_alike, negates_shared_word
 from workbench.text.normal import language_of
 from workbench.vectors import Vectors, cosines
 
 # A longer question is past what the embedders read. It is matched exactly or not at all, and gets no vector.
 LONGEST_COMPARED = 1000
 _TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
-_WAIVED_WHEN_LOOSE = frozenset({"condition", "wording", "modal", "tense", "person"})
+_WAIVED_WHEN_LOOSE = frozenset({"small_word", "condition", "wording", "modal", "tense", "person"})
 _VALUES = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
 _VALUE_TERMS = _VALUES | {"rare"}
 
@@ -37,6 +37,10 @@ class Comparison(NamedTuple):
     found: tuple[Difference, ...]
     looks_alike: bool
 
+    @property
+    def is_plain(self) -> bool:
+        return not self.found and self.pair.same_words
+
 
 @lru_cache(maxsize=32_768)
 def compare(asked: str, stored: str) -> Comparison:
@@ -45,10 +49,11 @@ def compare(asked: str, stored: str) -> Comparison:
 
 
 def is_pointed(difference: Difference, comparison: Comparison) -> bool:
-    """Whether a difference is probably the point: the rest is nearly the same, or one value stands against another."""
+    """Whether a difference is probably the point: the rest is nearly the same, one value stands against another,
+    or one question denies what the other says."""
     sides = comparison.pair.only_a, comparison.pair.only_b
     rivals = difference.check in _VALUES and all(any(term.kind in _VALUE_TERMS for term in side) for side in sides)
-    return comparison.looks_alike or rivals
+    return comparison.looks_alike or rivals or (difference.check == "negation" and negates_shared_word(comparison.pair))
 
 
 def _excused(comparison: Comparison) -> bool:
@@ -87,7 +92,9 @@ class Decider:
         for place in sorted(range(len(candidates)), key=lambda place: -ranks[place]):
             stored, similarity = candidates[place], similarities[place]
             treat = self._treatment(question, stored.question)
-            score = scores[place] if scores and treat not in ("strict", "never") else None
+            # The same words need no score, and must not be lost to one.
+            plain = similarity >= self.settings.close and scores and compare(question, stored.question).is_plain
+            score = scores[place] if scores and not plain and treat not in ("strict", "never") else None
             rival = max(similarities[:place] + similarities[place + 1 :], default=-1.0)
             steps = [self._near_enough(similarity, rival, score, treat, threshold)]
             if steps[0].passed:
@@ -152,7 +159,7 @@ class Decider:
             return [Step("checks", False, str(found[0]), perf_counter() - started, found)]
         relaxed = self.settings.learned.relaxed if learned and self.settings.learned else {}
         trusted = _excused(comparison) or ("entailment" in relaxed and not comparison.looks_alike)
-        settled = trusted or (comparison.pair.same_words and not comparison.found)
+        settled = trusted or comparison.is_plain
         finding = (
             "a rewording, by the learned score" if trusted else "the same words" if settled else "no telling difference"
         )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from workbench.cache.database import Database
 from workbench.errors import InputError
+from workbench.outputs import write_output
 
 PERSON = "user"
 
@@ -52,8 +53,5 @@ class LabelBook:
         lines = [json.dumps(pair._asdict(), ensure_ascii=False) + "\n" for pair in self.pairs()]
         if not lines:
             raise InputError("there are no labels yet: mark some with %semcache tune")
-        try:
-            Path(file).write_text("".join(lines), encoding="utf-8")
-        except OSError as error:
-            raise InputError(f"cannot write {file}: {error.strerror}") from None
+        write_output(Path(file), "".join(lines), (".jsonl",))
         return len(lines)

@@ -8,7 +8,6 @@ from workbench.models.chat import yes_or_no
 from workbench.models.embed import Embedders
 from workbench.models.verify import Verifier, verifier
 from workbench.text.alignment import Alignment
-from workbench.text.differences import weighty
 from workbench.text.normal import language_of, narrow
 from workbench.text.opposites import has_pole
 from workbench.vectors import cosines
@@ -36,7 +35,7 @@ class Meaning:
         return verifier(ref.model, ref.revision, ref.sha256)
 
     def same(self, asked: str, stored: str, pair: Alignment, close: bool, treat: Treatment | None) -> Verdict:
-        if treat == "strict" and any(weighty(pair)):
+        if treat == "strict" and any(pair.weighty):
             return False, "the words differ, and a strict policy allows no rewording"
         if language_of(asked) == "english":
             return self._entailed(narrow(asked), narrow(stored), pair, close, treat)
@@ -50,12 +49,15 @@ class Meaning:
     def _entailed(self, asked: str, stored: str, pair: Alignment, close: bool, treat: Treatment | None) -> Verdict:
         bars = self._settings.entailment
         swapped = [" ".join(term.key for term in side if term.kind == "word") for side in (pair.only_a, pair.only_b)]
+        if treat != "loose" and not (close or pair.only_a or pair.only_b or pair.same_words):
+            # The same lemmas, yet the embedder sees a change: a window and Windows, damage and damages.
+            return False, "the form or order of the words seems to change their meaning"
         if treat == "loose":
             bar = _LOOSE
-        elif not any(weighty(pair)):
+        elif not any(pair.weighty):
             bar = bars.grammar if close and treat != "strict" else bars.reworded
         elif close or not all(swapped) or self._likeness(*swapped) >= _SYNONYMS:
-            bar = bars.reworded
+            bar = bars.swapped if len(pair.only_a) == len(pair.only_b) == 1 else bars.reworded
         else:
             bar = bars.distant
         found = (max if treat == "loose" else min)(self.verifier.both_ways(*sorted((asked, stored))))
@@ -64,13 +66,13 @@ class Meaning:
         return False, f"the meaning may differ (entailment {found:.3f}, {bar:g} needed)"
 
     def _synonymous(self, pair: Alignment) -> Verdict:
-        """No small entailment model reads Chinese. One word may differ, if it is another form of the same word."""
-        left = weighty(pair)
+        """No small entailment model reads Chinese. One word may differ, if it is a longer form of the same word."""
+        left = pair.weighty
         if not any(left):
             return True, "the same content words"
         a, b = ("".join(term.key for term in side) for side in left)
-        changed = set(a) ^ set(b)
-        related = set(a) & set(b) and len(changed) <= 2 and abs(len(a) - len(b)) <= 1 and not has_pole("".join(changed))
+        short, long = sorted((a, b), key=len)
+        related = short and short in long and len(long) == len(short) + 1 and not has_pole(long.replace(short, "", 1))
         if pair.wordings[0].chinese and related and self._likeness(a, b) >= _CHINESE_SYNONYMS:
             return True, f"a rewording (“{a}” for “{b}”)"
         return False, f"a word differs (“{a}” against “{b}”)"

@@ -1,5 +1,6 @@
 """The `workbench` command."""
 
+import io
 import sys
 
 from cyclopts import App, CycloptsError
@@ -19,6 +20,8 @@ for command in (lab, tune, replay, check):
 
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0, with 1 if a check failed, or with 2 and one line for bad input."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a log or console that has no Chinese
     try:
         sys.exit(app(arguments, print_error=False, exit_on_error=False))
     except (WorkbenchError, CycloptsError) as error:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from workbench.errors import InputError
+from workbench.outputs import check_output, write_output
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Switch = Annotated[bool, Parameter(negative="")]
@@ -42,8 +42,10 @@ def tune(
     fine_tune
         Train the whole embedder too (minutes).
     """
+    from workbench.config.files import SUFFIXES
     from workbench.tuning import tuner
 
+    check_output(output, SUFFIXES)
     tuning = tuner.tune(labels, max_wrong, config=config, columns=columns, learn=learn, fine_tune=fine_tune)
     print(tuning)
     print(f"Wrote {tuning.export(output)}.")
@@ -84,7 +86,7 @@ def replay(
     if output:
         decisions = (
             {
-                "question": row.asked,
+                "asked": row.asked,
                 "hit": row.hit,
                 "matched": row.stored if row.hit else None,
                 "right": row.same if row.hit and labels.labelled else None,
@@ -92,12 +94,8 @@ def replay(
             }
             for row in outcomes.rows
         )
-        try:
-            output.write_text(
-                "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in decisions), encoding="utf-8"
-            )
-        except OSError as error:
-            raise InputError(f"cannot write {output}: {error.strerror}") from None
+        lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in decisions)
+        write_output(output, lines, (".jsonl",), '{"asked": ')
 
 
 def check(config: Path, questions: Path, /, *, max_hits: int = 0, columns: str | None = None) -> int:

@@ -14,7 +14,9 @@ from ruamel.yaml.error import YAMLError
 
 from workbench.config.schema import BadSetting, Config, Settings, validated
 from workbench.errors import ConfigError, first_line
+from workbench.outputs import check_output, write_output
 
+SUFFIXES = (".yaml", ".yml")
 _HEADER = "semcache-workbench settings. Load them with SemanticCache.from_yaml(FILE, FOLDER)."
 
 
@@ -86,6 +88,7 @@ def _line_of(node: Any, path: tuple[Any, ...]) -> int:
 def write_config(config: Config, file: str | os.PathLike[str]) -> Path:
     """Write the file, and copy local weights beside it under names that carry their checksum."""
     path = Path(file)
+    check_output(path, SUFFIXES)
     for key, endpoint in (("chat", config.chat), ("cache.judge", config.cache.judge)):
         if endpoint and not endpoint.base_url and Path(endpoint.model).is_absolute():
             raise ConfigError(f"{key}.model is an absolute path, which no other machine has: use a relative one")
@@ -101,14 +104,9 @@ def write_config(config: Config, file: str | os.PathLike[str]) -> Path:
                 else:
                     shutil.copyfile(source, target)
             config = config.changed({key: target.name, _sha_key(key): sha256})
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            draft.write_text(to_yaml(config), encoding="utf-8")
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
     except OSError as error:
         raise ConfigError(f"cannot write {path}: {error.strerror}") from None
+    write_output(path, to_yaml(config), SUFFIXES, f"# {_HEADER}")
     return path
 
 

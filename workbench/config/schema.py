@@ -26,7 +26,7 @@ def _no_flag(value: object) -> object:
 Share = Annotated[float, BeforeValidator(_no_flag), Field(ge=0, le=1)]
 Relaxable = Literal[
     "id", "number", "date", "unit", "code", "negation", "name", "rare_term", "roles",
-    "question_word", "tense", "person", "modal", "condition", "wording", "entailment",
+    "question_word", "tense", "person", "modal", "small_word", "condition", "wording", "entailment",
 ]  # fmt: skip
 Relaxation = Literal["lookalikes", "skip"]
 Treatment = Literal["never", "strict", "loose"]
@@ -131,6 +131,7 @@ class Entailment(ModelRef):
     model: str = Field(_ENTAILMENT, min_length=1)
     grammar: Share = Field(0.75, description="Least probability, both ways, when only grammar differs ...")
     reworded: Share = Field(0.85, description="... when words differ ...")
+    swapped: Share = Field(0.95, description="... when just one word took another's place ...")
     distant: Share = Field(0.985, description="... and when those are no synonyms and the match is not close.")
 
     @validator(mode="before")

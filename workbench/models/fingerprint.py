@@ -1,87 +1,85 @@
 """A digest of all that can be seen to shape a function's answers, stable across restarts.
 
-It covers the function's code, defaults and closure, the globals that it reads, and the same again for the user's
-own functions, classes, modules and objects among those. Library code counts by name. A variable that the code
-itself changes, such as a counter or a log, is its state and is left out.
+It covers the function's code, defaults and closure and the globals that it reads, and the same again for the user's
+own functions, classes, modules and objects among those. Library code counts by name, and a library's objects by
+their public attributes. What the function does to its own data by running is not an edit.
 """
 
 import dataclasses
-import dis
 import functools
 import hashlib
+import importlib.util
 import inspect
+import os
 import re
 import sys
 import sysconfig
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from pathlib import Path, PurePath
+from string import Template
+from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
+
+from workbench.models.bytecode import uses_of
 
 _LIBRARIES = tuple({sysconfig.get_path(part) for part in ("stdlib", "purelib", "platlib")})
 _PLAIN = (str, bytes, int, float, complex, type(None), range, slice, PurePath, Decimal, date, time, timedelta, Enum)
-_MUTATORS = frozenset({"append", "appendleft", "extend", "insert", "add", "update", "setdefault", "put"})
-_DEEPEST = 40
+# A new key gives the same answers.
+_PRIVATE = re.compile(r"^_|api.?key|secret|password|(^|_)token$", re.IGNORECASE)
+_DEEPEST = 60
+
+_after_running: dict[str, str] = {}
+
+
+def _digest(function: object) -> str:
+    walk = _Walk(frozenset())
+    parts = list(walk.parts(function, 0))
+    if write_only := frozenset(name for name, writes in walk.writes.items() if writes >= walk.reads[name]):
+        parts = list(_Walk(write_only).parts(function, 0))
+    digest = hashlib.blake2b("\0".join(parts).encode(errors="backslashreplace"), digest_size=12).hexdigest()
+    return f"{getattr(function, '__name__', type(function).__name__)}#{digest}"
 
 
 def identity(function: object) -> str:
     """The function's name and digest, as in `answer#3fa2...`."""
-    walk = _Walk(frozenset())
-    parts = list(walk.parts(function, 0))
-    if walk.written:
-        parts = list(_Walk(frozenset(walk.written)).parts(function, 0))
-    digest = hashlib.blake2b("\0".join(parts).encode(errors="backslashreplace"), digest_size=12).hexdigest()
-    return f"{getattr(function, '__name__', type(function).__name__)}#{digest}"
+    digest = _digest(function)
+    return _after_running.get(digest, digest)
+
+
+@contextmanager
+def running(function: object) -> Iterator[None]:
+    """Whatever the block changes, such as a counter or a lazily built index, leaves the identity as it was."""
+    before = identity(function)
+    try:
+        yield
+    finally:
+        _after_running[_digest(function)] = before
+
+
+def _is_users_file(file: object) -> bool:
+    return (
+        isinstance(file, str) and file.endswith(".py") and not file.startswith(_LIBRARIES) and "-packages" not in file
+    )
 
 
 def _is_users(module_name: str | None) -> bool:
     if module_name is None or module_name == "__main__" or module_name not in sys.modules:
         return True
-    file = getattr(sys.modules[module_name], "__file__", None)
-    return bool(file) and not str(file).startswith(_LIBRARIES) and "-packages" not in str(file)
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
-
-
-@functools.lru_cache(maxsize=1024)
-def _names(code: CodeType) -> tuple[list[str], set[str]]:
-    """The globals that code reads, and the variables and attributes that it writes or fills."""
-    read, written = set(), set()
-    for part in _codes(code):
-        last_load: dict[tuple[int | None, int | None], str] = {}  # by where its expression starts in the source
-        for step in dis.get_instructions(part):
-            start = (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
-            attribute = step.opname in ("LOAD_ATTR", "LOAD_METHOD")
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-                read.add(step.argval)
-            if step.opname == "STORE_SUBSCR" or (attribute and step.argval in _MUTATORS):
-                written.add(last_load.get(start, ""))
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-                last_load[start] = "" if step.argval in part.co_cellvars else step.argval
-            elif attribute:
-                last_load[start] = f".{step.argval}"
-            elif step.opname == "STORE_GLOBAL" or (step.opname == "STORE_DEREF" and step.argval in code.co_freevars):
-                written.add(step.argval)
-            elif step.opname == "STORE_ATTR" and last_load.get(start) == f".{step.argval}":
-                written.add(f".{step.argval}")  # `self.calls += 1`, which reads what it writes
-    return sorted(read), written
+    return _is_users_file(getattr(sys.modules[module_name], "__file__", None))
 
 
 class _Walk:
-    def __init__(self, state: frozenset[str]) -> None:
-        self._state = state
+    """`unread` names counters and logs: variables, or attributes with a leading dot, that are only ever added to."""
+
+    def __init__(self, unread: frozenset[str]) -> None:
+        self._unread = unread
         self._seen: dict[int, object] = {}
-        self._attributes: set[str] = set()
-        self.written: set[str] = set()
+        self.reads, self.writes = Counter[str](), Counter[str]()
 
     def parts(self, value: Any, depth: int) -> Iterator[str]:
         if isinstance(value, _PLAIN):
@@ -106,17 +104,17 @@ class _Walk:
         elif isinstance(value, property | functools.cached_property):
             yield value.fget if isinstance(value, property) else value.func
         elif isinstance(value, Mapping):
-            yield from (part for item in value.items() for part in item)
-        elif isinstance(value, list | tuple):
-            yield from value
+            yield from (part for item in ([] if value is os.environ else list(value.items())) for part in item)
+        elif isinstance(value, list | tuple | deque):
+            yield from [repr(value)] if len(value) > 32 and all(type(item) is float for item in value) else value
         elif isinstance(value, set | frozenset):
-            yield from sorted(map(identity, value))
+            yield from sorted(repr(item) if isinstance(item, _PLAIN) else type(item).__qualname__ for item in value)
         elif isinstance(value, re.Pattern):
             yield from (value.pattern, value.flags)
         elif isinstance(value, ModuleType):
             yield value.__name__
             if _is_users(value.__name__):
-                used = {name: item for name, item in vars(value).items() if name in self._attributes}
+                used = {name: item for name, item in vars(value).items() if f".{name}" in self.reads}
                 yield from self._fields({name: item for name, item in used.items() if id(item) not in self._seen})
         elif isinstance(value, type):
             yield value.__qualname__
@@ -127,50 +125,54 @@ class _Walk:
             yield from self._object(value)
 
     def _function(self, function: FunctionType) -> Iterator[Any]:
-        code = function.__code__
+        code, names = function.__code__, function.__globals__
         cells = {}
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # not bound yet
                 cells[name] = cell.cell_contents
-        if not _is_users(function.__globals__.get("__name__")):
+        if not _is_users(names.get("__name__")):
             yield function.__qualname__
             yield from (inner for inner in cells.values() if callable(inner))  # a decorator's wrapper holds the user's
             return
-        read, written = _names(code)
-        self.written |= written
-        self._attributes.update(name for part in _codes(code) for name in part.co_names)
+        uses = uses_of(code)
+        self.reads += uses.reads
+        self.writes += uses.writes
         yield from (code, function.__defaults__, function.__kwdefaults__)
-        variables = {name: function.__globals__[name] for name in read if name in function.__globals__} | cells
-        for name, value in variables.items():
-            # A module's `update` or a client's `add` is a call like any other: only data can be state.
-            if name not in self._state or not isinstance(value, (*_PLAIN, list, dict, set)):
+        for name, value in ({name: names[name] for name in uses.globals if name in names} | cells).items():
+            # A module's `update` or a client's `add` is a call like any other: only data can be a log.
+            if name not in self._unread or not isinstance(value, (*_PLAIN, list, dict, set, deque)):
                 yield value
+        yield from (os.environ.get(name) for name in uses.environment if not _PRIVATE.search(name))
+        for name in uses.imports:
+            with suppress(ImportError, ValueError, OSError):
+                # The file too: after a restart the module is not loaded until the function has run.
+                spec = importlib.util.find_spec(name if name in sys.modules else name.partition(".")[0])
+                if spec and spec.origin and _is_users_file(spec.origin):
+                    yield from (Path(spec.origin).read_bytes(), sys.modules.get(name))
 
     def _object(self, value: Any) -> Iterator[Any]:
         kind = type(value)
+        package, attributes = kind.__module__.partition(".")[0], getattr(value, "__dict__", {})
         yield kind
         if inspect.isbuiltin(value):
             yield from (value.__qualname__, None if isinstance(value.__self__, ModuleType) else value.__self__)
-        elif kind.__module__.startswith("pandas") and hasattr(value, "to_csv"):
+        elif package == "pandas" and hasattr(value, "to_csv"):
             yield value.to_csv()
-        elif kind.__module__ == "numpy" and hasattr(value, "tobytes"):
+        elif package == "numpy" and hasattr(value, "tobytes"):
             yield value.tolist() if value.dtype == object else hashlib.blake2b(value.tobytes()).digest()
         elif dataclasses.is_dataclass(value):
             yield from self._fields(
                 {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
             )
-        elif _is_users(kind.__module__) or hasattr(kind, "model_fields"):
-            yield from self._fields(getattr(value, "__dict__", {}))
-        elif (wrapped := inspect.getattr_static(value, "__wrapped__", None)) is not None:
-            yield value.__wrapped__ if isinstance(value, staticmethod | classmethod) else wrapped
-        else:
-            # Another library's object, such as a client: its public text settings, but not its running state.
-            public = getattr(value, "__dict__", {}).items()
-            yield from self._fields(
-                {k: v for k, v in public if isinstance(v, str) and not re.search("^_|key|token", k)}
-            )
+        elif _is_users(kind.__module__) or isinstance(value, SimpleNamespace | Template):
+            yield from self._fields(attributes)
+        elif "__wrapped__" in attributes or isinstance(value, staticmethod | classmethod):
+            yield value.__wrapped__
+        elif package not in sys.stdlib_module_names:  # a logger, lock or stream shapes no answer
+            lazy = {name for name in attributes if isinstance(getattr(kind, name, None), functools.cached_property)}
+            yield from self._fields({k: v for k, v in attributes.items() if k not in lazy and not _PRIVATE.search(k)})
 
     def _fields(self, fields: Mapping[str, Any]) -> Iterator[Any]:
         for name in sorted(fields):
-            if f".{name}" not in self._state:
+            if f".{name}" not in self._unread:
                 yield from (name, fields[name])

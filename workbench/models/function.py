@@ -8,7 +8,7 @@ from threading import Thread
 from typing import Any
 
 from workbench.models.chat import ChatModel, Message
-from workbench.models.fingerprint import identity
+from workbench.models.fingerprint import identity, running
 
 _END = object()
 
@@ -65,7 +65,11 @@ class FunctionModel(ChatModel):
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
-        self.name = identity(function)
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        return identity(self._function)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
-        yield from pieces_of(self._function(list(messages), **params))
+        with running(self._function):
+            yield from pieces_of(self._function(list(messages), **params))

@@ -4,18 +4,21 @@ import argparse
 import inspect
 import json
 import keyword
-from contextlib import closing
-from functools import cache, partial
+import re
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cache
 from time import monotonic
 from typing import Any
 
 from workbench.cache.answers import Stream
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
-from workbench.models.fingerprint import identity
+from workbench.models.fingerprint import identity, running
+from workbench.models.function import pieces_of
 from workbench.notebook import displays
 from workbench.notebook.arguments import Parser, assignments, filled, variable
 from workbench.notebook.session import Session, Turn, session
@@ -51,6 +54,11 @@ def ask(line: str, cell: str) -> None:
     for name in filter(None, (options.output, options.result)):
         if not name.isidentifier() or keyword.iskeyword(name):
             raise InputError(f"{name!r} cannot be the name of a variable")
+    for name in ("user", "key", "version"):
+        # Taken literally, every user would share the scope "{user}".
+        value = getattr(options, name) or ""
+        if re.search(r"\$[^\W\d]|\$\{", value) or (not options.format and re.search(r"\{[^\W\d].*\}", value)):
+            raise InputError(f"--{name} {value} would be taken literally: write {{name}} and add --format")
     question = cell.removesuffix("\n")
     if options.format:
         question = filled(question, namespace)
@@ -108,17 +116,21 @@ def _function(options: argparse.Namespace, live: Session, scope: ScopeArguments)
     function = target if callable(target) else getattr(target, "invoke", None)
     if not callable(function):
         raise InputError(f"{options.call} is a {type(target).__name__}, which cannot be called")
-    try:
-        takes = inspect.signature(function).parameters
-    except (TypeError, ValueError):
-        return function, {**scope, "model": identity(function)}
-    given = {name: value for name, value in scope.items() if name in list(takes)[1:] and value is not None}
-    given |= scope["params"] or {}
-    try:
-        inspect.signature(function).bind("", **given)
-    except TypeError as error:
-        raise InputError(f"{options.call} cannot be called with the question: {error}") from None
-    return partial(function, **given), {**scope, "model": identity(function)}
+    given = dict(scope["params"] or {})
+    with suppress(ValueError):  # some built-in functions have no signature
+        signature = inspect.signature(function)
+        named = list(signature.parameters)[1:]
+        given |= {name: value for name, value in scope.items() if name in named and value is not None}
+        try:
+            signature.bind("", **given)
+        except TypeError as error:
+            raise ModelError(f"{options.call} cannot be called with the question: {error}") from None
+
+    def answer(question: str) -> Iterator[Any]:
+        with running(function):
+            yield from pieces_of(function(question, **given))
+
+    return answer, {**scope, "model": identity(function)}
 
 
 def _show(stream: Stream, live: Session) -> Result:

@@ -109,7 +109,8 @@ def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
         file = options.file or "labels.jsonl"
         return displays.note(f"Wrote {LabelBook(live.cache.folder).export(file):,} labels to {file}.")
     path = live.cache.export(options.file or "semcache.yaml")
-    return displays.note(f"Wrote {path}. In production: SemanticCache.from_yaml({path.name!r}, FOLDER)")
+    state = "" if live.cache.config.tuning else " No tuning has been applied to these settings."
+    return displays.note(f"Wrote {path}.{state} In production: SemanticCache.from_yaml({path.name!r}, FOLDER)")
 
 
 def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:

@@ -36,6 +36,8 @@ def split(run: str, start: int) -> list[Term]:
             terms.append(Term(word[: numeral.end(2)], numeral[1] + value, "number", start, cut))
             if numeral[3]:
                 terms.append(Term(numeral[3], numeral[3], "word", cut, end))
+        elif word == "才能":  # "only then can", far more often than "talent"
+            terms += [Term("才", "才", "word", start, start + 1), Term("能", "能", "word", start + 1, end)]
         else:
             named = tag in ("nr", "ns", "nt") and word not in words.classes and len(word) > 1
             terms.append(Term(word, word, "name" if named else "word", start, end))

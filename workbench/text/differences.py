@@ -11,7 +11,8 @@ from workbench.text.alignment import Alignment, Sides, align
 from workbench.text.lexicon import lexicon
 from workbench.text.opposites import opposed
 from workbench.text.roles import traded_roles
-from workbench.text.terms import Term
+from workbench.text.small_words import mentioned_words, pointed_edit
+from workbench.text.terms import CONTENT, Term
 
 # The longest question, in terms, that the models are trusted to read whole.
 WINDOW = 48
@@ -81,15 +82,18 @@ def _code(pair: Alignment) -> Sides | None:
 
 def _case_matters(x: Term, y: Term, pair: Alignment) -> bool:
     """Typing all in lower case is no signal. Two uses of capitals are one (Mb and MB), as is any in code or a sign."""
-    if " " in x.text or x.kind in ("link", "person", "ask", "modal"):
-        return False
+    closed = [term.kind not in CONTENT for term in (x, y)]
+    if " " in x.text or any(closed):
+        return closed[0] != closed[1] and len(x.text) > 1  # "it" and "IT"
     if x.kind == "code" or (x.kind == "id" and len(x.text) > 8):
         return True
     if len(x.text) <= 2 and x.start and y.start:
         careless = any(all(term.text == term.text.lower() for term in wording.terms) for wording in pair.wordings)
         return pair.wordings[0].chinese or not careless or any(term.kind == "code" for term in pair.a)
     if x.text.islower() or y.text.islower():
-        return False
+        # In a few words there is no context to tell Turkey from turkey.
+        careful = all(wording.terms[0].text[0].isupper() for wording in pair.wordings)
+        return careful and bool(x.start and y.start) and sum(term.kind in CONTENT for term in pair.a) <= 2
     return len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper())
 
 
@@ -109,12 +113,9 @@ def _in_one_place(pair: Alignment, x: Term, y: Term) -> bool:
 def _tense(pair: Alignment) -> Sides | None:
     a, b = (wording.tense for wording in pair.wordings)
     if a and b:
-        # "Has arrived" is "arrived", but "has not arrived" still may, and "did not" will not.
-        if (
-            a == b
-            or {a, b} == {"perfect", "present"}
-            or ({a, b} == {"perfect", "past"} and not any(_all_of(pair, "negation")))
-        ):
+        # "Has arrived" is "arrived", but "has not arrived" still may. "Won't start" is "doesn't start".
+        alike = {"present", "future"} if all(_all_of(pair, "negation")) else {"perfect", "past"}
+        if a == b or {a, b} in ({"perfect", "present"}, alike):
             return None
         verbs = [[t for t in w.terms if english.tense([t]) == w.tense][:1] for w in pair.wordings]
         return verbs[0], verbs[1]
@@ -137,7 +138,7 @@ def _question_word(pair: Alignment) -> Sides | None:
     elif x and y:
         # "What" can stand for any of the others ("what is the height", "how tall"): entailment settles it.
         # For "why" it needs a word such as "cause" or "reason" beside it.
-        agree = x == y or ("what" in x ^ y and ("why" not in x ^ y or bool(weighty(pair)["why" in x])))
+        agree = x == y or ("what" in x ^ y and ("why" not in x ^ y or bool(pair.weighty["why" in x])))
     else:
         agree = x == y or not english.asks_yes_or_no(pair.wordings[1 if x else 0].terms)
     return None if agree else (a, b)
@@ -154,20 +155,10 @@ def _modal(pair: Alignment) -> Sides | None:
     return (a, b) if a and b else None
 
 
-def weighty(pair: Alignment) -> Sides:
-    """The left-over ordinary words that narrow a request, as "deleted" does and "want" does not."""
-    light = lexicon("chinese" if pair.wordings[0].chinese else "english").light
-    a, b = _left_over(pair, "word")
-    return [t for t in a if t.key not in light], [t for t in b if t.key not in light]
-
-
 def _condition(pair: Alignment) -> Sides | None:
     if any(sides := _left_over(pair, "bound")):
         return sides
-    links = _left_over(pair, "link")
-    if all(links) and len({not _keys(side).isdisjoint("和与跟及") for side in links}) == 2:
-        return links  # "A and B" against "A's B": no model will look at Chinese
-    a, b = weighty(pair)
+    a, b = pair.weighty
     for more, others in ((a, pair.only_b), (b, pair.only_a)):
         # Each word needs something on the other side that it could be a rewording of.
         room = sum(term.kind in ("word", "rare", "ask") for term in others)
@@ -177,7 +168,7 @@ def _condition(pair: Alignment) -> Sides | None:
 
 
 def _wording(pair: Alignment) -> Sides | None:
-    a, b = weighty(pair)
+    a, b = pair.weighty
     return (a, b) if max(len(a), len(b)) > _MOST_SUBSTITUTED else None
 
 
@@ -199,6 +190,8 @@ CHECKS: dict[str, tuple[str, Callable[[Alignment], Sides | None]]] = {
     "tense": ("the tense differs", _tense),
     "person": ("they are about different people", _person),
     "modal": ("one asks what can be and the other what should or must", _modal),
+    "mention": ("the words themselves are the subject, and they differ", mentioned_words),
+    "small_word": ("a small word changes the question", pointed_edit),
     "condition": ("one adds a condition", _condition),
     "wording": ("too many words differ", _wording),
 }
@@ -236,3 +229,14 @@ def looks_alike(pair: Alignment) -> bool:
     return (
         a + b <= 2 or Indel.normalized_similarity(*("".join(t.key for t in side) for side in (pair.a, pair.b))) >= 0.85
     )
+
+
+def negates_shared_word(pair: Alignment) -> bool:
+    """Whether a left-over negation governs a word that both have, as in "cancel" and "do not want to cancel"."""
+    light = lexicon("chinese" if pair.wordings[0].chinese else "english").light
+    for side, loose in ((pair.a, pair.only_a), (pair.b, pair.only_b)):
+        for negation in (term for term in loose if term.kind == "negation"):
+            following = (t for t in side[side.index(negation) :] if t.kind in CONTENT and t.key not in light)
+            if (governed := next(following, None)) and governed not in loose:
+                return True
+    return False

@@ -43,18 +43,22 @@ def is_unit(word: str) -> bool:
     return word.lower() in words.measures or words.classes.get(word.lower(), ("",))[0] == "unit"
 
 
+def lemma(word: str) -> str:
+    """The dictionary form, which has a capital if the word is known only as a name."""
+    return word if has_chinese(word) else simplemma.lemmatize(word, "en")
+
+
 @lru_cache(maxsize=65_536)
 def _look_up(word: str) -> tuple[str, str]:
     """A lower-case word's lemma and class."""
     if has_chinese(word):
         return word, "word"
     words = lexicon("english")
-    lemma = simplemma.lemmatize(word, "en")
-    key = lemma.lower()
+    key = lemma(word).lower()
     kind, group = words.classes.get(key, ("word", key))
     if kind in ("unit", "date"):
         return group, kind
-    if lemma != key:
+    if lemma(word) != key:
         return key, "name"
     if max(wordfreq.zipf_frequency(form, "en", wordlist="small") for form in {word, key}) < _RARE_BELOW:
         return key, "rare"
@@ -114,9 +118,15 @@ def classify(terms: list[Term]) -> list[Term]:
             key, kind = _look_up(term.key)
             if kind in ("unit", "date"):
                 read[at] = term._replace(key=key, kind=kind)
+        elif term.key == "when" and read[at + 1 : at + 2] and read[at + 1].kind == "person" and _asks_twice(read):
+            read[at] = term._replace(kind="link")  # "why was I charged when I paid" does not ask when
         elif term.key == "a" and (at + 1 == len(read) or read[at + 1].kind in ("link", "pause", "code")):
             read[at] = term._replace(kind="name")  # no article: "vitamin a", "a + b"
     return _active(read)
+
+
+def _asks_twice(terms: list[Term]) -> bool:
+    return sum(term.kind == "ask" for term in terms) > 1 or asks_yes_or_no(terms)
 
 
 def _is_name(term: Term, opens_sentence: bool) -> bool:

@@ -14,6 +14,9 @@ class Lexicon:
     classes: dict[str, tuple[str, str]]  # word or phrase -> its class, and the name of its group
     measures: dict[str, str]
     light: frozenset[str]
+    mention: frozenset[str]
+    verbatim: frozenset[str]
+    contrasts: list[dict[str, int]]  # for each family, word -> the number of its sense
     opposites: list[Poles]
     negating_prefixes: list[str]
     opposed_prefixes: list[Poles]
@@ -44,6 +47,9 @@ def lexicon(language: str) -> Lexicon:
         classes,
         _groups(raw["measure"]),
         frozenset(raw["light"].split()),
+        frozenset(raw["mention"].split()),
+        frozenset(raw["verbatim"].split()),
+        [{word: at for at, sense in enumerate(line.split("|")) for word in sense.split()} for line in raw["contrasts"]],
         _poles(raw["opposites"]),
         raw["negating_prefixes"].split(),
         _poles(raw["opposed_prefixes"]),

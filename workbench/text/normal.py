@@ -16,7 +16,7 @@ _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
 _HAN = re.compile(f"[{HAN}]")
 _NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u024f]")
 _PROSE = re.compile(r"(?:[\w ]|[,.?] |(?<=\w)['-](?=\w)|(?<=[^\x00-\x7f])[,.?])*[.?!]?")
-_CAPITALISED = re.compile(r"^[A-Z][a-z]*\b|\b[A-Z][a-z]{2,}\b|\bI\b")
+_CAPITALISED = re.compile(r"^[A-Z][a-z]*\b|\bI\b")
 _CLOSING = re.compile(r"(?<=[^\W\d])[.!]$|(?<=\w)\?$")
 
 
@@ -49,7 +49,7 @@ def simplified(text: str) -> str:
 def normalise(text: str) -> str:
     """The form that the exact tier compares.
 
-    One line of plain prose loses its extra spaces, ordinary capitals and closing punctuation. Anything
+    One line of plain prose loses its extra spaces, its opening capital and its closing punctuation. Anything
     else may be code or quoted material, where all of these can matter, and is only trimmed.
     """
     text = narrow(unicodedata.normalize("NFC", text)).strip()

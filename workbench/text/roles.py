@@ -3,11 +3,11 @@
 from itertools import combinations, pairwise
 
 from workbench.text.alignment import Alignment, Sides
-from workbench.text.terms import Term
+from workbench.text.terms import CONTENT, Term
 
-_CONTENT = frozenset({"word", "name", "rare", "number", "id", "code", "date", "unit"})
 _CONJUNCTIONS = frozenset({"and", "or", "和", "与", "跟", "或"})
 _ACTORS = frozenset({"who", "he", "she", "they"})
+_CASES = ({"i", "me"}, {"we", "us"}, {"he", "him"}, {"she", "her"}, {"they", "them"})
 # Up to this many shared content words, any one phrase may move. In longer text it has to be marked as a phrase.
 _SHORT = 6
 
@@ -19,12 +19,15 @@ def traded_roles(pair: Alignment) -> Sides | None:
     directions = [[term for term in side if term.kind == "direction"] for side in (pair.only_a, pair.only_b)]
     if any(term.key != "从" for side in directions for term in side) or _only_source_differs(pair):
         return directions[0], directions[1]
+    links = [[term for term in side if term.kind == "link"] for side in (pair.only_a, pair.only_b)]
+    if [term.key for term in links[0] + links[1]] == ["from"]:
+        return links[0], links[1]
     for i, j in pair.pairs:
         markers = {pair.a[i - 1].key if i else "", pair.b[j - 1].key if j else ""}
-        if pair.a[i].kind in _CONTENT and "from" in markers and markers & {"to", "into"}:
+        if pair.a[i].kind in CONTENT and "from" in markers and markers & {"to", "into"}:
             return pair.a[i - 1 : i + 1], pair.b[j - 1 : j + 1]
     crossed = [(x, y) for x, y in combinations(pair.pairs, 2) if x[1] > y[1] and not _coordinated(pair, x, y)]
-    content = [(x, y) for x, y in crossed if pair.a[x[0]].kind in _CONTENT and pair.a[y[0]].kind in _CONTENT]
+    content = [(x, y) for x, y in crossed if pair.a[x[0]].kind in CONTENT and pair.a[y[0]].kind in CONTENT]
     culprit = next(((x, y) for x, y in crossed if _traded(pair, x, y)), None)
     if culprit is None and content and not _one_phrase_moved(pair, content):
         culprit = content[0]
@@ -46,7 +49,7 @@ def _coordinated(pair: Alignment, x: Pair, y: Pair) -> bool:
         span = terms[first : last + 1]
         sides = [term for term in span if term.key not in _CONJUNCTIONS]
         one_each = len(sides) <= 2 or all(term.kind == "name" for term in sides)
-        return len(span) == len(sides) + 1 and one_each and all(term.kind in _CONTENT for term in sides)
+        return len(span) == len(sides) + 1 and one_each and all(term.kind in CONTENT for term in sides)
 
     return joined(pair.a, x[0], y[0]) and joined(pair.b, y[1], x[1])
 
@@ -57,20 +60,36 @@ def _traded(pair: Alignment, first: Pair, second: Pair) -> bool:
     x, y = pair.a[i], pair.a[k]
     kinds, chinese = {x.kind, y.kind}, pair.wordings[0].chinese
     if "direction" in kinds or (chinese and kinds & {"negation", "bound"}):
-        return bool(kinds & _CONTENT)
+        return bool(kinds & CONTENT)
+    if _rescoped(pair, first, second):
+        return True
     # "I" and most question words wander with the grammar. They take a role only against their own kind or a name.
     wanders = any(term.kind in ("person", "ask") and term.key not in _ACTORS for term in (x, y))
     if kinds & {"link", "pause", "modal"} or (wanders and not chinese and not kinds <= {"person", "name"}):
         return False
     if any(i < p < k and m < q < j for p, q in pair.pairs):
         return True
-    if not kinds <= _CONTENT:
+    if not kinds <= CONTENT:
         return False
     gaps = (pair.a[i + 1 : k], pair.only_a), (pair.b[m + 1 : j], pair.only_b)
-    if all(any(term.kind in _CONTENT and term in loose for term in gap) for gap, loose in gaps):
+    if all(any(term.kind in CONTENT and term in loose for term in gap) for gap, loose in gaps):
         return True  # around a reworded verb
     movable = chinese and len(x.key + y.key) > 2  # a Chinese topic may go first, but two characters may not swap
     return (len(kinds) == 1 and kinds != {"word"}) or not (gaps[0][0] or gaps[1][0] or movable)
+
+
+def _rescoped(pair: Alignment, first: Pair, second: Pair) -> bool:
+    """Whether "not" or "only" now governs something else, or a pronoun went from object to subject."""
+    for (i, j), (other, _) in ((first, second), (second, first)):
+        this, that = pair.a[i], pair.a[other]
+        if this.kind == "bound" and that.kind in ("negation", "person"):
+            return True
+        before_to = [[term.key for term in side[at + 1 : at + 2]] == ["to"] for side, at in ((pair.a, i), (pair.b, j))]
+        if this.kind == "negation" and (that.key == "都" or before_to[0] != before_to[1]):
+            return True
+        if this.kind == "person" and that.kind == "word" and {this.text.lower(), pair.b[j].text.lower()} in _CASES:
+            return True
+    return False
 
 
 def _one_phrase_moved(pair: Alignment, crossed: list[tuple[Pair, Pair]]) -> bool:
@@ -78,7 +97,7 @@ def _one_phrase_moved(pair: Alignment, crossed: list[tuple[Pair, Pair]]) -> bool
     early, late = sorted({x for x, _ in crossed}), sorted({y for _, y in crossed})
     if len(crossed) != len(early) * len(late) or any(x[1] > y[1] for run in (early, late) for x, y in pairwise(run)):
         return False
-    if sum(pair.a[i].kind in _CONTENT for i, _ in pair.pairs) <= _SHORT:
+    if sum(pair.a[i].kind in CONTENT for i, _ in pair.pairs) <= _SHORT:
         return True
     return any(_is_phrase(pair, run) for run in (early, late))
 

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+CONTENT = frozenset({"word", "name", "rare", "number", "id", "code", "date", "unit"})
+
 
 class Term(NamedTuple):
     """`start` and `end` are offsets into the question. Terms with equal keys mean the same.
@@ -27,7 +29,7 @@ def join_phrases(terms: list[Term], classes: dict[str, tuple[str, str]], gap: st
     at = 0
     while at < len(terms):
         found, size, phrase = None, 1, ""
-        for count, term in enumerate(terms[at : at + 4], 1):
+        for count, term in enumerate(terms[at : at + 5], 1):
             if term.kind not in ("word", "name"):
                 break
             phrase = f"{phrase}{gap}{term.key}" if phrase else term.key

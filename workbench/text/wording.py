@@ -16,7 +16,7 @@ _TOKEN = re.compile(
     |(?P<flag>(?<![\w-])--?[A-Za-z][\w-]*)
     |(?P<run>{_ALNUM}+(?:(?:[./:@\\']|-(?=\d)|(?<=\d)-(?![a-z]{{3}})){_ALNUM}+)*)
     |(?P<hyphen>(?<={_ALNUM})-(?={_LETTER}{{2}})|(?<={_LETTER}{{3}})\ --?\ (?={_LETTER}{{3}}))
-    |(?P<pause>(?<=[^\s.])[.,;:?]+(?![A-Za-z\d])|(?<=[^\x00-\x7f])[.,;:?]|(?<=[^\W\d])!+(?![=A-Za-z])|\?+\s*$|(?<=\w),)
+    |(?P<pause>(?<=[^\s.])[.,;:?]+(?![A-Za-z\d)\]])|(?<=[^\x00-\x7f])[.,;:?]|(?<=[^\W\d])!+(?![=A-Za-z])|\?+\s*$|(?<=\w),(?![)\]]))
     |(?P<other>\S)""",
     re.VERBOSE,
 )
@@ -68,7 +68,7 @@ def read(question: str) -> Wording:
             case "amount":
                 terms.append(Term(piece, piece.replace(",", ""), "number", start, end))
             case "pause":
-                terms.append(Term(piece.strip(), ",", "pause", start, end))
+                terms.append(Term("、" if question[start] == "、" else piece.strip(), ",", "pause", start, end))
             case "flag" | "other":
                 terms += english.symbol(piece, start)
     material = [

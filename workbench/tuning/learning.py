@@ -172,7 +172,7 @@ def _relaxations(
         if level == "words" and right >= 5 and right == len(sames):
             same_words.append(what)
             notes[what] = f"“{what[0]}” and “{what[1]}” are no longer opposites: {tally}."
-        elif level == "lookalikes" and what in get_args(Relaxable) and right >= 3 and wrong_share <= 2 * max_wrong:
+        elif level == "lookalikes" and what in get_args(Relaxable) and right >= 5 and wrong_share <= 2 * max_wrong:
             relaxed[what] = level
             notes[what] = f"The {what} check now stops only look-alikes: {tally}."
         elif (

@@ -132,7 +132,9 @@ _KINDS: dict[str, Callable[[str, list[Term], list[str]], str | None]] = {
 
 def pollution(questions: Iterable[str], config: Config | None = None) -> Pollution:
     """Try up to 200 look-alikes of each kind, each against its own question in an empty cache. Seeded."""
-    texts = sorted({text for text in questions if len(text) <= LONGEST_COMPARED})
+    texts = sorted(
+        {text for text in ([questions] if isinstance(questions, str) else questions) if len(text) <= LONGEST_COMPARED}
+    )
     random.Random(0).shuffle(texts)
     worded = [(text, sorted(read(text).terms, key=lambda term: term.start)) for text in texts[:20_000]]
     names = [
