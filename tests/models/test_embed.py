@@ -1,7 +1,10 @@
+import os
+
 import numpy as np
 import pytest
+from huggingface_hub import constants
 
-from helpers import rows_of
+from helpers import python, rows_of
 from workbench.config.schema import MULTILINGUAL, Cache, Embedder
 from workbench.models.embed import Embedders, load
 from workbench.vectors import cosines
@@ -20,3 +23,13 @@ def test_a_text_has_one_vector_alone_or_in_a_batch():
 def test_the_quantised_model_stays_close_to_its_original(text, original):
     exact = load(Embedder(model=original)).embed([text])
     assert 0.97 < cosines(exact, Embedders(Cache().embedders).one(text))[0] < 1
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    places = {"XDG_CACHE_HOME": str(tmp_path), "HF_HUB_CACHE": constants.HF_HUB_CACHE}
+    # Without these it would stay quiet by itself.
+    usual = {name: value for name, value in os.environ.items() if name not in ("ORT_DISABLE_TELEMETRY", "CI")}
+    python(
+        "import sys, workbench; workbench.SemanticCache(sys.argv[1]).put('q', 'a')", tmp_path / "c", env=usual | places
+    )
+    assert [found.name for found in tmp_path.iterdir()] == ["c"]

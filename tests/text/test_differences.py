@@ -47,6 +47,7 @@ LOOKALIKES = [
     ("roles", "Did Ada hire Bo?", "Was Ada hired by Bo?"),
     ("roles", "Move money to savings", "Move money from savings"),
     ("roles", "a recipe for chocolate milk", "a recipe for milk chocolate"),
+    ("roles", "i++返回什么", "++i返回什么"),
     ("roles", "美元换人民币", "人民币换美元"),
     ("question_word", "Where was it made?", "When was it made?"),
     ("question_word", "Can I cancel?", "How can I cancel?"),

@@ -25,6 +25,7 @@ class Encoder:
     """Runs one text at a time: dynamic quantisation scales by the whole batch, so batch-mates would change a result."""
 
     def __init__(self, weights: Path, tokenizer: Path, window: int) -> None:
+        onnxruntime.disable_telemetry_events()  # in case the program imported it before we could set the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # for short texts a second thread costs more than it gives
         options.log_severity_level = 3

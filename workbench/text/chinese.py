@@ -72,3 +72,15 @@ def tense(terms: list[Term]) -> str | None:
     if before := [key for key, following in pairwise(keys) if following in ("什么", "哪些", "谁", "多少", "多久")]:
         return "past" if "了" in before else "present"
     return None
+
+
+def asks(terms: list[Term]) -> set[str]:
+    """What a question asks for, where other words of it decide that."""
+    keys = {term.key for term in terms}
+    found = {term.key for term in terms if term.kind == "ask"}
+    read = {"什么意思": "什么"}
+    if "是" not in keys:
+        read["什么"] = "哪些"  # "注意什么" asks for a list, and "是什么" for a definition
+    if any("费" in key or "价" in key for key in keys):
+        read["多少"] = "多少钱"
+    return {read.get(key, key) for key in found - {"吗"} or found}

@@ -134,7 +134,9 @@ def _question_word(pair: Alignment) -> Sides | None:
     a, b = _all_of(pair, "ask")
     x, y = _keys(a), _keys(b)
     if pair.wordings[0].chinese:
-        agree = (x - {"吗"} or x) == (y - {"吗"} or y)
+        from workbench.text import chinese
+
+        agree = chinese.asks(pair.wordings[0].terms) == chinese.asks(pair.wordings[1].terms)
     elif x and y:
         # "What" can stand for any of the others ("what is the height", "how tall"): entailment settles it.
         # For "why" it needs a word such as "cause" or "reason" beside it.

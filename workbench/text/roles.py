@@ -61,7 +61,7 @@ def _traded(pair: Alignment, first: Pair, second: Pair) -> bool:
     kinds, chinese = {x.kind, y.kind}, pair.wordings[0].chinese
     if "direction" in kinds or (chinese and kinds & {"negation", "bound"}):
         return bool(kinds & CONTENT)
-    if _rescoped(pair, first, second):
+    if _rescoped(pair, first, second) or ("code" in kinds and k == i + 1):  # i++ and ++i
         return True
     # "I" and most question words wander with the grammar. They take a role only against their own kind or a name.
     wanders = any(term.kind in ("person", "ask") and term.key not in _ACTORS for term in (x, y))

@@ -1,0 +1,41 @@
+"""What a released format stored has to open whole. The files in formats/ are never edited."""
+
+import sqlite3
+from contextlib import closing
+
+from helpers import ROOT
+from workbench import SemanticCache
+from workbench.cache.labels import LabelBook, Pair
+
+FIRST = ROOT / "tests" / "formats" / "1"
+SCOPE = {
+    "model": "m",
+    "system": "Be brief.",
+    "params": {"temperature": 0.5},
+    "history": [{"role": "user", "content": "Hi"}],
+    "user": "ann",
+    "key": "account:7",
+    "version": "v1",
+}
+
+
+def test_a_store_of_format_1_opens_whole(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "cache.sqlite")) as connection:
+        connection.executescript((FIRST / "cache.sql").read_text(encoding="utf-8"))
+    cache = SemanticCache(tmp_path)
+    assert (cache.stats()[:4], cache.store.questions()) == ((2, 1, 0, 1), ["怎么申请退款"])
+    asked = [cache.get(f"How {verb} I reset my password?", **SCOPE) for verb in ("do", "can")]
+    assert [(found.tier, found.answer) for found in asked] == [
+        (t, "Settings > Security.") for t in ("exact", "semantic")
+    ]
+    assert cache.get("如何申请退款？").answer == {"步骤": [1, 2]}
+    assert LabelBook(tmp_path).pairs() == [Pair("How do I pay?", "How can I pay?", True)]
+
+
+def test_an_export_of_format_1_decides_by_its_weights_and_policies(tmp_path):
+    cache = SemanticCache.from_yaml(FIRST / "semcache.yaml", tmp_path)
+    cache.put("How do I pay?", "By card.")
+    found = cache.get("What is the way to pay?")
+    assert found.hit
+    assert found.reviews[-1].score > 0.8
+    assert not cache.put("Is this api key valid?", "No.")
