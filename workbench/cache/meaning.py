@@ -60,7 +60,13 @@ class Meaning:
             bar = bars.swapped if len(pair.only_a) == len(pair.only_b) == 1 else bars.reworded
         else:
             bar = bars.distant
-        found = (max if treat == "loose" else min)(self.verifier.both_ways(*sorted((asked, stored))))
+        # The shorter question seldom implies the longer, so that direction goes first and often settles it.
+        shorter, longer = sorted((asked, stored), key=lambda text: (len(text), text))
+        found = self.verifier.entails(shorter, longer)
+        if treat == "loose" and found < bar:
+            found = self.verifier.entails(longer, shorter)
+        elif treat != "loose" and found >= bar:
+            found = min(found, self.verifier.entails(longer, shorter))
         if found >= bar:
             return True, f"a rewording (entailment {found:.2f})"
         return False, f"the meaning may differ (entailment {found:.3f}, {bar:g} needed)"

@@ -1,7 +1,6 @@
 """The entailment model: does one question follow from another?"""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 
 import numpy as np
@@ -20,13 +19,7 @@ class Verifier:
             raise ModelError(f"model {ref.model!r} is no entailment model: it has no label named entailment")
         self._label = places[0]
         self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500)
-        self.both_ways = lru_cache(maxsize=65_536)(self._both_ways)
-
-    def _both_ways(self, a: str, b: str) -> tuple[float, float]:
-        """The probability that `a` entails `b`, and the reverse, computed side by side."""
-        with ThreadPoolExecutor(1) as pool:
-            reverse = pool.submit(self._entails, b, a)
-            return self._entails(a, b), reverse.result()
+        self.entails = lru_cache(maxsize=65_536)(self._entails)
 
     def _entails(self, premise: str, hypothesis: str) -> float:
         odds = np.exp(self._encoder(premise, hypothesis).astype(np.float64))
