@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from scipy.special import bdtr
 
-_STARTS = (1, 0.75, 0.5, 0.25)
+_STARTS = (1, 0.75, 0.5, 0.25, 0.125)
 
 
 def _p_value(hits: int, wrong: int, max_wrong: float) -> float:
@@ -28,8 +28,8 @@ def certified(counts: Sequence[tuple[int, int]], max_wrong: float, risk: float) 
     except with probability `risk`.
 
     Tests run from strict to loose, and each that passes hands its share of the risk to the next. Shares enter at
-    the thresholds with all, three quarters, half and a quarter of the most hits. Hits do not depend on the labels
-    under test, so placing the shares by them spends nothing.
+    the thresholds whose hits reach fixed fractions of the most. Hits do not depend on the labels under test, so
+    placing the shares by them spends nothing.
     """
     most = max((hits for hits, _ in counts), default=0)
     usable = (n for n, part in enumerate(_STARTS, 1) if most * part >= hits_needed(0, max_wrong, risk / n))

@@ -154,10 +154,13 @@ def _shortfall(curves: list[Curve], labels: int, trusted: bool, max_wrong: float
             "No rewording among the labels hits" if trusted else "Only a person's labels on random pairs can certify"
         )
         return more, f"{cause}: at least {more:,} more labels are needed, on pairs that hit. {kept}"
-    more = max(1, min(math.ceil(labels * (hits_needed(wrong, max_wrong, risk) / hits - 1)) for hits, wrong in counts))
+    # A longer log has more requests and also a fuller cache, so its hits grow faster than its length.
+    growth = 1.5 if curves[0].labels.log else 1.0
+    factor = min(hits_needed(wrong, max_wrong, risk) / hits for hits, wrong in counts) ** (1 / growth)
+    more = max(1, math.ceil(labels * (factor - 1)))
     hopeless = all(wrong > max_wrong * hits for hits, wrong in counts)
     cause = "No setting is safe: each has too many wrong hits" if hopeless else "Too few labels"
-    return more, f"{cause}. At this rate of hits it takes about {more:,} more labels, with no further wrong hit. {kept}"
+    return more, f"{cause}. It takes about {more:,} more labels, with no further wrong hit. {kept}"
 
 
 def _remarks(given: Labels, curve: Curve, settings: Cache) -> list[str]:
