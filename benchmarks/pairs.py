@@ -45,7 +45,7 @@ def main() -> None:
     for path in given.more:
         for language in ("English", "Chinese"):
             pairs = [pair for pair in rows_of(path) if has_chinese(pair["a"]) == (language == "Chinese")]
-            measure(f"{path.parent.name}, {language}", pairs, False)
+            measure(f"{path.stem}, {language}", pairs, False)
     for path in sorted((given.data / "pairs").glob("*.jsonl")):
         measure(path.stem, rows_of(path), True)
 
