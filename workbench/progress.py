@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
@@ -56,5 +56,6 @@ def bar_class(doing: str) -> Any:
 
 
 def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
-    """The same items, with a bar."""
-    return cast("Iterable[T]", bar_class(doing)(items, total=total, unit=""))
+    """The same items, with a bar, or with the time so far if their number is unknown."""
+    shape = None if total or isinstance(items, Sized) else "{desc}: {elapsed}"
+    return cast("Iterable[T]", bar_class(doing)(items, total=total, unit="", bar_format=shape))

@@ -20,6 +20,7 @@ from workbench.tuning.training import train_adapter
 from workbench.vectors import unit
 
 _FOLDS = 3
+_SPREAD = 10  # similarities lie close together, and the penalty on weights would flatten the score
 FEWEST = 45
 _MOST_QUERIES = 2000
 _MOST_ENTAILED = 300
@@ -89,15 +90,15 @@ def _fit(labels: Labels, questions: Questions, decider: Decider) -> tuple[Scorer
     same = np.array([pair.same for pair in scored])
     if min(same.sum(), (~same).sum()) < 3:
         return None
-    features = np.array([pair.features for pair in scored])
-    model = LogisticRegression(C=100, max_iter=1000).fit(features, same)
+    features = np.array([pair.features for pair in scored]) * _SPREAD
+    model = LogisticRegression(max_iter=1000).fit(features, same)
     if average_precision_score(same, model.decision_function(features)) > average_precision_score(same, features[:, 0]):
         adapter = train_adapter(labels, questions)
     else:
         adapter = Adapter(adapter.inner[:, :0], adapter.bias[:0], adapter.outer[:0], adapter.groups[:0])
         features[:, 1:] = 0
         model.fit(features, same)
-    calibration = np.append(model.coef_[0], model.intercept_).astype(np.float32)
+    calibration = np.append(model.coef_[0] * _SPREAD, model.intercept_).astype(np.float32)
     ranked = [scored[place] for place in np.argsort(-model.decision_function(features), kind="stable")]
     anchors, reach = _region(_matrix(list(dict.fromkeys(labels.texts)), questions))
     return Scorer(**vars(adapter), calibration=calibration, anchors=anchors, reach=reach), ranked
