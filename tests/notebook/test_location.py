@@ -36,3 +36,8 @@ def test_a_notebook_that_was_checked_out_again_keeps_its_cache(tmp_path):
     original = opened(notebook(tmp_path / "a.ipynb", "one"))
     notebook(tmp_path / "new.tmp", "two").replace(tmp_path / "a.ipynb")
     assert opened(tmp_path / "a.ipynb") == original
+
+
+def test_a_notebook_that_was_rewritten_and_renamed_keeps_its_cache(tmp_path):
+    original = opened(notebook(tmp_path / "a.ipynb", "one"))
+    assert opened(notebook(tmp_path / "a.ipynb", "two").rename(tmp_path / "b.ipynb")) == original

@@ -63,7 +63,9 @@ class Database:
                 # A folder that holds other things, such as a project's root, must not vanish from git.
                 others = any(not file.name.startswith((FILE, ".gitignore")) for file in folder.iterdir())
                 ignore.write_text(f"/{FILE}*\n" if others else "*\n")
-            self._connection = sqlite3.connect(folder / FILE, _PATIENCE, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                folder / FILE, timeout=_PATIENCE, isolation_level=None, check_same_thread=False
+            )
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"cannot open a cache in {folder}: {getattr(error, 'strerror', error)}") from None
         with self as connection:

@@ -34,9 +34,10 @@ class LabelBook:
         """A person's label replaces any earlier one; a model's never replaces a person's."""
         with self._database as connection:
             connection.execute(
-                """INSERT INTO labels VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT DO UPDATE
-                SET same = ?3, labelled_by = ?4, time = ?6 WHERE ?4 = ?7 OR labelled_by != ?7""",
-                (*pair, time.time(), PERSON),
+                """INSERT INTO labels VALUES (:a, :b, :same, :labelled_by, :drawn, :time) ON CONFLICT DO UPDATE
+                SET same = :same, labelled_by = :labelled_by, time = :time
+                WHERE :labelled_by = :person OR labelled_by != :person""",
+                {**pair._asdict(), "time": time.time(), "person": PERSON},
             )
 
     def remove(self, a: str, b: str) -> None:

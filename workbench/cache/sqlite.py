@@ -13,11 +13,12 @@ from workbench.cache.store import Cost, Entry, Lookup, Neighbour, NewEntry, Sear
 from workbench.errors import StoreError
 
 _COLUMNS = "id, question, answer, seconds, input_tokens, output_tokens"
+_ALIVE = "(expires IS NULL OR expires > :now)"
 _EXACT = f"""
-    SELECT {_COLUMNS}, NULL FROM entries WHERE scope = ?1 AND wording = ?2 AND (expires IS NULL OR expires > ?4)
+    SELECT {_COLUMNS}, NULL FROM entries WHERE scope = :scope AND wording = :wording AND {_ALIVE}
     UNION ALL
     SELECT {_COLUMNS}, similarity FROM wordings AS w JOIN entries ON id = entry
-    WHERE w.scope = ?1 AND w.wording = ?2 AND settings = ?3 AND (expires IS NULL OR expires > ?4)
+    WHERE w.scope = :scope AND w.wording = :wording AND settings = :settings AND {_ALIVE}
     LIMIT 1"""
 _FLUSH_AT = 512
 _FLUSH_AFTER = 5.0
@@ -36,7 +37,7 @@ class _History:
         if not lookups:
             return
         used = {lookup.entry: lookup.time for lookup in lookups if lookup.entry}
-        connection.executemany("UPDATE entries SET used = ?2 WHERE id = ?1", used.items())
+        connection.executemany("UPDATE entries SET used = ? WHERE id = ?", zip(used.values(), used, strict=True))
         tiers = [lookup.tier for lookup in lookups]
         saved = (sum(part) for part in zip(*(lookup.saved for lookup in lookups), strict=True))
         connection.execute(
@@ -68,8 +69,9 @@ class SqliteStore:
         self._close = weakref.finalize(self, self._history.close)
 
     def exact(self, scope: Scope, wording: bytes, settings: bytes, now: float) -> tuple[Entry, float | None] | None:
+        given = {"scope": scope.digest, "wording": wording, "settings": settings, "now": now}
         with self._database as connection:
-            rows = connection.execute(_EXACT, (scope.digest, wording, settings, now)).fetchall()
+            rows = connection.execute(_EXACT, given).fetchall()
         return (Entry.of(rows[0]), rows[0][6]) if rows else None
 
     def nearest(self, scope: Scope, search: Search, now: float) -> list[Neighbour]:

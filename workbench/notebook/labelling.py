@@ -37,9 +37,9 @@ class Labelling:
 
     def prelabel(self, model: ChatModel) -> int:
         labels = self._labels()
-        todo = [self._offers[at] for at in self._waiting(labels) if self._offers[at][:2] not in labels][:_PRELABELS]
+        bare = [self._offers[at] for at in self._waiting(labels) if self._offers[at][:2] not in labels][:_PRELABELS]
         added = 0
-        for offer in progress(todo, "Labelling"):
+        for offer in progress(bare, "Labelling"):
             if pair := prelabel(offer, model):
                 self._book.add(pair)
                 added += 1

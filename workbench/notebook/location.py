@@ -68,8 +68,10 @@ def folder_for(notebook: Path | None, directory: Path) -> Path:
 
     def claim(owner: Any) -> tuple[bool, bool, bool]:
         named, shares_cells = owner["name"] == notebook.name, not set(cells).isdisjoint(owner["cells"])
-        # A new file can be given a deleted one's inode, so that alone proves nothing if the cells all differ.
-        same_file = owner["inode"] == inode and (named or shares_cells or not owner["cells"])
+        # A new file can be given a deleted one's inode. Inheriting that cache does less harm than losing one.
+        same_file = owner["inode"] == inode and (
+            named or shares_cells or not owner["cells"] or owner["name"] not in files
+        )
         renamed = [name for name, other in files.items() if other == owner["inode"] and name != notebook.name]
         moved_on = any(not set(_cell_ids(notebook.with_name(name))).isdisjoint(owner["cells"]) for name in renamed)
         return same_file, named and not moved_on, shares_cells and owner["name"] not in files and not moved_on
