@@ -50,7 +50,7 @@ class Meaning:
         bars = self._settings.entailment
         swapped = [" ".join(term.key for term in side if term.kind == "word") for side in (pair.only_a, pair.only_b)]
         if treat != "loose" and not (close or pair.only_a or pair.only_b or pair.same_words):
-            # The same lemmas, yet the embedder sees a change: a window and Windows, damage and damages.
+            # The same lemmas, yet the embedder sees a change: a window and Windows.
             return False, "the form or order of the words seems to change their meaning"
         if treat == "loose":
             bar = _LOOSE

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from rapidfuzz.distance import LCSseq
 
-from workbench.text.lexicon import lexicon
-from workbench.text.terms import Term
+from workbench.text.lexicon import Lexicon, lexicon
+from workbench.text.terms import CONTENT, Term
 from workbench.text.wording import Wording, read
 
 Sides = tuple[list[Term], list[Term]]
@@ -23,10 +23,22 @@ class Alignment:
     only_b: list[Term]
 
     @property
+    def lexicon(self) -> Lexicon:
+        return lexicon("chinese" if self.wordings[0].chinese else "english")
+
+    @property
+    def shared_content(self) -> int:
+        """How many content terms both questions have."""
+        return sum(self.a[i].kind in CONTENT for i, _ in self.pairs)
+
+    def left_over(self, kind: str) -> Sides:
+        return [t for t in self.only_a if t.kind == kind], [t for t in self.only_b if t.kind == kind]
+
+    @property
     def weighty(self) -> Sides:
         """The left-over ordinary words that narrow a request, as "deleted" does and "want" does not."""
-        light = lexicon("chinese" if self.wordings[0].chinese else "english").light
-        a, b = ([t for t in side if t.kind == "word" and t.key not in light] for side in (self.only_a, self.only_b))
+        light = self.lexicon.light
+        a, b = ([term for term in side if term.key not in light] for side in self.left_over("word"))
         return a, b
 
     @property
@@ -48,21 +60,17 @@ def align(first: str, second: str) -> Alignment:
     # Word boundaries shift, in Chinese and in "Wi-Fi" or "log in". Where only they differ, compare characters.
     kinds = ("word", "name") if wordings[0].chinese else ("word", "name", "rare", "link")
     loose = [[term for term in side if term.kind in kinds] for side in (aligned.only_a, aligned.only_b)]
-    spelt = ["".join(map(_spelling, side)) for side in loose]
+    spelt = ["".join(term.spelling for term in side) for side in loose]
     if spelt[0] and spelt[0] == spelt[1] and all(term.key != "re" for term in loose[0] + loose[1]):  # re-sign, resign
         return _match(wordings, _spelt_out(a, loose[0]), _spelt_out(b, loose[1]))
     return aligned
-
-
-def _spelling(term: Term) -> str:
-    return term.text.lower() if term.key.isascii() else term.key
 
 
 def _spelt_out(terms: list[Term], which: list[Term]) -> list[Term]:
     return [
         piece
         for term in terms
-        for piece in ([term._replace(text=c, key=c, kind="word") for c in _spelling(term)] if term in which else [term])
+        for piece in ([term._replace(text=c, key=c, kind="word") for c in term.spelling] if term in which else [term])
     ]
 
 

@@ -8,7 +8,6 @@ from rapidfuzz.distance import Indel
 
 from workbench.text import english
 from workbench.text.alignment import Alignment, Sides, align
-from workbench.text.lexicon import lexicon
 from workbench.text.opposites import opposed
 from workbench.text.roles import traded_roles
 from workbench.text.small_words import mentioned_words, pointed_edit
@@ -40,13 +39,9 @@ def _quoted(terms: tuple[Term, ...]) -> str:
     return f"“{text if len(text) <= 40 else text[:39] + '…'}”" if text else ""
 
 
-def _left_over(pair: Alignment, *kinds: str) -> Sides:
-    return [t for t in pair.only_a if t.kind in kinds], [t for t in pair.only_b if t.kind in kinds]
-
-
-def _unmatched(*kinds: str) -> Callable[[Alignment], Sides | None]:
+def _unmatched(kind: str) -> Callable[[Alignment], Sides | None]:
     def check(pair: Alignment) -> Sides | None:
-        sides = _left_over(pair, *kinds)
+        sides = pair.left_over(kind)
         return sides if any(sides) else None
 
     return check
@@ -153,12 +148,12 @@ def _person(pair: Alignment) -> Sides | None:
 
 
 def _modal(pair: Alignment) -> Sides | None:
-    a, b = _left_over(pair, "modal")
+    a, b = pair.left_over("modal")
     return (a, b) if a and b else None
 
 
 def _condition(pair: Alignment) -> Sides | None:
-    if any(sides := _left_over(pair, "bound")):
+    if any(sides := pair.left_over("bound")):
         return sides
     a, b = pair.weighty
     for more, others in ((a, pair.only_b), (b, pair.only_a)):
@@ -235,7 +230,7 @@ def looks_alike(pair: Alignment) -> bool:
 
 def negates_shared_word(pair: Alignment) -> bool:
     """Whether a left-over negation governs a word that both have, as in "cancel" and "do not want to cancel"."""
-    light = lexicon("chinese" if pair.wordings[0].chinese else "english").light
+    light = pair.lexicon.light
     for side, loose in ((pair.a, pair.only_a), (pair.b, pair.only_b)):
         for negation in (term for term in loose if term.kind == "negation"):
             following = (t for t in side[side.index(negation) :] if t.kind in CONTENT and t.key not in light)

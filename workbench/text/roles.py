@@ -16,12 +16,12 @@ Pair = tuple[int, int]
 
 def traded_roles(pair: Alignment) -> Sides | None:
     """The terms whose order or marking gives them another role, if any."""
-    directions = [[term for term in side if term.kind == "direction"] for side in (pair.only_a, pair.only_b)]
+    directions = pair.left_over("direction")
     if any(term.key != "从" for side in directions for term in side) or _only_source_differs(pair):
-        return directions[0], directions[1]
-    links = [[term for term in side if term.kind == "link"] for side in (pair.only_a, pair.only_b)]
+        return directions
+    links = pair.left_over("link")
     if [term.key for term in links[0] + links[1]] == ["from"]:
-        return links[0], links[1]
+        return links
     for i, j in pair.pairs:
         markers = {pair.a[i - 1].key if i else "", pair.b[j - 1].key if j else ""}
         if pair.a[i].kind in CONTENT and "from" in markers and markers & {"to", "into"}:
@@ -97,7 +97,7 @@ def _one_phrase_moved(pair: Alignment, crossed: list[tuple[Pair, Pair]]) -> bool
     early, late = sorted({x for x, _ in crossed}), sorted({y for _, y in crossed})
     if len(crossed) != len(early) * len(late) or any(x[1] > y[1] for run in (early, late) for x, y in pairwise(run)):
         return False
-    if sum(pair.a[i].kind in CONTENT for i, _ in pair.pairs) <= _SHORT:
+    if pair.shared_content <= _SHORT:
         return True
     return any(_is_phrase(pair, run) for run in (early, late))
 

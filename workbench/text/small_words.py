@@ -7,7 +7,6 @@ from itertools import pairwise
 
 from workbench.text import english
 from workbench.text.alignment import Alignment, Sides
-from workbench.text.lexicon import lexicon
 from workbench.text.terms import CONTENT, Term
 from workbench.text.wording import Wording
 
@@ -22,7 +21,7 @@ def pointed_edit(pair: Alignment) -> Sides | None:
 
 def mentioned_words(pair: Alignment) -> Sides | None:
     """Where the words are the subject ("what rhymes with big"), or are all small, they have to be the very same."""
-    words = lexicon("chinese" if pair.wordings[0].chinese else "english")
+    words = pair.lexicon
     keys = {term.key for term in pair.a + pair.b}
     if keys & words.verbatim or not any(term.kind in CONTENT for term in pair.a + pair.b):
         sides = [_after_opening(wording.terms) for wording in pair.wordings]
@@ -33,12 +32,10 @@ def mentioned_words(pair: Alignment) -> Sides | None:
         ]
     else:
         return None
-    a, b = ([term.text.lower() if term.key.isascii() else term.key for term in side] for side in sides)
+    a, b = ([term.spelling for term in side] for side in sides)
     if a == b:
         return None
-    return [t for t, text in zip(sides[0], a, strict=True) if text not in b], [
-        t for t, text in zip(sides[1], b, strict=True) if text not in a
-    ]
+    return [t for t in sides[0] if t.spelling not in b], [t for t in sides[1] if t.spelling not in a]
 
 
 def _after_opening(terms: list[Term]) -> list[Term]:
@@ -58,10 +55,6 @@ def _participle(pair: Alignment) -> Sides | None:
     return None
 
 
-def _content(pair: Alignment) -> int:
-    return sum(pair.a[i].kind in CONTENT for i, _ in pair.pairs)
-
-
 def _degree(pair: Alignment) -> Sides | None:
     """High and higher; boring and bored."""
 
@@ -74,9 +67,9 @@ def _degree(pair: Alignment) -> Sides | None:
 
 
 def _contrast(pair: Alignment) -> Sides | None:
-    if _content(pair) > _SHORT or len(pair.only_a) + len(pair.only_b) > 4:
+    if pair.shared_content > _SHORT or len(pair.only_a) + len(pair.only_b) > 4:
         return None
-    for family in lexicon("chinese" if pair.wordings[0].chinese else "english").contrasts:
+    for family in pair.lexicon.contrasts:
         a, b = ([term for term in side if term.key in family] for side in (pair.only_a, pair.only_b))
         if a and b and {family[term.key] for term in a}.isdisjoint(family[term.key] for term in b):
             return a, b
@@ -89,7 +82,7 @@ def _articles(wording: Wording) -> dict[str, Term]:
 
 def _article(pair: Alignment) -> Sides | None:
     """A moon and the moon; an iron and iron."""
-    if pair.only_a or pair.only_b or _content(pair) > 3:
+    if pair.only_a or pair.only_b or pair.shared_content > 3:
         return None
     a, b = map(_articles, pair.wordings)
     for noun in sorted(a.keys() | b.keys()):
@@ -97,7 +90,7 @@ def _article(pair: Alignment) -> Sides | None:
         kinds = sorted("the" if term.key == "the" else "a" for side in sides for term in side)
         # People drop articles when they type in haste, so a missing one counts only in a finished sentence.
         finished = all(wording.terms[-1].kind == "pause" for wording in pair.wordings)
-        if kinds == ["a", "the"] or (kinds == ["a"] and finished and _content(pair) <= 2):
+        if kinds == ["a", "the"] or (kinds == ["a"] and finished and pair.shared_content <= 2):
             return sides
     return None
 

@@ -17,6 +17,11 @@ class Term(NamedTuple):
     start: int
     end: int
 
+    @property
+    def spelling(self) -> str:
+        """As written, apart from capitals and traditional characters."""
+        return self.text.lower() if self.key.isascii() else self.key
+
 
 def merged(run: list[Term], key: str, kind: str, gap: str = " ") -> Term:
     """One term for several in a row."""
