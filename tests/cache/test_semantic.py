@@ -9,6 +9,7 @@ from helpers import python
 from workbench import SemanticCache
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import Usage
+from workbench.models.verify import verifier
 
 ASKED, REWORDED = "How tall is Mount Everest?", "What is the height of Mount Everest?"
 SCOPES = [
@@ -217,3 +218,12 @@ cache = workbench.SemanticCache(sys.argv[1])
 print(cache.get({REWORDED!r}).tier, cache.get("怎么重置我的密码").tier)
 print({{"torch", "transformers"}} & set(sys.modules))"""
     assert python(code, tmp_path).split() == ["semantic", "semantic", "set()"]
+
+
+def test_prepare_loads_the_entailment_model_whatever_the_settings(tmp_path):
+    cache = SemanticCache(
+        tmp_path, close=1.0, policies=[{"name": "all", "treat": "strict", "when": {"patterns": ["."]}}]
+    )
+    verifier.cache_clear()
+    cache.prepare()
+    assert verifier.cache_info().currsize == 1

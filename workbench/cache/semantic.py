@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self, Unpack
 
 from workbench.cache.answers import Draft, Stream, encode
-from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider
+from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider, compare
 from workbench.cache.result import Result
 from workbench.cache.scope import Scope, ScopeArguments, digest, scope_of
 from workbench.cache.sqlite import SqliteStore
@@ -78,7 +78,9 @@ class SemanticCache:
         """Download and load now the models that lookups would otherwise load on first use."""
         decider = self._setup.decider
         for asked, stored in (("How do I pay?", "What is the way to pay?"), ("怎么付款", "如何付款")):
-            decider.decide(asked, decider.embedders.one(asked), [Candidate(stored, decider.embedders.one(stored))], 0)
+            decider.embedders.one(asked)
+            compare(asked, stored)  # loads the language's dictionaries
+        decider.meaning.verifier.entails("How do I pay?", "How can I pay?")
 
     def get(self, question: str, *, threshold: float | None = None, **scope: Unpack[ScopeArguments]) -> Result:
         """Look a question up. `threshold` replaces the least similarity for this call."""
