@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from common import header, parser, row, rows_of
-from workbench.config.schema import ENGLISH, MULTILINGUAL, Embedder
+from workbench.config.parts import ENGLISH, MULTILINGUAL, Embedder
 from workbench.models.embed import load
 
 

@@ -18,7 +18,7 @@ from gptcache.processor.pre import get_prompt
 from gptcache.similarity_evaluation import SearchDistanceEvaluation
 from tokenizers import Tokenizer
 
-from workbench.config.schema import ENGLISH, MULTILINGUAL, Embedder
+from workbench.config.parts import ENGLISH, MULTILINGUAL, Embedder
 from workbench.models.encoder import converted
 from workbench.models.hub import fetch
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import settings
 
 from helpers import DATA
-from workbench import SemanticCache, tune
+from workbench import Agent, SemanticCache, tune
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -23,6 +23,19 @@ def pytest_runtest_makereport():
 def cache(tmp_path):
     with SemanticCache(tmp_path / "cache") as opened:
         yield opened
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An agent keeps its folder in the working directory."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture(scope="session")
+def handbook(tmp_path_factory):
+    with Agent(sources=DATA / "handbook", folder=tmp_path_factory.mktemp("handbook")) as agent:
+        yield agent
 
 
 @pytest.fixture(scope="session")

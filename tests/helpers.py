@@ -9,6 +9,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT / "data"
+PACKS = ROOT / "extensions"
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -49,3 +50,31 @@ def serving(command, url, log, **options):
                 server.wait(20)
             except subprocess.TimeoutExpired:
                 server.kill()
+
+
+def files(folder, **texts):
+    """Write files, with `_` for the dot before the suffix, and return the folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in texts.items():
+        (folder / ".".join(name.rsplit("_", 1))).write_text(text, encoding="utf-8")
+    return folder
+
+
+def pdf_of(path, *pages, font="Helvetica", turned=False):
+    """A PDF whose pages are lists of lines. An empty line leaves a gap."""
+    from reportlab.pdfbase import cidfonts, pdfmetrics
+    from reportlab.pdfgen.canvas import Canvas
+
+    pdfmetrics.registerFont(cidfonts.UnicodeCIDFont("STSong-Light"))
+    canvas = Canvas(str(path), pagesize=(700, 700))
+    for lines in pages:
+        canvas.setPageRotation(90 * turned)
+        if turned:  # as a landscape page is made: the text is upright once the page is turned
+            canvas.translate(700, 0)
+            canvas.rotate(90)
+        canvas.setFont(font, 12)
+        for at, line in enumerate(lines):
+            canvas.drawString(60, 620 - 16 * at, line)
+        canvas.showPage()
+    canvas.save()
+    return path

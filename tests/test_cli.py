@@ -96,3 +96,15 @@ def test_an_output_never_destroys_the_user_s_file(workbench, tmp_path):
     assert workbench("replay", "semcache.yaml", "labels.csv", "-o", "labels.csv")[0] == 2
     assert (tmp_path / "labels.csv").read_text() == labels
     assert [file.read_text() for file in tmp_path.glob("*.bak*")] == ["# mine"]
+
+
+def test_ask_saves_a_trace_that_recheck_holds_to_its_source(workbench, tmp_path):
+    (tmp_path / "a.txt").write_text("This Agreement is governed by the laws of Ohio.")
+    code, said, _ = workbench(
+        "ask", "Which law governs?", "a.txt", "--pack", str(ROOT / "extensions/contracts"), "--save", "t.json"
+    )
+    assert (code, said.splitlines()[0]) == (0, "verified: Ohio")
+    assert workbench("recheck", "t.json")[0] == 0
+    (tmp_path / "a.txt").write_text("This Agreement is governed by the laws of Iowa.")
+    assert workbench("recheck", "t.json")[0] == 1
+    assert workbench("recheck", "a.txt")[0] == 2

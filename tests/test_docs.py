@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from helpers import DATA, ROOT
+from helpers import DATA, PACKS, ROOT
 from workbench.cli import main
 from workbench.config.files import read_config
 
@@ -16,6 +16,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
     text = page.read_text(encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(DATA, "data")
+    shutil.copytree(PACKS, "extensions")
     for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
         if language == "python":
             exec(code, {})

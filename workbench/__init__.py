@@ -1,21 +1,50 @@
-"""A semantic cache that is right by default, and the tools to tune it."""
+"""A semantic cache that is right by default, an agent whose evidence is checked, and the tools to tune both."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from workbench.agent.agent import Agent
+    from workbench.agent.evidence import Finding
+    from workbench.agent.saved import recheck
+    from workbench.agent.tools import tool
+    from workbench.agent.verdict import Verdict
     from workbench.cache.result import Result
     from workbench.cache.semantic import SemanticCache
     from workbench.errors import WorkbenchError
+    from workbench.graph import RelationGraph
     from workbench.models.choice import chat_model
+    from workbench.tuning.agent import tune_agent
     from workbench.tuning.patterns import find_patterns
     from workbench.tuning.pollution import pollution
     from workbench.tuning.tuner import tune
 
-__all__ = ["Result", "SemanticCache", "WorkbenchError", "chat_model", "find_patterns", "pollution", "tune"]
+__all__ = [
+    "Agent",
+    "Finding",
+    "RelationGraph",
+    "Result",
+    "SemanticCache",
+    "Verdict",
+    "WorkbenchError",
+    "chat_model",
+    "find_patterns",
+    "pollution",
+    "recheck",
+    "tool",
+    "tune",
+    "tune_agent",
+]
 
 # Imported on first use, so that `%load_ext workbench` costs next to nothing.
 _HOMES = {
+    "Agent": "workbench.agent.agent",
+    "Finding": "workbench.agent.evidence",
+    "RelationGraph": "workbench.graph",
+    "Verdict": "workbench.agent.verdict",
+    "recheck": "workbench.agent.saved",
+    "tool": "workbench.agent.tools",
+    "tune_agent": "workbench.tuning.agent",
     "Result": "workbench.cache.result",
     "SemanticCache": "workbench.cache.semantic",
     "WorkbenchError": "workbench.errors",

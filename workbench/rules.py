@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from workbench.config.schema import Rule
+from workbench.config.parts import Rule
 from workbench.text.normal import has_chinese, language_of, narrow, simplified
 from workbench.vectors import Vectors, cosines
 
@@ -21,6 +21,12 @@ class Matcher:
     @cached_property
     def _examples(self) -> list[tuple[str, Vectors]]:
         return [(language_of(text), self._embed(text)[None]) for text in self._rule.like]
+
+    def captures(self, question: str) -> list[str]:
+        """What the keywords and patterns find, without repeats: a pattern's first group, or else all of it."""
+        text = simplified(narrow(question))
+        found = (match for pattern in self._patterns for match in pattern.finditer(text))
+        return list(dict.fromkeys(next(filter(None, match.groups()), match[0]) for match in found))
 
     def matches(self, question: str) -> bool:
         forms = {question, simplified(narrow(question))}

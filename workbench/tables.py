@@ -12,12 +12,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
-
 from workbench.errors import InputError, first_line
+from workbench.inputs import bytes_of, decoded
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "big5", "cp1252"]
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
 _TITLE_ROWS = 30
 _QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+')
 _TRUTHS = dict.fromkeys(
@@ -90,16 +89,10 @@ def read_table(source: Any, fit: HeaderFit) -> Table:
     if not isinstance(source, str | os.PathLike):
         return _from_records("the rows", enumerate(source, 1), "row")
     path = Path(source).expanduser()
-    try:
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    data = bytes_of(path)
     if path.suffix.lower() in _SPREADSHEETS:
         return _from_spreadsheet(path.name, data, fit)
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    text = str(decoded or "").lstrip("\ufeff")
-    if decoded is None or "\0" in text:
-        raise InputError(f"{path.name} holds NUL or other bytes that are no text; save it as CSV in UTF-8")
+    text = decoded(data, path.name)
     if not text.strip():
         raise InputError(f"{path.name} is empty")
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):

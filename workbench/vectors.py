@@ -40,5 +40,11 @@ class VectorIndex:
 
     def nearest(self, vector: Vectors, count: int) -> list[int]:
         """Ids, nearest first."""
-        _, ids = self._index.search(vector.astype(np.float32)[None], count)
-        return [found for found in ids[0].tolist() if found >= 0]
+        return [found for found, _ in self.scored(vector, count)]
+
+    def scored(self, vector: Vectors, count: int, allowed: NDArray[np.bool_] | None = None) -> list[tuple[int, float]]:
+        """Ids with their similarity, nearest first. `allowed` says for each id whether it takes part."""
+        bits = None if allowed is None else np.packbits(allowed, bitorder="little")
+        only = None if bits is None else faiss.SearchParameters(sel=faiss.IDSelectorBitmap(bits))
+        scores, ids = self._index.search(vector.astype(np.float32)[None], count, params=only)
+        return [found for found in zip(ids[0].tolist(), scores[0].tolist(), strict=True) if found[0] >= 0]

@@ -227,3 +227,13 @@ def test_prepare_loads_the_entailment_model_whatever_the_settings(tmp_path):
     verifier.cache_clear()
     cache.prepare()
     assert verifier.cache_info().currsize == 1
+
+
+def test_a_trace_has_input_output_cost_and_the_way_to_the_first_token(cache):
+    trace = cache.ask("How do I pay?", lambda question: iter(["By ", "card."])).trace
+    assert trace.attributes == {"input": "How do I pay?", "output": "By card."}
+    assert list(trace.to_first_token()) == ["exact", "embed", "search", "decide", "answer"]
+    assert sum(trace.to_first_token().values()) < trace.seconds
+    assert (
+        trace.total("dollars") == cache.config.chat.price(trace.total("input_tokens"), trace.total("output_tokens")) > 0
+    )

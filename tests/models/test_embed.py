@@ -5,7 +5,8 @@ import pytest
 from huggingface_hub import constants
 
 from helpers import python, rows_of
-from workbench.config.schema import MULTILINGUAL, Cache, Embedder
+from workbench.config.parts import MULTILINGUAL, Embedder
+from workbench.config.schema import Cache
 from workbench.models.embed import Embedders, load
 from workbench.vectors import cosines
 

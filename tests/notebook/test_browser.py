@@ -2,12 +2,10 @@ import json
 import re
 
 import nbformat
-import pytest
 from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 from helpers import python
-from jupyter import jupyterlab
 from workbench.cache.labels import LabelBook
 from workbench.config.files import read_config
 
@@ -15,17 +13,6 @@ MOVE = """(slider, moves) => { for (let move = 0; move < moves; move++) {
     slider.value = move % slider.max;
     for (const kind of ["input", "change"]) slider.dispatchEvent(new Event(kind));
 } }"""
-
-
-@pytest.fixture
-def lab(tmp_path, chromium):
-    with jupyterlab(tmp_path, chromium) as opened:
-        try:
-            yield opened
-        finally:
-            opened.shoot("last")
-        assert opened.outside == []
-        assert opened.errors == []
 
 
 def press(tuner, name):

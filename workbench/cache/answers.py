@@ -30,7 +30,7 @@ class Draft:
     """An answer while it is produced. Pieces of text are joined; several other values make a list."""
 
     def __init__(self, question: str, span: Span) -> None:
-        self._question, self._span = question, span
+        self._question, self.span = question, span
         self._pieces: list[Any] = []
         self._usage: Usage | None = None
 
@@ -39,13 +39,13 @@ class Draft:
         if isinstance(piece, Usage):
             self._usage = piece
             return False
-        self._span.attributes.setdefault("first_piece_seconds", perf_counter() - self._span.started)
+        self.span.attributes.setdefault("first_piece_seconds", perf_counter() - self.span.started)
         self._pieces.append(piece)
         return True
 
     def finish(self) -> tuple[Any, Cost, str | None]:
         """The answer, its cost, and why it is incomplete if it is."""
-        self._span.end()
+        self.span.end()
         pieces = self._pieces
         # A stream of an API's deltas often opens or closes with None.
         if len(pieces) != 1 and all(piece is None or isinstance(piece, str) for piece in pieces):
@@ -53,8 +53,8 @@ class Draft:
         else:
             answer = pieces[0] if len(pieces) == 1 else pieces
         usage = self._usage or Usage(estimate_tokens(self._question), estimate_tokens(str(answer)))
-        self._span.attributes.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        return answer, Cost(usage.seconds or self._span.seconds, usage.input_tokens, usage.output_tokens), usage.cut
+        self.span.attributes.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+        return answer, Cost(usage.seconds or self.span.seconds, usage.input_tokens, usage.output_tokens), usage.cut
 
 
 class Stream:

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.cache.database import Database
+from workbench.cache.database import open_cache
 from workbench.errors import InputError
 from workbench.outputs import write_output
 
@@ -28,7 +28,7 @@ class Pair(NamedTuple):
 
 class LabelBook:
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder)
+        self._database = open_cache(folder)
 
     def add(self, pair: Pair) -> None:
         """A person's label replaces any earlier one; a model's never replaces a person's."""

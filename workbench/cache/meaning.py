@@ -2,7 +2,8 @@
 
 from functools import cached_property
 
-from workbench.config.schema import Cache, Endpoint, Treatment
+from workbench.config.parts import Endpoint
+from workbench.config.schema import Cache, Treatment
 from workbench.errors import WorkbenchError
 from workbench.models.chat import yes_or_no
 from workbench.models.embed import Embedders

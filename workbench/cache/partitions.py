@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workbench.cache.database import Database
 from workbench.cache.store import Entry, Neighbour, Search
+from workbench.database import Database
 from workbench.vectors import VectorIndex
 
 _MOST_PARTITIONS = 4096

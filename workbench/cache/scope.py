@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
 from workbench.errors import InputError
+from workbench.inputs import id_text
 
 
 class ScopeArguments(TypedDict, total=False):
@@ -35,15 +36,6 @@ def digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
-def _name(field: str, value: Any) -> str | None:
-    """Ids come as text, numbers, UUIDs or dates. An object with no text of its own would give its address."""
-    if value is None or isinstance(value, str):
-        return value
-    if str(value) == object.__repr__(value):
-        raise InputError(f"{field} should be text or a number, not a {type(value).__name__}")
-    return str(value)
-
-
 def _canonical(value: Any) -> Any:
     """1.0 and 1 are one temperature."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -52,7 +44,7 @@ def _canonical(value: Any) -> Any:
 def scope_of(given: ScopeArguments) -> Scope:
     if unknown := given.keys() - ScopeArguments.__optional_keys__:
         raise InputError(f"unknown argument {min(unknown)!r}; the scope is {', '.join(ScopeArguments.__annotations__)}")
-    model, user, key, version = (_name(field, given.get(field)) for field in ("model", "user", "key", "version"))
+    model, user, key, version = (id_text(field, given.get(field)) for field in ("model", "user", "key", "version"))
     try:
         params = {name: _canonical(value) for name, value in (given.get("params") or {}).items()}
         text = _ENCODE([model, given.get("system") or None, params, given.get("history") or [], user, key, version])

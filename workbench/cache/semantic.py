@@ -20,6 +20,7 @@ from workbench.cache.sqlite import SqliteStore
 from workbench.cache.store import Cost, Entry, Lookup, NewEntry, Search, Store, Totals
 from workbench.config.schema import Config
 from workbench.errors import InputError, StoreError
+from workbench.inputs import check_question
 from workbench.models.chat import ChatModel
 from workbench.text.normal import language_of, normalise
 from workbench.tracing import Span
@@ -190,11 +191,11 @@ class SemanticCache:
         return f"<SemanticCache in {self.folder}>"
 
     def _find(self, question: str, scope: Scope, threshold: float | None, remember: bool) -> Result:
-        _check_question(question)
+        check_question(question)
         if threshold is not None and not (isinstance(threshold, Real) and 0 <= threshold <= 1):
             raise InputError(f"threshold should be between 0 and 1, not {threshold!r}")
         config, decider, settings = self._setup
-        with Span("lookup") as trace:
+        with Span("lookup", {"input": question}) as trace:
             if policy := decider.policy(question, only="never"):
                 return Result(question, False, f"the policy “{policy.name}” says never to cache this", trace)
             now, wording = time.time(), digest(normalise(question))
@@ -219,11 +220,13 @@ class SemanticCache:
                     config.cache.candidates,
                     embedders.many,
                 )
-            with trace.child("search"):
+            with trace.child("search") as span:
                 near = self.store.nearest(scope, search, now)
-            with trace.child("decide"):
+                span.attributes["output"] = [entry.question for entry, _ in near]
+            with trace.child("decide") as span:
                 candidates = [Candidate(entry.question, vector, entry.answer) for entry, vector in near]
                 decision = decider.decide(question, search.vector, candidates, threshold)
+                span.attributes["output"] = decision.reason
             if not (match := decision.match):
                 similarity = decision.reviews[0].similarity if decision.reviews else None
                 return Result(question, False, decision.reason, trace, similarity=similarity, reviews=decision.reviews)
@@ -287,6 +290,8 @@ class SemanticCache:
                     stored = bool(self._store([(miss.question, answer)], scope, ttl, cost, miss.entry))
             except (InputError, StoreError) as error:
                 problem = str(error)
+        draft.span.attributes["dollars"] = self.config.chat.price(cost.input_tokens, cost.output_tokens)
+        miss.trace.attributes["output"] = answer if isinstance(answer, str) else repr(answer)
         miss.trace.end()
         reason = f"{miss.reason}; not stored: {problem}" if problem else miss.reason
         return replace(miss, answer=answer, cost=cost, stored=stored, reason=reason, entry=None)
@@ -296,7 +301,7 @@ class SemanticCache:
     ) -> int:
         _check_ttl(ttl)
         config, decider, _ = self._setup
-        rows = [(_check_question(question), encode(answer)) for question, answer in pairs]
+        rows = [(check_question(question), encode(answer)) for question, answer in pairs]
         rows = [row for row in rows if not decider.policy(row[0], only="never")]
         compared = [question for question, _ in rows if len(question) <= LONGEST_COMPARED]
         vectors = dict(zip(compared, decider.embedders.many(compared), strict=True))
@@ -314,22 +319,10 @@ class SemanticCache:
 
 
 def _hit(question: str, entry: Entry, reason: str, trace: Span, tier: Any, similarity: float) -> Result:
-    answer = json.loads(entry.answer)
+    answer = trace.attributes["output"] = json.loads(entry.answer)
     return Result(
         question, True, reason, trace, answer, entry.question, similarity, tier, (), entry.cost, False, entry.id
     )
-
-
-def _check_question(question: object) -> str:
-    if not isinstance(question, str):
-        raise InputError(f"the question should be text, not {type(question).__name__}")
-    if not question.strip():
-        raise InputError("the question is empty")
-    try:
-        question.encode()
-    except UnicodeEncodeError:
-        raise InputError("the question holds half of a character (a lone surrogate)") from None
-    return question
 
 
 def _check_ttl(ttl: object) -> None:

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from workbench.cache.database import Database
+from workbench.cache.database import open_cache
 from workbench.cache.partitions import Partitions
 from workbench.cache.scope import Scope
 from workbench.cache.store import Cost, Entry, Lookup, Neighbour, NewEntry, Search, Totals
+from workbench.database import Database
 from workbench.errors import StoreError
 
 _COLUMNS = "id, question, answer, seconds, input_tokens, output_tokens"
@@ -63,7 +64,7 @@ class _History:
 
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
-        self._database = Database(folder)
+        self._database = open_cache(folder)
         self._partitions = Partitions(self._database)
         self._history = _History(self._database)
         self._close = weakref.finalize(self, self._history.close)

@@ -5,16 +5,17 @@ import sys
 
 from cyclopts import App, CycloptsError
 
+from workbench.cli.agent import ask, recheck
 from workbench.cli.lab import lab
 from workbench.cli.tuning import check, replay, tune
 from workbench.errors import WorkbenchError
 
 app = App(
     "workbench",
-    help="A semantic cache that is right by default, and the tools to tune it.",
+    help="A semantic cache that is right by default, an agent whose evidence is checked, and the tools to tune them.",
     result_action="return_value",
 )
-for command in (lab, tune, replay, check):
+for command in (lab, tune, replay, check, ask, recheck):
     app.command(command)
 
 

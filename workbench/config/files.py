@@ -12,7 +12,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 
-from workbench.config.schema import BadSetting, Config, Settings, validated
+from workbench.config.base import BadSetting, Settings, validated
+from workbench.config.schema import Config
 from workbench.errors import ConfigError, first_line
 from workbench.outputs import check_output, write_output
 
@@ -49,7 +50,7 @@ def _sha_key(key: str) -> str:
 
 def read_config(file: str | os.PathLike[str]) -> Config:
     """Load and validate a file. Every error names the file and, where there is one, the line."""
-    path = Path(file)
+    path = Path(file).expanduser()
     try:
         data = YAML().load(path.read_bytes())
     except OSError as error:
@@ -73,6 +74,11 @@ def read_config(file: str | os.PathLike[str]) -> Config:
                 raise ConfigError(f"{path}: {key}: {name} does not match its checksum; export both again")
             config = config.changed({key: str(part), _sha_key(key): sha256})
     return config
+
+
+def line_of(file: Path, path: tuple[Any, ...]) -> int:
+    """The line of a setting in a file that has been read before."""
+    return _line_of(YAML().load(file.read_bytes()), path)
 
 
 def _line_of(node: Any, path: tuple[Any, ...]) -> int:
@@ -110,9 +116,13 @@ def write_config(config: Config, file: str | os.PathLike[str]) -> Path:
     return path
 
 
-def to_yaml(config: Config) -> str:
+def to_yaml(config: Config, only: tuple[str, ...] = (), header: str = _HEADER) -> str:
+    """With `only`, just these sections."""
     tree = _commented(config, 0)
-    tree.yaml_set_start_comment(_HEADER)
+    for name in [name for name in tree if only and name not in only]:
+        del tree[name]
+    if header:
+        tree.yaml_set_start_comment(header)
     yaml, out = YAML(), io.StringIO()
     yaml.width = 110
     yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
@@ -124,9 +134,11 @@ def _commented(settings: Settings, indent: int) -> CommentedMap:
     tree, plain = CommentedMap(), settings.model_dump(mode="json")
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
-        if name == "sha256" and value is None:
+        if name in ("sha256", "agent") and value is None:
             continue
         tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
+        if name in ("intents", "sources"):  # long lists, which their defaults would bury
+            tree[name] = [item.model_dump(mode="json", exclude_defaults=True) for item in value]
         if field.description:
             tree.yaml_set_comment_before_after_key(name, ("" if indent else "\n") + field.description, indent)
     return tree

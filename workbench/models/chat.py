@@ -28,10 +28,17 @@ class ChatModel(ABC):
         """Pieces of the answer, then a `Usage` if it is known. Closing the generator stops the work."""
 
 
+def complete(model: ChatModel, prompt: str, most: int) -> tuple[str, Usage]:
+    """The greedy answer to one message, in at most `most` tokens."""
+    pieces = list(model.stream([{"role": "user", "content": prompt}], {"max_tokens": most, "temperature": 0}))
+    text = "".join(piece for piece in pieces if isinstance(piece, str))
+    counted = (piece for piece in pieces if isinstance(piece, Usage))
+    return text, next(counted, Usage(estimate_tokens(prompt), estimate_tokens(text)))
+
+
 def yes_or_no(model: ChatModel, prompt: str) -> bool | None:
     """Ask for one token. None if it is neither answer."""
-    pieces = model.stream([{"role": "user", "content": prompt}], {"max_tokens": 1, "temperature": 0})
-    word = "".join(piece for piece in pieces if isinstance(piece, str)).strip().lower()
+    word = complete(model, prompt, 1)[0].strip().lower()
     return True if word.startswith(("yes", "是")) else False if word.startswith(("no", "否", "不")) else None
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from workbench.config.schema import Endpoint, validated
+from workbench.config.base import validated
+from workbench.config.parts import Endpoint
 from workbench.models.chat import ChatModel
 from workbench.models.function import FunctionModel
 from workbench.models.local import LocalModel

@@ -9,9 +9,10 @@ import onnx
 import onnxruntime
 import torch
 from onnxruntime.quantization import QuantType, quantize_dynamic
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModel, AutoModelForQuestionAnswering, AutoModelForSequenceClassification, AutoTokenizer
 
 _REACH = 80
+_KINDS = {"embed": AutoModel, "classify": AutoModelForSequenceClassification, "span": AutoModelForQuestionAnswering}
 
 
 class _IdsOnly(torch.nn.Module):
@@ -22,7 +23,8 @@ class _IdsOnly(torch.nn.Module):
         self.model = model
 
     def forward(self, input_ids: torch.Tensor, token_type_ids: torch.Tensor) -> Any:
-        return self.model(input_ids=input_ids, token_type_ids=token_type_ids)[0]
+        output = self.model(input_ids=input_ids, token_type_ids=token_type_ids)
+        return torch.stack([output.start_logits, output.end_logits], 1) if "start_logits" in output else output[0]
 
 
 def _shorten_positions(model: Any) -> None:
@@ -38,10 +40,8 @@ def _shorten_positions(model: Any) -> None:
 
 
 def convert(source: Path, task: str, target: Path) -> None:
-    """Write model.onnx, tokenizer.json and config.json. `task` is "embed" or "classify"."""
-    model = (AutoModel if task == "embed" else AutoModelForSequenceClassification).from_pretrained(
-        source, attn_implementation="eager", dtype=torch.float32
-    )
+    """Write model.onnx, tokenizer.json and config.json. `task` is "embed", "classify" or "span"."""
+    model = _KINDS[task].from_pretrained(source, attn_implementation="eager", dtype=torch.float32)
     if getattr(model.config, "position_buckets", 0) >= 2 * _REACH:
         _shorten_positions(model)
     tokenizer = AutoTokenizer.from_pretrained(source)

@@ -9,7 +9,7 @@ from typing import Protocol
 
 import numpy as np
 
-from workbench.config import schema
+from workbench.config import parts
 from workbench.errors import ModelError, first_line
 from workbench.models.encoder import RECIPE, Encoder, converted
 from workbench.models.hub import fetch, version_of
@@ -30,9 +30,9 @@ class Embedder(Protocol):
 class OnnxEmbedder:
     """Mean pooling over a quantised encoder. A text has one vector, alone or in a batch."""
 
-    def __init__(self, ref: schema.Embedder) -> None:
+    def __init__(self, ref: parts.Embedder) -> None:
         self.space = f"{version_of(ref)[:16]} onnx"
-        if ref.model == schema.ENGLISH["model"]:
+        if ref.model == parts.ENGLISH["model"]:
             folder = fetch(ref.model, ref.revision, _READY_MADE)
             weights = folder / _READY_MADE[-1]
         else:
@@ -47,7 +47,7 @@ class OnnxEmbedder:
 class SentenceEmbedder:
     """Any sentence-transformers model, on a GPU if there is one."""
 
-    def __init__(self, ref: schema.Embedder) -> None:
+    def __init__(self, ref: parts.Embedder) -> None:
         folder = fetch(ref.model, ref.revision)
         from sentence_transformers import SentenceTransformer
 
@@ -61,7 +61,7 @@ class SentenceEmbedder:
         return unit(self.model.encode(list(texts), show_progress_bar=False))
 
 
-def pinned(ref: schema.Embedder) -> schema.Embedder:
+def pinned(ref: parts.Embedder) -> parts.Embedder:
     """The same model, with the revision or checksum that it has now."""
     if Path(ref.model).is_dir():
         return ref.model_copy(update={"sha256": version_of(ref), "model": str(Path(ref.model).resolve())})
@@ -69,7 +69,7 @@ def pinned(ref: schema.Embedder) -> schema.Embedder:
 
 
 @cache
-def load(ref: schema.Embedder) -> Embedder:
+def load(ref: parts.Embedder) -> Embedder:
     return OnnxEmbedder(ref) if ref.runtime == "onnx" else SentenceEmbedder(ref)
 
 
@@ -80,7 +80,7 @@ def as_embedded(text: str) -> str:
 class Embedders:
     """Sends each text to the embedder for its script. Models load on first use."""
 
-    def __init__(self, refs: schema.Embedders) -> None:
+    def __init__(self, refs: parts.Embedders) -> None:
         self.refs = refs.model_copy(update={"english": pinned(refs.english), "multilingual": pinned(refs.multilingual)})
         self._loaded: dict[Language, Embedder] = {}
         # A miss is followed by a put of the same question, and word lookups repeat.
@@ -104,13 +104,18 @@ class Embedders:
             groups.setdefault(language_of(text), []).append(text)
         found: dict[str, Vectors] = {}
         for language, group in groups.items():
-            embedder = self.of(language)
-            chunks = [group[at : at + _CHUNK] for at in range(0, len(group), _CHUNK)]
-            pool = ThreadPoolExecutor(os.cpu_count() if isinstance(embedder, OnnxEmbedder) else 1)
-            try:
-                done = pool.map(embedder.embed, ([as_embedded(text) for text in chunk] for chunk in chunks))
-                for chunk, vectors in zip(chunks, progress(done, "Embedding", len(chunks)), strict=True):
-                    found.update(zip(chunk, vectors, strict=True))
-            finally:
-                pool.shutdown(cancel_futures=True)
+            found.update(zip(group, self.read_as(language, group), strict=True))
         return [found[text] for text in texts]
+
+    def read_as(self, language: Language, texts: Sequence[str]) -> list[Vectors]:
+        """The same, with one embedder for all."""
+        embedder = self.of(language)
+        chunks = [[as_embedded(text) for text in texts[at : at + _CHUNK]] for at in range(0, len(texts), _CHUNK)]
+        if len(chunks) == 1:
+            return list(embedder.embed(chunks[0]))
+        pool = ThreadPoolExecutor(os.cpu_count() if isinstance(embedder, OnnxEmbedder) else 1)
+        try:
+            done = progress(pool.map(embedder.embed, chunks), "Embedding", len(chunks))
+            return [vector for vectors in done for vector in vectors]
+        finally:
+            pool.shutdown(cancel_futures=True)

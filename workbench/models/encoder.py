@@ -6,13 +6,14 @@ import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from workbench.config.schema import ModelRef
+from workbench.config.parts import ModelRef
 from workbench.errors import ModelError
 from workbench.models.hub import fetch, home, version_of
 from workbench.progress import progress
@@ -24,7 +25,7 @@ RECIPE = 1
 class Encoder:
     """Runs one text at a time: dynamic quantisation scales by the whole batch, so batch-mates would change a result."""
 
-    def __init__(self, weights: Path, tokenizer: Path, window: int) -> None:
+    def __init__(self, weights: Path, tokenizer: Path, window: int, overlap: int = 0) -> None:
         onnxruntime.disable_telemetry_events()  # in case the program imported it before we could set the variable
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # for short texts a second thread costs more than it gives
@@ -34,11 +35,20 @@ class Encoder:
             self._tokenizer = Tokenizer.from_file(str(tokenizer))
             self._session = loading.result()
         self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(window)
+        self._tokenizer.enable_truncation(
+            window, stride=overlap, strategy="only_second" if overlap else "longest_first"
+        )
         self._inputs = [given.name for given in self._session.get_inputs()]
 
     def __call__(self, text: str, second: str | None = None) -> NDArray[np.float32]:
+        return self._run(self._tokenizer.encode(text, second))
+
+    def windows(self, text: str, second: str) -> list[tuple[Any, NDArray[np.float32]]]:
+        """Tokens and output for each overlapping window of a `second` text that may be too long for one."""
         tokens = self._tokenizer.encode(text, second)
+        return [(window, self._run(window)) for window in (tokens, *tokens.overflowing)]
+
+    def _run(self, tokens: Any) -> NDArray[np.float32]:
         ids, types, mask = np.array([[tokens.ids], [tokens.type_ids], [tokens.attention_mask]], np.int64)
         given = {"input_ids": ids, "token_type_ids": types, "attention_mask": mask}
         output: NDArray[np.float32] = self._session.run(None, {name: given[name] for name in self._inputs})[0][0]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import platformdirs
 
-from workbench.config.schema import ModelRef
+from workbench.config.parts import ModelRef
 from workbench.errors import ModelError, first_line
 from workbench.progress import announce, bar_class
 

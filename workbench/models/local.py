@@ -12,12 +12,19 @@ from workbench.errors import InputError, ModelError, first_line
 from workbench.models.chat import ChatModel, Message, Usage
 from workbench.models.hub import fetch
 from workbench.progress import announce
+from workbench.workers import unhurried
 
 _PARAMS = ("max_tokens", "temperature", "top_p", "top_k", "repetition_penalty", "seed")
 _MAX_TOKENS = 512
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
+def load(name: str) -> tuple[Any, Any]:
+    """A language model's tokeniser and weights, on a GPU if there is one."""
+    with unhurried():
+        return _load(name)
+
+
 def _load(name: str) -> tuple[Any, Any]:
     folder = fetch(name)
     announce(f"Loading {name} …")
@@ -26,13 +33,19 @@ def _load(name: str) -> tuple[Any, Any]:
 
     transformers.logging.disable_progress_bar()
     device = torch.accelerator.current_accelerator(check_available=True)
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # remarks on a checkpoint's layout are for its maker
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        if not tokenizer.chat_template:
+        two_parts = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
+        if not (tokenizer.chat_template or two_parts):
             raise ModelError(f"model {name!r} has no chat template: name an instruction-tuned model")
-        model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype="auto" if device else torch.float32)
+        kind = transformers.AutoModelForSeq2SeqLM if two_parts else transformers.AutoModelForCausalLM
+        model = kind.from_pretrained(folder, dtype="auto" if device else torch.float32)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot load model {name!r}: {first_line(error)}") from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)
     return tokenizer, model.to(device or "cpu").eval()
 
 
@@ -45,11 +58,16 @@ class LocalModel(ChatModel):
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         if unknown := [key for key in params if key not in _PARAMS]:
             raise InputError(f"a local model has no parameter {unknown[0]!r}; it takes {', '.join(_PARAMS)}")
-        tokenizer, model = _load(self.name)
+        tokenizer, model = load(self.name)
         import torch
         from transformers import TextIteratorStreamer
 
-        prompt = tokenizer.apply_chat_template(list(messages), add_generation_prompt=True, return_tensors="pt")
+        if tokenizer.chat_template:
+            prompt = tokenizer.apply_chat_template(list(messages), add_generation_prompt=True, return_tensors="pt")
+        else:
+            prompt = tokenizer(
+                "\n\n".join(message["content"] for message in messages), return_tensors="pt", verbose=False
+            )
         length, window = prompt["input_ids"].shape[1], getattr(model.config, "max_position_embeddings", sys.maxsize)
         if length >= window:
             raise InputError(f"the prompt has {length:,} tokens, and model {self.name!r} reads {window:,} at most")
@@ -67,7 +85,7 @@ class LocalModel(ChatModel):
                     repetition_penalty=params.get("repetition_penalty"),
                     streamer=pieces,
                     stopping_criteria=[lambda ids, *_, **__: torch.full((len(ids),), stop.is_set(), device=ids.device)],
-                )[0, length:].tolist()
+                )[0, 1 if model.config.is_encoder_decoder else length :].tolist()
             except (ValueError, TypeError, RuntimeError) as error:
                 raise ModelError(f"model {self.name!r} failed: {first_line(error)}") from None
             finally:

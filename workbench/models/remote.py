@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
-from workbench.config.schema import Endpoint
+from workbench.config.parts import Endpoint
 from workbench.errors import ModelError, first_line
 from workbench.models.chat import ChatModel, Message, Usage, estimate_tokens
 

@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from workbench.config.schema import ModelRef
+from workbench.config.parts import ModelRef
 from workbench.errors import ModelError
 from workbench.models.encoder import Encoder, converted
 

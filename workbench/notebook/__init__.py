@@ -1,21 +1,26 @@
-"""The notebook face: magics, displays and widgets. `live_cache()` and `Tuner` are public."""
+"""The notebook face: magics, displays and widgets."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from workbench.notebook.session import live_cache
+    from workbench.notebook.agent_tuner import AgentTuner
+    from workbench.notebook.hop_trace import HopTrace
+    from workbench.notebook.session import live_agent, live_cache
     from workbench.notebook.tuner import Tuner
 
-__all__ = ["Tuner", "live_cache"]
+__all__ = ["AgentTuner", "HopTrace", "Tuner", "live_agent", "live_cache"]
+
+_HOMES = {
+    "AgentTuner": "agent_tuner",
+    "HopTrace": "hop_trace",
+    "Tuner": "tuner",
+    "live_agent": "session",
+    "live_cache": "session",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "Tuner":
-        from workbench.notebook.tuner import Tuner
-
-        return Tuner
-    if name == "live_cache":
-        from workbench.notebook.session import live_cache
-
-        return live_cache
-    raise AttributeError(f"module 'workbench.notebook' has no attribute {name!r}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'workbench.notebook' has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

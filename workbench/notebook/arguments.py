@@ -1,9 +1,11 @@
 """A magic's options, and the notebook variables that they name."""
 
 import argparse
+import keyword
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, NoReturn
 
 from workbench.config.files import parse_value
@@ -25,6 +27,20 @@ class Parser(argparse.ArgumentParser):
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
         raise HelpShown
 
+    @cached_property
+    def _commands(self) -> Any:
+        return self.add_subparsers(metavar="COMMAND")
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._commands.choices)
+
+    def command(self, handler: Callable[..., Any], name: str, summary: str) -> Callable[..., Any]:
+        """Add a subcommand, whose options will carry `handler`. Returns its `add_argument`."""
+        added: Parser = self._commands.add_parser(name, prog=f"{self.prog} {name}", help=summary, description=summary)
+        added.set_defaults(handler=handler)
+        return added.add_argument
+
     def read(self, line: str) -> argparse.Namespace:
         words = shlex.shlex(line, posix=True)
         words.whitespace_split, words.commenters, words.escape = True, "", ""  # backslashes are Windows paths
@@ -41,6 +57,18 @@ def assignments(words: list[str]) -> dict[str, Any]:
     if bad := next((word for word in words if "=" not in word.lstrip("=")), None):
         raise InputError(f"expected NAME=VALUE, not {bad!r}")
     return {name: parse_value(value) for name, _, value in (word.partition("=") for word in words)}
+
+
+def check_name(name: str | None) -> None:
+    if name and (not name.isidentifier() or keyword.iskeyword(name)):
+        raise InputError(f"{name!r} cannot be the name of a variable")
+
+
+def literal(options: argparse.Namespace, name: str) -> None:
+    """Refuse an option that only looks like a variable. Taken literally, every user would share the scope "{user}"."""
+    value = getattr(options, name) or ""
+    if re.search(r"\$[^\W\d]|\$\{", value) or (not options.format and re.search(r"\{[^\W\d].*\}", value)):
+        raise InputError(f"--{name} {value} would be taken literally: write {{name}} and add --format")
 
 
 def variable(name: str, namespace: Mapping[str, Any]) -> Any:

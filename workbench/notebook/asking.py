@@ -3,8 +3,6 @@
 import argparse
 import inspect
 import json
-import keyword
-import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cache
@@ -20,7 +18,7 @@ from workbench.models.choice import chat_model
 from workbench.models.fingerprint import identity, running
 from workbench.models.function import pieces_of
 from workbench.notebook import displays
-from workbench.notebook.arguments import Parser, assignments, filled, variable
+from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal, variable
 from workbench.notebook.session import Session, Turn, session
 
 _REDRAW_AFTER = 0.08
@@ -51,14 +49,10 @@ def _parser() -> Parser:
 def ask(line: str, cell: str) -> None:
     options, live = _parser().read(line), session()
     namespace = live.shell.user_ns
-    for name in filter(None, (options.output, options.result)):
-        if not name.isidentifier() or keyword.iskeyword(name):
-            raise InputError(f"{name!r} cannot be the name of a variable")
+    check_name(options.output)
+    check_name(options.result)
     for name in ("user", "key", "version"):
-        # Taken literally, every user would share the scope "{user}".
-        value = getattr(options, name) or ""
-        if re.search(r"\$[^\W\d]|\$\{", value) or (not options.format and re.search(r"\{[^\W\d].*\}", value)):
-            raise InputError(f"--{name} {value} would be taken literally: write {{name}} and add --format")
+        literal(options, name)
     question = cell.removesuffix("\n")
     if options.format:
         question = filled(question, namespace)

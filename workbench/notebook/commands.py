@@ -8,44 +8,35 @@ from IPython.display import display
 from workbench.config.files import read_config, to_yaml
 from workbench.errors import InputError
 from workbench.notebook import displays
-from workbench.notebook.arguments import Parser, assignments
+from workbench.notebook.arguments import Parser, assignments, check_name
 from workbench.notebook.session import Session, session
 
 
 @cache
 def _parser() -> Parser:
     parser = Parser("%semcache", description="Look after this notebook's cache. To ask a question, use %%semcache.")
-    commands = parser.add_subparsers(metavar="COMMAND")
-
-    def command(run: object, name: str, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, prog=f"%semcache {name}", help=summary, description=summary)
-        added.set_defaults(run=run)
-        return added
-
-    add = command(_tune, "tune", "Open the tuner on labels, on a log, or on this notebook's history.").add_argument
+    add = parser.command(_tune, "tune", "Open the tuner on labels, on a log, or on this notebook's history.")
     add("labels", nargs="?", help="a file, or the name of a DataFrame or list; leave out for this notebook's history")
     add("--max-wrong", type=float, default=0.05, metavar="SHARE", help="the bound on wrong hits (default 0.05)")
     add("--columns", metavar="ROLE=NAME,…", help="a=…,b=…,same=… or text=…,group=…")
     add("--no-learn", action="store_true", help="move only the similarity threshold")
     add("--fine-tune", action="store_true", help="train the whole embedder too (minutes)")
     add("-o", "--output", metavar="VAR", help="put the widget in a variable; VAR.tuning is its result")
-    add = command(
-        _explain, "explain", "Show each candidate and stage, for the last cell or for a question."
-    ).add_argument
+    add = parser.command(_explain, "explain", "Show each candidate and stage, for the last cell or for a question.")
     add("question", nargs="?", help="the rest of the line, as it is; looked up in the last cell's scope")
-    command(_stats, "stats", "Show entries, hits, savings and the cache's folder.")
-    add = command(_config, "config", "Show the settings, or change them until the kernel restarts.").add_argument
+    parser.command(_stats, "stats", "Show entries, hits, savings and the cache's folder.")
+    add = parser.command(_config, "config", "Show the settings, or change them until the kernel restarts.")
     add(
         "settings",
         nargs="*",
         metavar="NAME=VALUE",
         help="such as threshold=0.9, model=openai:gpt-4o-mini, folder=my/cache",
     )
-    add = command(_export, "export", "Write the settings as YAML for production.").add_argument
+    add = parser.command(_export, "export", "Write the settings as YAML for production.")
     add("file", nargs="?", help="default semcache.yaml, or labels.jsonl with --labels")
     add("--labels", action="store_true", help="write the labels marked in the tuner instead")
-    command(_load, "load", "Use the settings of a YAML file.").add_argument("file", nargs="?", default="semcache.yaml")
-    add = command(_clear, "clear", "Delete all entries. Labels stay.").add_argument
+    parser.command(_load, "load", "Use the settings of a YAML file.")("file", nargs="?", default="semcache.yaml")
+    add = parser.command(_clear, "clear", "Delete all entries. Labels stay.")
     add("--history", action="store_true", help="also forget the questions asked, and the counts")
     add("--chat", metavar="NAME", help="only end this conversation")
     return parser
@@ -54,10 +45,10 @@ def _parser() -> Parser:
 def run(line: str) -> None:
     name, _, rest = line.strip().partition(" ")
     if name == "explain" and rest.strip() not in ("", "-h", "--help"):
-        options = argparse.Namespace(run=_explain, question=rest.strip())
+        options = argparse.Namespace(handler=_explain, question=rest.strip())
     else:
         options = _parser().read(line if name else "--help")
-    if shown := options.run(options, session()):
+    if shown := options.handler(options, session()):
         displays.show(shown)
 
 
@@ -65,8 +56,7 @@ def _tune(options: argparse.Namespace, live: Session) -> None:
     from workbench.notebook.tuner import Tuner
 
     namespace, labels = live.shell.user_ns, options.labels
-    if options.output and not options.output.isidentifier():
-        raise InputError(f"{options.output!r} cannot be the name of a variable")
+    check_name(options.output)
     tuner = Tuner(
         namespace.get(labels, labels),
         max_wrong=options.max_wrong,

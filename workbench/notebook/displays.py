@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from workbench.cache.result import Result
 from workbench.cache.review import Review
 from workbench.cache.store import Totals
-from workbench.config.schema import Chat
+from workbench.config.parts import Chat
 from workbench.progress import reporting
 from workbench.text.differences import Marked, marked
 
@@ -94,7 +94,7 @@ def duration(seconds: float) -> str:
     )
 
 
-def _short(text: str, most: int = 120) -> str:
+def shortened(text: str, most: int = 120) -> str:
     text = " ".join(text.split())
     return text if len(text) <= most else text[: most - 1] + "…"
 
@@ -122,7 +122,7 @@ def answer(result: Result, folder: Path | None) -> Bundle:
         body = f"<pre>{escape(text)}</pre>"
     facts, tokens = [result.reason], result.cost.input_tokens + result.cost.output_tokens
     if result.hit:
-        facts += [f"matched “{_short(result.matched or '')}”", duration(result.seconds)]
+        facts += [f"matched “{shortened(result.matched or '')}”", duration(result.seconds)]
         facts += [f"saved {duration(result.cost.seconds)} and {tokens:,} tokens"] if tokens else []
     else:
         facts.append(f"{duration(result.seconds)}, {tokens:,} tokens")
@@ -145,14 +145,14 @@ def _review(question: str, review: Review) -> tuple[str, list[str]]:
 
 
 def explanation(result: Result) -> Bundle:
-    html = [f"<div>{_badge(result.hit)} for “{escape(_short(result.question))}”: {escape(result.reason)}</div>"]
-    lines = [f"{'Hit' if result.hit else 'Miss'} for “{_short(result.question)}”: {result.reason}"]
+    html = [f"<div>{_badge(result.hit)} for “{escape(shortened(result.question))}”: {escape(result.reason)}</div>"]
+    lines = [f"{'Hit' if result.hit else 'Miss'} for “{shortened(result.question)}”: {result.reason}"]
     for review in result.reviews:
         block, text = _review(result.question, review)
         html.append(block)
         lines += text
     stages = " · ".join(f"{span.name} {duration(span.seconds)}" for span in result.trace.children)
-    ending = [f"Matched “{_short(result.matched)}”."] if result.matched and not result.reviews else []
+    ending = [f"Matched “{shortened(result.matched)}”."] if result.matched and not result.reviews else []
     ending += [f"Time: {stages}"] if stages else []
     return bundle("".join(html) + "".join(quiet(escape(line)) for line in ending), "\n".join(lines + ending))
 

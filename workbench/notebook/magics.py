@@ -1,6 +1,8 @@
 """Registering the magics. All real work is imported on first use."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from IPython.core.error import UsageError
@@ -8,19 +10,21 @@ from IPython.core.magic import no_var_expand
 
 from workbench.errors import WorkbenchError
 
-_CELL = re.compile(r"\s*%%semcache(?:[ \t]+([^\n]*))?(?:\n(.*))?", re.DOTALL)
-_QUESTION = re.compile(r"([ \t]*)%semcache[ \t]+(.*\?)\s*")
+_CELL = re.compile(r"\s*%%(semcache|agent)(?:[ \t]+([^\n]*))?(?:\n(.*))?", re.DOTALL)
+_LONG_STRING = re.compile(r"(\"{3}|'{3}).*?\1", re.DOTALL)
+_QUESTION = re.compile(r"([ \t]*)%(semcache|agent)[ \t]+(.*\?)\s*")
 
 
 def _verbatim(lines: list[str]) -> list[str]:
     """Take our cells before IPython can strip `>>>` prompts from them, or read a closing `?` as a call for help."""
     if cell := _CELL.fullmatch("".join(lines)):
-        return [f"get_ipython().run_cell_magic('semcache', {cell[1] or ''!r}, {cell[2] or ' '!r})\n"]
-    if "".join(lines).lstrip().startswith("%%") or any(quotes in line for line in lines for quotes in ('"""', "'''")):
+        return [f"get_ipython().run_cell_magic({cell[1]!r}, {cell[2] or ''!r}, {cell[3] or ' '!r})\n"]
+    if "".join(lines).lstrip().startswith("%%"):
         return lines
-    asked = [(line, _QUESTION.fullmatch(line)) for line in lines]
+    masked = _LONG_STRING.sub(lambda string: string[0].replace("%", "_"), "".join(lines)).splitlines()
+    asked = [(line, "%" in code and _QUESTION.fullmatch(line)) for line, code in zip(lines, masked, strict=False)]
     return [
-        f"{found[1]}get_ipython().run_line_magic('semcache', {found[2]!r})\n" if found else line
+        f"{found[1]}get_ipython().run_line_magic({found[2]!r}, {found[3]!r})\n" if found else line
         for line, found in asked
     ]
 
@@ -32,14 +36,36 @@ def semcache(line: str, cell: str | None = None) -> None:
     %%semcache [options]    the cell is the prompt; `%%semcache --help` lists the options
     %semcache COMMAND       tune, explain, stats, config, export, load or clear; each takes --help
     """
-    from workbench.notebook import arguments, asking, commands, displays
+    from workbench.notebook import asking, commands
+
+    with _as_a_magic():
+        commands.run(line) if cell is None else asking.ask(line, cell)
+
+
+@no_var_expand
+def agent(line: str, cell: str | None = None) -> None:
+    """Ask for an answer that is bound to evidence.
+
+    %agent [options] QUESTION    or %%agent, with the question as the cell; `%agent ask --help` lists the options
+    %agent COMMAND               load, sources, tools, trace, recheck, stats, tune, config or export; each takes --help
+    """
+    from workbench.notebook import agent_magic
+
+    with _as_a_magic():
+        agent_magic.run(line, cell)
+
+
+_MAGICS = (semcache, agent)
+
+
+@contextmanager
+def _as_a_magic() -> Iterator[None]:
+    """Progress is one quiet line, and an expected failure one line without a traceback."""
+    from workbench.notebook import arguments, displays
 
     try:
         with displays.showing_progress():
-            if cell is None:
-                commands.run(line)
-            else:
-                asking.ask(line, cell)
+            yield
     except arguments.HelpShown:
         pass
     except WorkbenchError as error:
@@ -48,12 +74,14 @@ def semcache(line: str, cell: str | None = None) -> None:
 
 def load_ipython_extension(shell: Any) -> None:
     unload_ipython_extension(shell)
-    shell.register_magic_function(semcache, "line_cell")
+    for magic in _MAGICS:
+        shell.register_magic_function(magic, "line_cell")
     shell.input_transformer_manager.cleanup_transforms.insert(0, _verbatim)
 
 
 def unload_ipython_extension(shell: Any) -> None:
     for table in shell.magics_manager.magics.values():
-        table.pop("semcache", None)
+        for magic in _MAGICS:
+            table.pop(magic.__name__, None)
     transforms = shell.input_transformer_manager.cleanup_transforms
     transforms[:] = [transform for transform in transforms if getattr(transform, "__module__", "") != __name__]

@@ -1,9 +1,10 @@
-"""What the magics remember between cells: the live cache, conversations, and the last question."""
+"""What the magics remember between cells: the live cache and agent, conversations, and the last question."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from IPython.core.getipython import get_ipython
 
@@ -13,6 +14,12 @@ from workbench.cache.semantic import SemanticCache
 from workbench.config.schema import Config
 from workbench.errors import InputError
 from workbench.notebook import location
+
+if TYPE_CHECKING:
+    from workbench.agent.agent import Agent
+    from workbench.agent.verdict import Verdict
+
+T = TypeVar("T")
 
 
 class Turn(NamedTuple):
@@ -26,16 +33,35 @@ class Session:
     shell: Any
     chats: dict[str, list[Turn]] = field(default_factory=dict)
     last: tuple[Result, ScopeArguments] | None = None
+    verdict: "Verdict | None" = None
     _cache: SemanticCache | None = None
+    _agent: "Agent | None" = None
 
     @property
     def cache(self) -> SemanticCache:
         if self._cache is None:
-            notebook = location.current_notebook()
-            self._cache = SemanticCache(location.folder_for(notebook, Path(self.shell.starting_dir)))
-            if notebook:
-                location.remember(notebook, self._cache.folder)
+            self._cache = self._opened(SemanticCache)
         return self._cache
+
+    @property
+    def agent(self) -> "Agent":
+        """With the tools that the notebook's variables hold right now."""
+        from workbench.agent.agent import Agent
+        from workbench.agent.tools import Tool
+
+        if self._agent is None:
+            self._agent = self._opened(lambda folder: Agent(folder=folder))
+        named = {name: value for name, value in list(self.shell.user_ns.items()) if not name.startswith("_")}
+        self._agent.setup.use(value for value in named.values() if type(value) is Tool)
+        return self._agent
+
+    def _opened(self, kind: Callable[[Path], T]) -> T:
+        notebook = location.current_notebook()
+        folder = location.folder_for(notebook, Path(self.shell.starting_dir))
+        opened = kind(folder)
+        if notebook:
+            location.remember(notebook, folder)
+        return opened
 
     def move(self, folder: str, settings: dict[str, Any]) -> None:
         """Use another folder from now on. The old one is left as it is, and need never have been opened."""
@@ -62,10 +88,15 @@ def _session_of(shell: Any) -> Session:
 
 def session() -> Session:
     if (shell := get_ipython()) is None:
-        raise InputError("there is no notebook here: use SemanticCache(folder) instead")
+        raise InputError("there is no notebook here: use SemanticCache(folder) or Agent() instead")
     return _session_of(shell)
 
 
 def live_cache() -> SemanticCache:
     """The cache that this notebook's `%%semcache` cells use."""
     return session().cache
+
+
+def live_agent() -> "Agent":
+    """The agent that this notebook's `%agent` lines use."""
+    return session().agent

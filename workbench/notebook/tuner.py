@@ -1,23 +1,19 @@
 """The tuner widget: the kernel's side."""
 
 from collections.abc import Mapping
-from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
-import anywidget
 import traitlets
-from IPython.display import display
 
 from workbench.cache.labels import LabelBook
 from workbench.cache.semantic import SemanticCache
 from workbench.config.files import write_config
 from workbench.config.schema import Config, Policy
-from workbench.errors import InputError, WorkbenchError
+from workbench.errors import InputError
 from workbench.notebook import displays, tuner_views
 from workbench.notebook.labelling import Labelling
 from workbench.notebook.session import live_cache
-from workbench.progress import reporting
+from workbench.notebook.widget import Widget, source
 from workbench.tuning.labels import Labels, read_labels
 from workbench.tuning.offers import offers
 from workbench.tuning.patterns import PatternMap, find_patterns
@@ -25,28 +21,20 @@ from workbench.tuning.pollution import pollution
 from workbench.tuning.result import Tuning
 from workbench.tuning.tuner import tune
 
-_STATIC = Path(__file__).with_name("static")
 _TYPICAL_TOKENS = (500, 300)
 
 
-def _source(*names: str) -> str:
-    # As text: given a path, anywidget watches the file and keeps closed widgets alive.
-    return "\n".join((_STATIC / name).read_text(encoding="utf-8") for name in names)
-
-
-class Tuner(anywidget.AnyWidget):  # type: ignore[misc]
+class Tuner(Widget):
     """Tune `cache`, by default the notebook's, on labels, on an unlabelled log, or with None on its own history.
 
     `tuning` is the result at the slider's threshold.
     """
 
-    _esm = _source("parts.js", "threshold.js", "labelling.js", "probing.js", "tuner.js")
-    _css = _source("tuner.css")
+    _esm = source("parts.js", "threshold.js", "labelling.js", "probing.js", "tuner.js")
+    _css = source("widget.css", "tuner.css")
 
     threshold = traitlets.Float(0.0).tag(sync=True)
     price = traitlets.Float(0.0).tag(sync=True)
-    marker = traitlets.Unicode().tag(sync=True)
-    status = traitlets.Dict().tag(sync=True)
     curve = traitlets.Dict().tag(sync=True)
     labelling = traitlets.Dict().tag(sync=True)
     patterns = traitlets.Dict().tag(sync=True)
@@ -71,12 +59,10 @@ class Tuner(anywidget.AnyWidget):  # type: ignore[misc]
         self._book = LabelBook(self.cache.folder)
         self._round = None if self._given else Labelling(offers(self._questions, self._start.cache), self._book)
         self._found: PatternMap | None = None
-        self._handles: list[Any] = []
         self._tuned = self._tune()
         super().__init__()
-        self.marker, self.price = f"wb-static-{self.model_id}", self._price()
+        self.price = self._price()
         self._publish()
-        self.on_msg(self._receive)
 
     @property
     def cache(self) -> SemanticCache:
@@ -111,37 +97,12 @@ class Tuner(anywidget.AnyWidget):  # type: ignore[misc]
     def _static(self) -> displays.Bundle:
         return tuner_views.static_view(self.tuning if self._tuned else None, self.marker)
 
-    def _redraw_static(self) -> None:
-        for handle in self._handles:
-            displays.show(self._static(), handle)
-
-    def _ipython_display_(self) -> None:
-        """The static view is an output of its own, which the live widget hides: without a kernel it is what remains."""
-        self._handles.append(displays.show(self._static()))
-        data, metadata = self._repr_mimebundle_()
-        display({**data, "text/plain": "Run this cell for the interactive tuner."}, metadata=metadata, raw=True)
-
     def __repr__(self) -> str:
         return f"<Tuner at threshold {self.threshold:.2f}>"
 
-    def say(self, text: str, kind: str = "done") -> None:
-        self.status = {"text": text, "kind": kind, "serial": self.status.get("serial", 0) + 1}
-
-    def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
-        action = message.pop("do")
-        if action == "plotly":
-            # Sent as a message, which no notebook saves. As widget state it would add megabytes for each widget.
-            self.send({"is": "plotly"}, [files("plotly").joinpath("package_data/plotly.min.js").read_bytes()])
-            return
+    def _receive(self, widget: object, message: dict[str, Any], buffers: object) -> None:
         self.threshold = message.pop("threshold", self.threshold)
-        try:
-            with reporting(lambda line: self.say(line, "busy")):
-                self.say(getattr(self, f"_do_{action}")(**message) or "")
-        except WorkbenchError as error:
-            self.say(str(error), "error")
-        except BaseException as error:
-            self.say(f"Stopped by {type(error).__name__}: {error}", "error")
-            raise
+        super()._receive(widget, message, buffers)
 
     def _config(self) -> Config:
         return (

@@ -7,7 +7,7 @@ from itertools import zip_longest
 import simplemma
 import wordfreq
 
-from workbench.text.lexicon import lexicon
+from workbench.text.lexicon import lexicon, number_words
 from workbench.text.normal import has_chinese
 from workbench.text.terms import Term, join_phrases, merged
 
@@ -66,16 +66,9 @@ def _look_up(word: str) -> tuple[str, str]:
     return (word if word.endswith(("er", "est", "orse", "orst", "ore", "ost", "ess", "east")) else key), "word"
 
 
-@cache
-def _number_words() -> dict[str, int]:
-    raw = lexicon("english").raw["numbers"]
-    ones = {word: value for value, word in enumerate(raw["ones"].split())}
-    return ones | {word: 10 * value for value, word in enumerate(raw["tens"].split(), 2)} | dict(raw["scales"])
-
-
 def _read_numbers(terms: list[Term]) -> list[Term]:
     """Turn "twenty five" into 25 and "third" into 3rd. "One two" stays two numbers."""
-    values, ordinals = _number_words(), lexicon("english").raw["numbers"]["ordinals"].split()
+    values, ordinals = number_words(), lexicon("english").raw["numbers"]["ordinals"].split()
     read: list[Term] = []
     for term, after in zip_longest(terms, terms[1:]):
         value = values.get(term.key) if term.kind == "word" else None

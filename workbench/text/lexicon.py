@@ -55,3 +55,10 @@ def lexicon(language: str) -> Lexicon:
         _poles(raw["opposed_prefixes"]),
         raw,
     )
+
+
+@cache
+def number_words() -> dict[str, int]:
+    raw = lexicon("english").raw["numbers"]
+    ones = {word: value for value, word in enumerate(raw["ones"].split())}
+    return ones | {word: 10 * value for value, word in enumerate(raw["tens"].split(), 2)} | dict(raw["scales"])

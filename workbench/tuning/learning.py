@@ -11,7 +11,8 @@ from sklearn.metrics import average_precision_score
 
 from workbench.cache.decision import Decider, compare, is_pointed
 from workbench.cache.learned import Adapter, Doubles, Floats, Scorer, to_bytes
-from workbench.config.schema import Learned, Relaxable, validated
+from workbench.config.base import validated
+from workbench.config.schema import Learned, Relaxable
 from workbench.errors import ModelError
 from workbench.models.hub import home
 from workbench.tuning.labels import Labels

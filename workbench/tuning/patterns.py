@@ -11,7 +11,8 @@ from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.manifold import TSNE
 
 from workbench.cache.learned import Floats
-from workbench.config.schema import Config, Policy, Treatment, validated
+from workbench.config.base import validated
+from workbench.config.schema import Config, Policy, Treatment
 from workbench.models.embed import Embedders
 from workbench.text.lexicon import lexicon
 from workbench.text.wording import read

@@ -11,7 +11,7 @@ import torch
 from torch.nn import functional
 
 from workbench.cache.learned import Adapter
-from workbench.config import schema
+from workbench.config import parts
 from workbench.config.files import checksum
 from workbench.models.embed import SentenceEmbedder, as_embedded
 from workbench.models.hub import home
@@ -25,7 +25,7 @@ _MOST_GROUPS = 1024
 _TEMPERATURE = 0.1
 # The ready-made ONNX file cannot be trained. These are the weights that it was made from.
 _TRAINABLE = {
-    schema.ENGLISH["model"]: {
+    parts.ENGLISH["model"]: {
         "model": "sentence-transformers/all-MiniLM-L6-v2",
         "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
     }
@@ -100,7 +100,7 @@ def train_adapter(labels: Labels, questions: Questions) -> Adapter:
     )
 
 
-def fine_tuned(ref: schema.Embedder, labels: Labels) -> schema.Embedder:
+def fine_tuned(ref: parts.Embedder, labels: Labels) -> parts.Embedder:
     """Train all of an embedder's weights for two passes over the labels, and save it as a model folder."""
     model = SentenceEmbedder(ref.changed(_TRAINABLE.get(ref.model, {}))).model
     model.train()
@@ -118,4 +118,4 @@ def fine_tuned(ref: schema.Embedder, labels: Labels) -> schema.Embedder:
         model.save(scratch, create_model_card=False)
         sha256 = checksum(Path(scratch))
         folder = shutil.copytree(scratch, home() / "learned" / sha256[:16], dirs_exist_ok=True)
-    return schema.Embedder(model=str(folder), sha256=sha256, runtime=ref.runtime)
+    return parts.Embedder(model=str(folder), sha256=sha256, runtime=ref.runtime)

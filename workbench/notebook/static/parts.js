@@ -1,4 +1,4 @@
-// Pieces that every tab uses. The kernel joins the files of this folder into one module.
+// Pieces that every widget uses. The kernel joins the files of this folder into one module.
 
 /** An element. Children that are strings become text nodes, so users' text is never parsed. */
 function h(tag, props, ...children) {
@@ -73,4 +73,26 @@ function chart(model, figure, label, signal, config = { staticPlot: true }) {
 function listen(model, event, handler, signal) {
   model.on(event, handler);
   signal.addEventListener("abort", () => model.off(event, handler));
+}
+
+function request(model, message, waiting) {
+  model.set("status", { text: waiting, kind: "busy" });
+  model.save_changes();
+  model.send(message);
+}
+
+function statusLine(model, signal) {
+  const status = h("span.status", { role: "status" });
+  const report = () => {
+    status.textContent = model.get("status").text ?? "";
+    status.dataset.kind = model.get("status").kind ?? "";
+  };
+  listen(model, "change:status", report, signal);
+  report();
+  return status;
+}
+
+/** A widget's outer box, and the style that hides its static view while it lives. */
+function frame(model, kind, ...parts) {
+  return [h("style", null, `.${model.get("marker")} { display: none; }`), h(`div.widget.${kind}`, null, parts)];
 }

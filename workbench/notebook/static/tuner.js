@@ -1,11 +1,5 @@
 // The frame: tabs, the buttons that apply and export, and the status line.
 
-function request(model, message, waiting) {
-  model.set("status", { text: waiting, kind: "busy" });
-  model.save_changes();
-  model.send(message);
-}
-
 function render({ model, el }) {
   const life = new AbortController();
   const labelled = () => JSON.stringify([model.get("labelling").marked, model.get("labelling").by_model]);
@@ -42,20 +36,13 @@ function render({ model, el }) {
     if (tab.follows) listen(model, `change:${tab.follows}`, () => tab === active && show(tab), life.signal);
   }
 
-  const status = h("span.status", { role: "status" });
-  const report = () => {
-    status.textContent = model.get("status").text ?? "";
-    status.dataset.kind = model.get("status").kind ?? "";
-  };
-  listen(model, "change:status", report, life.signal);
   const file = h("input.file", { type: "text", value: "semcache.yaml", "aria-label": "File to export to", spellcheck: "false" });
   const act = (message, waiting) => request(model, { ...message, threshold: model.get("threshold") }, waiting);
 
   el.append(
-    h("style", null, `.${model.get("marker")} { display: none; }`),
-    h(
-      "div.tuner",
-      null,
+    ...frame(
+      model,
+      "tuner",
       h("div.top", null, h("div.row", { role: "tablist" }, tabs.map((tab) => tab.button)), source),
       panel,
       h(
@@ -64,13 +51,12 @@ function render({ model, el }) {
         button("Apply to the live cache", () => act({ do: "apply" }, "Applying …"), true),
         button("Export", () => act({ do: "export", file: file.value }, "Writing …")),
         file,
-        status,
+        statusLine(model, life.signal),
       ),
     ),
   );
   const labelling = model.get("labelling");
   show(labelling.queue && (labelling.left || !model.get("curve").points) ? tabs[1] : tabs[0]);
-  report();
   return () => (shown.abort(), life.abort());
 }
 

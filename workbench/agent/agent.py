@@ -1,0 +1,244 @@
+"""`Agent`: intent, then evidence, then a verdict."""
+
+from __future__ import annotations
+
+import csv
+import datetime
+import io
+import os
+import threading
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+from workbench.agent import saved
+from workbench.agent.asking import Asking, filter_of
+from workbench.agent.case import Case
+from workbench.agent.checking import Checker
+from workbench.agent.journal import Journal, Rates
+from workbench.agent.packs import located, source_of, write_pack
+from workbench.agent.setup import Rules, Setup
+from workbench.agent.tools import Tool
+from workbench.agent.verdict import Review, Verdict
+from workbench.config.agent import AgentSettings, Source
+from workbench.config.base import validated
+from workbench.errors import InputError
+from workbench.graph import Triple, read_triples
+from workbench.inputs import check_question, id_text
+from workbench.models.chat import ChatModel
+from workbench.models.choice import chat_model
+from workbench.outputs import write_output
+from workbench.retrieval.documents import content_hash
+from workbench.retrieval.index import Index
+from workbench.retrieval.library import Contents, Library
+from workbench.retrieval.records import Fetch
+from workbench.retrieval.search import Passage, Retriever
+from workbench.retrieval.shelf import Shelf
+
+LONGEST_QUESTION = 10_000
+Pathlike = str | os.PathLike[str]
+
+
+class Agent:
+    """Answers from sources, and calls an answer verified only when rules find it supported. Threads may share one.
+
+    `pack` is a folder or YAML file of rules. `sources` are files and folders, or dicts with `path` and declarations.
+    The index, verdicts and reviews are kept in `folder`, by default under .semcache/ in the working directory.
+    `model` is a chat model that reads too. Further keywords change settings, as in `threshold=0.8`.
+    """
+
+    def __init__(
+        self,
+        pack: Pathlike | None = None,
+        sources: Any = None,
+        *,
+        tools: Iterable[Tool] = (),
+        triples: Any = None,
+        functions: Mapping[str, Fetch] | None = None,
+        retrievers: Mapping[str, Retriever] | None = None,
+        model: str | ChatModel | Callable[..., Any] | None = None,
+        folder: Pathlike | None = None,
+        **settings: Any,
+    ) -> None:
+        self.setup, self.retrievers = Setup(), dict(retrievers or {})
+        self.setup.use(tools)
+        self.setup.functions.update(functions or {})
+        self.model = None if model is None or isinstance(model, str) else chat_model(model)
+        if pack is not None:
+            self.load(pack)
+        self.configure(**settings, **({"chat": model} if isinstance(model, str) else {}))
+        given = _sources(sources, {})
+        self.setup.add(given)
+        self.folder = Path(located(folder or _default_folder(self.setup.rules().pack.file, given), Path.cwd()))
+        self._shelf, self.journal = Shelf(self.folder), Journal(self.folder)
+        self._library, self._lock = Library(self._shelf), threading.Lock()
+        self._index: Index | None = None
+        if triples is not None:
+            self.add_triples(triples)
+        self._check(given)
+
+    @classmethod
+    def from_yaml(cls, file: Pathlike, sources: Any = None, **options: Any) -> Self:
+        """An agent that decides as the exported one did. `sources` are added to those that the file names."""
+        return cls(file, sources, **options)
+
+    @property
+    def settings(self) -> AgentSettings:
+        return self.setup.rules().settings
+
+    @property
+    def tools(self) -> Mapping[str, Tool]:
+        return self.setup.rules().tools
+
+    def load(self, pack: Pathlike) -> None:
+        """Use this pack in place of the present one. Added sources and changed settings stay."""
+        self.setup.load(pack)
+
+    def configure(self, **settings: Any) -> None:
+        self.setup.change(settings)
+
+    def add_sources(self, sources: Any, **declared: Any) -> None:
+        """`declared` holds for all of them: title, date, timeless, authority, permission or role."""
+        given = _sources(sources, declared)
+        known = {source.path for source in self.settings.sources}
+        self.setup.add(given)
+        try:
+            self._check(given)
+        except BaseException:
+            for source in (source for source in given if source.path not in known):
+                self.setup.remove(source.path)
+            raise
+
+    def add_function(self, name: str, fetch: Fetch, **declared: Any) -> None:
+        """A live table: `fetch(key)` gives a dict, text or None. It is called again to check what a tool cites."""
+        source = validated(Source, {"path": name, **declared})
+        self.setup.functions[name] = fetch
+        self.setup.add([source])
+
+    def add_triples(self, triples: Any, **declared: Any) -> None:
+        """Rows, a file or a networkx graph. They are written to a table in the folder, which evidence then cites."""
+        table = io.StringIO()
+        csv.writer(table).writerows([Triple._fields, *read_triples(triples)])
+        if isinstance(triples, str | os.PathLike) and not str(triples).lower().endswith(".json"):
+            return self.add_sources(triples, **declared)
+        file = self.folder / f"triples-{content_hash(table.getvalue())[:8]}.csv"
+        if not file.exists():
+            write_output(file, table.getvalue(), (".csv",))
+        return self.add_sources(file, **declared)
+
+    def remove_source(self, path: Pathlike) -> None:
+        if not (self.setup.remove(str(path)) or self.setup.remove(located(path, Path.cwd()))):
+            raise InputError(f"{path} is not among the sources that were added")
+
+    def contents(self, *, now: bool = False) -> Contents:
+        """The sources as they are: `.documents`, and `.notes()` on what could not be read."""
+        return self._library.contents(self.settings.sources, self.setup.functions, now=now)
+
+    def ask(self, question: str, *, user: Any = None, refresh: bool = False, **only: Any) -> Verdict:
+        """Filters are `title`, `source`, `after` and `before`. `refresh` passes over a cached verdict."""
+        for last in (False, True):
+            asking = self.asking(question, user, only)
+            verdict = asking.verdict(self.journal, refresh)
+            # A large folder is not looked over before every question, but what a verdict cites always is.
+            if last or not self._library.outdated(asking.touched(verdict)):
+                break
+            self.contents(now=True)
+        return asking.recorded(verdict, self.journal)
+
+    def asking(self, question: str, user: Any, only: Mapping[str, Any], rules: Rules | None = None) -> Asking:
+        if len(check_question(question)) > LONGEST_QUESTION:
+            raise InputError(f"the question is longer than {LONGEST_QUESTION:,} characters")
+        rules, name = rules or self.setup.rules(), id_text("user", user)
+        contents, chat = self.contents(), rules.settings.models.chat
+        case = Case(
+            {"question": question, "user": name, "today": datetime.date.today()},
+            rules.settings,
+            contents,
+            filter_of(rules.names_of(name), only),
+            lambda: self._index_of(contents, rules),
+            self.retrievers,
+            self.model or (chat_model(chat) if chat else None),
+        )
+        return Asking(rules, case, self.setup.own_tools, self.setup.problem)
+
+    def search(self, question: str, k: int = 5, *, user: Any = None, **only: Any) -> list[Passage]:
+        """The best `k` sections that the user may read."""
+        if not (isinstance(k, int) and k > 0):
+            raise InputError(f"k should be a positive whole number, not {k!r}")
+        passages = self.asking(question, user, only).case.search(k=k)
+        if self._library.outdated(passage.source for passage in passages):
+            self.contents(now=True)
+            return self.asking(question, user, only).case.search(k=k)
+        return passages
+
+    def recheck(self, verdict: Verdict | Pathlike) -> Verdict:
+        """As `workbench.recheck`, but with this agent's functions, permissions and declarations, and as of today."""
+        before = verdict if isinstance(verdict, Verdict) else saved.load(verdict)
+        names = self.setup.rules().names_of(id_text("user", before.known["user"]))
+        today = replace(before, known={**before.known, "today": datetime.date.today()})
+        return saved.compared(before, today.judged(checker=Checker(self.contents(now=True), names)))
+
+    def accept(self, verdict: Verdict | int, *, reviewer: str | None = None) -> None:
+        """A person agrees with the answer, the proposal, or that there is none."""
+        self.journal.review(self._number(verdict), Review(True, None, reviewer))
+
+    def overturn(self, verdict: Verdict | int, answer: str | None = None, *, reviewer: str | None = None) -> None:
+        """A person disagrees. The same answer from the same quotes is not verified again."""
+        self.journal.review(self._number(verdict), Review(False, answer or None, reviewer))
+
+    def waiting(self, most: int = 100) -> list[Verdict]:
+        """Verdicts that were sent to review and have had none, newest first."""
+        return self.journal.waiting(most)
+
+    def stats(self) -> Rates:
+        return self.journal.rates()
+
+    def export(self, file: Pathlike) -> Path:
+        return write_pack(self.settings, file)
+
+    def close(self) -> None:
+        self._shelf.close()
+        self.journal.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Agent with {len(self.settings.intents)} intents and {len(self.settings.sources)} sources>"
+
+    def _number(self, verdict: Verdict | int) -> int:
+        if isinstance(verdict, Verdict) and verdict.id and self.journal.holds(verdict):
+            return verdict.id
+        if not isinstance(verdict, int):
+            raise InputError("give a verdict of this agent, or its id")
+        return verdict
+
+    def _index_of(self, contents: Contents, rules: Rules) -> Index:
+        with self._lock:
+            index = self._index
+            if index is None or index.contents is not contents or index.embedders.refs != rules.embedders.refs:
+                index = self._index = Index(contents, rules.embedders, self._shelf)
+            return index
+
+    def _check(self, sources: list[Source]) -> None:
+        """A file that was named and cannot be read is an error. One in a folder is left out, with a note."""
+        contents = self.contents(now=True)
+        for source in sources:
+            file = contents.files.get(source.path)
+            if file and not file.read.documents:
+                raise InputError(file.read.notes[0])
+
+
+def _sources(given: Any, declared: Mapping[str, Any]) -> list[Source]:
+    several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
+    return [source_of(one, declared) for one in (given if several else [] if given is None else [given])]
+
+
+def _default_folder(pack: Path | None, sources: list[Source]) -> Path:
+    paths = [*([str(pack.parent)] if pack else []), *(source.path for source in sources)]
+    name = Path(paths[0]).stem[:40] if paths else "agent"
+    return Path(".semcache", "_agents", f"{name}-{content_hash(repr(paths))[:8]}")

@@ -1,0 +1,206 @@
+"""From checked claims to a conclusion, by rules alone."""
+
+import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from typing import NamedTuple
+
+from workbench.agent.checking import same_clause, spellings, stale_inputs, typed
+from workbench.agent.evidence import Claim, Evidence, Value, shown
+from workbench.config.agent import PLACEHOLDER, Arbiter, Intent, Need
+from workbench.errors import InputError
+from workbench.expressions import evaluate
+from workbench.text.normal import has_chinese, narrow, simplified
+
+# A claim with less confidence than this is a guess. It neither supports nor contests a value.
+GUESS = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """One value and the claims for it, strongest first. `score` is that claim's freshness x confidence."""
+
+    value: Value
+    claims: tuple[Claim, ...]
+    authority: float
+    score: float
+    date: datetime.date | None
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """Positions are ranked: the first one holds unless there is a `problem`."""
+
+    name: str
+    positions: tuple[Position, ...]
+    problem: str | None
+
+    @property
+    def value(self) -> Value:
+        return self.positions[0].value if self.positions else None
+
+
+class Ruling(NamedTuple):
+    """`answer` is what the leading positions give. It counts only if there is no `problem`."""
+
+    answer: str | None
+    problem: str | None
+    facts: dict[str, Fact]
+
+
+def freshness(evidence: Evidence, today: datetime.date, half_life: float) -> float:
+    """Halves with each half-life since the declared date. Zero before that date; one if timeless or undated."""
+    if evidence.date is None:
+        return 1.0
+    age = (today - evidence.date).days
+    return 0.0 if age < 0 else 1.0 if evidence.timeless else float(0.5 ** (age / half_life))
+
+
+def _identity(value: Value) -> object:
+    if not isinstance(value, str):
+        return value
+    words = simplified(narrow(value)).casefold().strip(" .,;\"'").split()
+    return ("" if has_chinese(value) else " ").join(words[words[:1] in (["the"], ["a"], ["an"]) and len(words) > 1 :])
+
+
+def _position(claim: Claim, need: Need, today: datetime.date, rules: Arbiter) -> Position:
+    """A chain of evidence is as fresh, and has as much authority, as its weakest link."""
+    cited = [replace(one, freshness=freshness(one, today, rules.half_life_days)) for one in claim.finding.evidence]
+    claim = replace(claim, finding=replace(claim.finding, evidence=tuple(cited)))
+    value = typed(claim.finding.value, need.kind)
+    return Position(
+        spellings(value, need)[0] if isinstance(value, str) else value,
+        (claim,),
+        min(one.authority for one in cited),
+        min(one.freshness for one in cited) * claim.finding.confidence,
+        min((one.date for one in cited if one.date), default=None),
+    )
+
+
+def _positions(claims: Sequence[Claim], need: Need, today: datetime.date, rules: Arbiter) -> list[Position]:
+    singles = [_position(claim, need, today, rules) for claim in claims]
+    # What is not yet in force cannot outrank what is, whatever its authority.
+    singles.sort(key=lambda one: (one.score == 0, -one.authority, -one.score))
+    merged: dict[object, Position] = {}
+    for single in singles:
+        first = merged.get(key := _identity(single.value))
+        merged[key] = replace(first, claims=first.claims + single.claims) if first else single
+    return list(merged.values())
+
+
+def _same_place(one: Evidence, other: Evidence) -> bool:
+    if (one.start or 0) < (other.end or 0) and (other.start or 0) < (one.end or 0):
+        return True
+    return one.page == other.page and (not (one.clause and other.clause) or same_clause(one.clause, other.clause))
+
+
+def dispute(claims: Sequence[Claim], need: Need) -> tuple[set[str], str] | None:
+    """The tools that disagree about where a value stands, with one another or with the source, and how."""
+    standing = [claim for claim in claims if not claim.problem and claim.finding.confidence >= GUESS]
+    if wrong := [claim for claim in standing if claim.misplaced]:
+        return {claim.tool for claim in wrong}, f"{wrong[0].tool}: {wrong[0].misplaced}"
+    places: dict[object, dict[str, list[Evidence]]] = {}
+    for claim in standing:
+        last, value = claim.finding.evidence[-1], typed(claim.finding.value, need.kind)
+        key = _identity(spellings(value, need)[0]), last.source, last.row
+        places.setdefault(key, {}).setdefault(claim.tool, []).append(last)
+    for by_tool in places.values():
+        for (one, its), (other, theirs) in combinations(by_tool.items(), 2):
+            if not any(_same_place(mine, yours) for mine in its for yours in theirs):
+                return {one, other}, f"{one} found it in {its[0].place}, and {other} in {theirs[0].place}"
+    return None
+
+
+def _beats(leader: Position, rival: Position, rules: Arbiter) -> bool:
+    if leader.authority > rival.authority or rival.score == 0:
+        return True
+    if (
+        rival.date
+        and (leader.date is None or leader.date < rival.date)
+        and rival.claims[0].finding.confidence >= rules.threshold
+    ):
+        return False  # an undated source is not known to be the fresher one
+    newer = bool(leader.date and rival.date and leader.date > rival.date)
+    # Two equally fresh sources that both say something clearly are a conflict, whichever a model prefers.
+    return leader.score - rival.score >= rules.margin and (newer or rival.score < rules.threshold)
+
+
+def settle(name: str, claims: Sequence[Claim], need: Need, today: datetime.date, rules: Arbiter) -> Fact:
+    mine = [claim for claim in claims if claim.fact == name]
+    valid = [claim for claim in mine if not claim.problem]
+    fitting = [claim for claim in valid if need.role is None or claim.finding.evidence[-1].role == need.role]
+    positions = _positions([claim for claim in fitting if claim.finding.confidence >= GUESS], need, today, rules)
+    if not positions:
+        if fitting:
+            best = max(claim.finding.confidence for claim in fitting)
+            return Fact(name, (), f"the best evidence has a confidence of only {best:.2f}")
+        if valid:
+            return Fact(name, (), f"the evidence has to come from a source with the role {need.role}")
+        return Fact(name, (), f"{mine[0].tool} does not count: {mine[0].problem}" if mine else "no evidence was found")
+    return Fact(name, tuple(positions), _objection(positions, fitting, need, rules))
+
+
+def _objection(positions: list[Position], claims: Sequence[Claim], need: Need, rules: Arbiter) -> str | None:
+    leader, *rivals = positions
+    if disputed := dispute(claims, need):
+        return f"the place is disputed ({disputed[1]})"
+    if rival := next((rival for rival in rivals if not _beats(leader, rival, rules)), None):
+        return f"“{shown(leader.value):.60}” conflicts with “{shown(rival.value):.60}”"
+    if leader.score < rules.threshold or leader.score == 0:
+        confidence = leader.claims[0].finding.confidence
+        if leader.score == 0:
+            return f"the source is not in force before {leader.date}"
+        return f"freshness {leader.score / confidence:.2f} x confidence {confidence:.2f} is under {rules.threshold:g}"
+    if (agreeing := len({claim.tool for claim in leader.claims})) < need.agree:
+        return f"{need.agree} tools have to agree, and {agreeing} gave “{shown(leader.value):.60}”"
+    return None
+
+
+def filled(template: str, values: Mapping[str, Value]) -> str:
+    return PLACEHOLDER.sub(lambda field: shown(values[field[1]]) if field[1] in values else field[0], template)
+
+
+def _sources(fact: Fact) -> set[str]:
+    return {claim.finding.evidence[-1].source for position in fact.positions[:1] for claim in position.claims}
+
+
+def arbitrate(intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim], rules: Arbiter) -> Ruling:
+    """`known` holds the slots, `question`, `user` and `today`."""
+    today, needs, values, facts = known["today"], intent.needs(), dict(known), dict[str, Fact]()
+    if not isinstance(today, datetime.date):
+        raise InputError("the day of the verdict is missing")
+    for name, need in needs.items():
+        current = [
+            replace(claim, problem="the calculation started from other values")
+            if any(stale_inputs(one, values) for one in claim.finding.evidence)
+            else claim
+            for claim in claims
+            if claim.fact == name
+        ]
+        facts[name] = settle(name, current, need, today, rules)
+        values[name] = facts[name].value
+    for name, need in needs.items():
+        if need.apart_from and not facts[name].problem and _sources(facts[name]) <= _sources(facts[need.apart_from]):
+            facts[name] = replace(facts[name], problem=f"it has to come from another source than {need.apart_from}")
+    problems = [
+        fact.problem if len(facts) == 1 else f"{name}: {fact.problem}" for name, fact in facts.items() if fact.problem
+    ]
+    answer = None
+    if all(fact.positions for fact in facts.values()):
+        answer, objection = _conclusion(intent, values, list(facts))
+        problems += [objection] if objection else []
+    return Ruling(answer, "; ".join(map(str, problems)) or None, facts)
+
+
+def _conclusion(intent: Intent, values: Mapping[str, Value], facts: list[str]) -> tuple[str | None, str | None]:
+    if not intent.conclusions:
+        return shown(values["answer" if "answer" in facts else facts[0]]), None
+    try:
+        end = next((end for end in intent.conclusions if evaluate(end.condition or "true", values)), None)
+    except InputError as error:
+        return None, str(error)
+    if end is None:
+        return None, "no conclusion fits these facts"
+    answer = filled((has_chinese(shown(values["question"])) and end.answer_zh) or end.answer, values)
+    return answer, "the rules leave this conclusion to a person" if end.review else None

@@ -1,0 +1,128 @@
+"""One question's way from intent to verdict."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any
+
+from workbench.agent.case import Case
+from workbench.agent.checking import Checker, typed
+from workbench.agent.gathering import Gathering
+from workbench.agent.intents import Anchor
+from workbench.agent.journal import Journal
+from workbench.agent.setup import Rules
+from workbench.agent.tools import Tool
+from workbench.agent.verdict import Verdict
+from workbench.config.agent import Intent
+from workbench.config.base import validated
+from workbench.errors import InputError, StoreError
+from workbench.models.fingerprint import identity
+from workbench.retrieval.documents import content_hash
+from workbench.retrieval.search import Filter
+from workbench.text.normal import has_chinese, normalise
+from workbench.tracing import Span
+
+
+def filter_of(names: frozenset[str], only: Mapping[str, Any]) -> Filter:
+    if unknown := only.keys() - {*Filter._fields[1:]}:
+        raise InputError(f"unknown argument {min(unknown)!r}; the filters are {', '.join(Filter._fields[1:])}")
+    given: dict[str, Any] = {name: str(value) for name, value in only.items() if value is not None}
+    days: dict[str, Any] = {name: typed(given[name], "date") for name in ("after", "before") if name in given}
+    return Filter(names, **given | days)
+
+
+@cache
+def _searching(*tools: str) -> Intent:
+    return validated(Intent, {"name": "search", "when": {"patterns": ["."]}, "tools": list(tools)})
+
+
+@dataclass
+class Asking:
+    rules: Rules
+    case: Case
+    own_tools: Mapping[str, Tool]
+    problem: str | None
+    trace: Span = field(default_factory=lambda: Span("ask"))
+    _run: str = ""
+
+    def verdict(self, journal: Journal | None = None, refresh: bool = False) -> Verdict:
+        """Without a journal, nothing is taken from earlier runs and nothing is kept."""
+        case, trace = self.case, self.trace
+        trace.attributes["input"] = case.question
+        with trace.child("intent") as span:
+            intent, slots, unclear = self._anchor()
+            span.attributes["output"] = {"intent": intent and intent.name} | {k: str(v) for k, v in slots.items()}
+        known = {**case.known, **slots}
+        if unclear or intent is None:
+            return Verdict("needs_clarification", unclear or "", known, trace, intent=intent)
+        verdict = Verdict("manual_review", "", known, trace, intent=intent, arbiter=self.rules.settings.arbiter)
+        if journal:
+            self._run = self._key(intent, slots)
+            if not refresh and (cached := self._cached(journal, verdict)):
+                return cached
+        claims = Gathering(intent, self.rules.tools, replace(case, known=known), trace, journal, self._run).claims()
+        with trace.child("arbitrate"):
+            return replace(verdict, claims=claims).judged()
+
+    def _anchor(self) -> Anchor:
+        case = self.case
+        anchor = self.rules.intents.anchor(case.question, case.known)
+        if anchor.intent or anchor.unclear:
+            return anchor
+        prose, triples = case.contents.kinds
+        if prose or triples:
+            tools = ["read"] * prose + ["walk"] * triples + ["ask_model"] * bool(prose and case.model)
+            return Anchor(_searching(*tools), {})
+        known = ", ".join(intent.name.replace("_", " ") for intent in self.rules.intents.intents)
+        if has_chinese(case.question):
+            return Anchor(None, {}, "没有规则匹配这个问题，也没有可检索的文档。" + f"可以问：{known}。" * bool(known))
+        return Anchor(
+            None,
+            {},
+            "No rule fits this question, and there are no documents to search."
+            + f" You can ask about: {known}." * bool(known),
+        )
+
+    def _key(self, intent: Intent, slots: Mapping[str, Any]) -> str:
+        """All that a verdict depends on: the question, the user, and the versions of the rules, tools and sources."""
+        case, used = self.case, [self.own_tools.get(step.use) for step in intent.tools]
+        code = [
+            identity(function) for function in (*(tool.function for tool in used if tool), *case.retrievers.values())
+        ]
+        asked = normalise(case.question), slots, case.user, sorted(case.only.names), case.only[1:]
+        return content_hash(
+            repr((asked, self.rules.version, case.contents.version(), code, case.model and case.model.name))
+        )
+
+    def _cached(self, journal: Journal, fresh: Verdict) -> Verdict | None:
+        """A cached verdict is checked again like any other, so it cannot outlive its evidence or its freshness."""
+        with self.trace.child("cache", output="miss") as span:
+            if before := journal.cached(self._run):
+                checker = Checker(self.case.contents, self.case.only.names)
+                now = replace(fresh, claims=before.claims, cached=True).judged(checker=checker)
+                same = [claim.problem for claim in now.claims] == [claim.problem for claim in before.claims]
+                if same and now.status == "verified":
+                    span.attributes["output"] = "hit"
+                    return now
+        return None
+
+    def touched(self, verdict: Verdict) -> Iterator[str]:
+        return (one.source for claim in verdict.claims for one in claim.finding.evidence)
+
+    def recorded(self, verdict: Verdict, journal: Journal) -> Verdict:
+        """With its notes, any person's word on it, and its id. One that a fault may have shaped is not cached."""
+        faults = [
+            f"{span.name}: {span.attributes['error']}" for span in self.trace.walk() if "error" in span.attributes
+        ]
+        unread = self.case.contents.notes(self.case.only.names)
+        notes = (*filter(None, [self.problem]), *dict.fromkeys(faults), *unread[:10])
+        verdict = replace(verdict, notes=notes, review=journal.review_of(verdict))
+        if verdict.status == "verified" and verdict.review and not verdict.review.accepted:
+            reason = "a reviewer overturned this answer"
+            verdict = replace(verdict, status="manual_review", reason=reason, answer=None, proposal=verdict.answer)
+        self.trace.attributes["output"] = {"status": verdict.status, "answer": verdict.answer}
+        self.trace.end()
+        try:
+            return journal.record(verdict, self._run, cache=verdict.status == "verified" and not faults)
+        except StoreError as error:
+            return replace(verdict, notes=(*notes, f"not recorded: {error}"))

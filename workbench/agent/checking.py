@@ -1,0 +1,139 @@
+"""Checking a finding against its source. No model takes part."""
+
+import datetime
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding, Value, declared_of, shown
+from workbench.agent.planted import instruction_near
+from workbench.config.agent import Kind, Need
+from workbench.errors import InputError
+from workbench.expressions import evaluate, names_in
+from workbench.graph import name_key
+from workbench.retrieval.documents import Document
+from workbench.retrieval.library import Contents
+from workbench.retrieval.metadata import may_read
+from workbench.text.prose import cuts_a_word, occurrences
+from workbench.text.values import dates_in, numbers_in
+
+_UNKNOWN = "it cites a source that is not there, or that this user may not read"
+
+
+def typed(value: Value, kind: Kind | None) -> Value:
+    """Text as the one number or date that it states. Raises `InputError` if it states none or several."""
+    if kind is None or kind == "text":
+        return shown(value) if kind else value
+    if isinstance(value, str):
+        stated = {found.value for found in (dates_in(value) if kind == "date" else numbers_in(value))}
+        if len(stated) == 1:
+            return stated.pop()
+    elif isinstance(value, datetime.date if kind == "date" else Decimal):
+        return value
+    raise InputError(f"“{shown(value):.60}” is not one clear {kind}")
+
+
+def spellings(value: Value, need: Need) -> list[str]:
+    """The name that the rules prefer for a value, then its other names."""
+    groups = ([name, *others] for name, others in need.aliases.items())
+    key = name_key(shown(value))
+    return next((group for group in groups if key in map(name_key, group)), [shown(value)])
+
+
+def same_clause(one: str, other: str) -> bool:
+    """Clause 12.3 is part of clause 12."""
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+
+
+def _states(quote: str, value: Value, need: Need) -> bool:
+    if isinstance(value, Decimal):
+        return any(found.value == value for found in numbers_in(quote))
+    if isinstance(value, datetime.date):
+        return any(found.value == value for found in dates_in(quote))
+    return any(next(occurrences(name, quote), None) for name in spellings(value, need))
+
+
+@dataclass(frozen=True)
+class Checker:
+    """`names` are the user's and their groups'. With None, as for a saved trace, nothing is known of permissions or
+    declarations, and the evidence keeps those that it was saved with."""
+
+    contents: Contents
+    names: frozenset[str] | None
+
+    def checked(self, claim: Claim, need: Need) -> Claim:
+        """The claim with its problem if it has one, and with what its sources really declare."""
+        finding = claim.finding
+        if claim.problem == _UNKNOWN:
+            return claim
+        documents = [None if one.source == CALCULATION else self._document(one) for one in finding.evidence]
+        pairs = list(zip(finding.evidence, documents, strict=True))
+        if any(document is None and one.source != CALCULATION for one, document in pairs):
+            # The tool may have gone round the permissions, so nothing that it said is kept.
+            hidden = self.names is not None
+            return Claim(claim.fact, claim.tool, Finding(None, [], 0) if hidden else finding, _UNKNOWN)
+        if self.names is not None:
+            cited = [replace(one, **declared_of(document)) if document else one for one, document in pairs]
+            finding = replace(finding, evidence=tuple(cited))
+        problems = (_fault(one, document) if document else _miscalculated(one) for one, document in pairs)
+        problem = next(filter(None, problems), None) or _unsupported(finding, need)
+        places = (_misplaced(one, document) for one, document in pairs if document and not problem)
+        return Claim(claim.fact, claim.tool, finding, problem, next(filter(None, places), None))
+
+    def _document(self, evidence: Evidence) -> Document | None:
+        try:
+            found = self.contents.current(evidence.source, evidence.table, evidence.row)
+        except Exception:  # a table that is gone, or a user's function that fails, is a source that is not there
+            return None
+        readable = [one for one in found if self.names is None or may_read(one.permission, self.names)]
+        return next((one for one in readable if one.hash == evidence.hash), readable[0] if readable else None)
+
+
+def _fault(evidence: Evidence, document: Document) -> str | None:
+    start, end, text = evidence.start, evidence.end, document.text
+    if evidence.hash != document.hash:
+        return f"{document.name} has changed since it was quoted"
+    if start is None or end is None or not 0 <= start < end or text[start:end] != evidence.quote:
+        return f"the quote is not in {document.name}"
+    if cuts_a_word(text, start) or cuts_a_word(text, end):
+        return "the quote starts or ends inside a word or number"
+    if words := instruction_near(text, start, end):
+        return f"{document.name} holds an instruction to a model (“{words:.60}”)"
+    return None
+
+
+def _miscalculated(evidence: Evidence) -> str | None:
+    return None if names_in(evidence.quote) <= evidence.inputs.keys() else "the calculation lacks an input"
+
+
+def _unsupported(finding: Finding, need: Need) -> str | None:
+    if finding.broke:
+        return "no source gives the {1} of {0}".format(*finding.broke)
+    if not finding.evidence or not shown(finding.value).strip():
+        return "it gives no evidence" if not finding.evidence else "it gives no value"
+    last = finding.evidence[-1]
+    try:
+        if last.source == CALCULATION:
+            return None if evaluate(last.quote, last.inputs) == finding.value else "the calculation gives another value"
+        typed(finding.value, need.kind)
+    except InputError as error:
+        return str(error)
+    return (
+        None if _states(last.quote, finding.value, need) else f"the quote does not state “{shown(finding.value):.60}”"
+    )
+
+
+def _misplaced(evidence: Evidence, document: Document) -> str | None:
+    start, end = evidence.start or 0, evidence.end or 0
+    pages = [box.page for box in document.boxes(start, end)]
+    if pages and evidence.page not in pages:
+        return f"it names page {evidence.page}, and the quote is on page {pages[0]}"
+    clauses = [clause for clause in map(document.clause_at, (start + (end - start) // 2, start, end - 1)) if clause]
+    if evidence.clause and not any(same_clause(evidence.clause, clause) for clause in clauses):
+        return f"it names clause {evidence.clause}, and the quote is in {f'clause {clauses[0]}' if clauses else 'none'}"
+    return None
+
+
+def stale_inputs(evidence: Evidence, known: Mapping[str, Value]) -> bool:
+    """Whether a calculation started from anything but the question's slots and the facts as they were settled."""
+    return any(name not in known or known[name] != value for name, value in evidence.inputs.items())

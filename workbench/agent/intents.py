@@ -1,0 +1,79 @@
+"""Intent anchoring: which rule a question falls under, and the values in it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from workbench.agent.checking import typed
+from workbench.agent.evidence import Value
+from workbench.config.agent import Intent
+from workbench.config.parts import Rule
+from workbench.errors import InputError
+from workbench.expressions import evaluate, names_in
+from workbench.rules import Matcher
+from workbench.text.normal import has_chinese
+from workbench.vectors import Vectors
+
+
+class Anchor(NamedTuple):
+    """With `unclear` set, that is what the user has to be asked first."""
+
+    intent: Intent | None
+    slots: dict[str, Value]
+    unclear: str | None = None
+
+
+class Intents:
+    def __init__(self, intents: Sequence[Intent], embed: Callable[[str], Vectors]) -> None:
+        self.intents = sorted(intents, key=lambda intent: -intent.priority)
+        self._embed = embed
+        self._matchers: dict[int, Matcher] = {}
+
+    def _matcher(self, rule: Rule) -> Matcher:
+        if id(rule) not in self._matchers:
+            self._matchers[id(rule)] = Matcher(rule, self._embed)
+        return self._matchers[id(rule)]
+
+    def anchor(self, question: str, known: Mapping[str, Value]) -> Anchor:
+        """The highest priority wins. A tie is not guessed at."""
+        fitting: list[Anchor] = []
+        for intent in self.intents:
+            if fitting and fitting[0].intent and intent.priority < fitting[0].intent.priority:
+                break
+            if self._matcher(intent.when).matches(question) and not (
+                intent.unless and self._matcher(intent.unless).matches(question)
+            ):
+                anchor = self._filled(intent, question)
+                if _holds(intent, {**known, **anchor.slots}):
+                    fitting.append(anchor)
+        if len(fitting) > 1:
+            names = [anchor.intent.name.replace("_", " ") for anchor in fitting if anchor.intent]
+            if has_chinese(question):
+                return Anchor(None, {}, f"请一次只问一件事：{'，还是 '.join(names)}？")
+            return Anchor(None, {}, f"Please ask about one thing at a time: {' or '.join(names)}?")
+        return fitting[0] if fitting else Anchor(None, {})
+
+    def _filled(self, intent: Intent, question: str) -> Anchor:
+        slots, asks = dict[str, Value](), []
+        for name, slot in intent.slots.items():
+            found = self._matcher(slot).captures(question)
+            try:
+                values = {typed(text, slot.kind) for text in found}
+            except InputError:
+                values = set()
+            if len(values) == 1 or (slot.optional and not found):
+                slots[name] = values.pop() if values else None
+            elif has_chinese(question):
+                asks.append(slot.ask_zh or slot.ask or f"请给出一个 {name}。")
+            else:
+                asks.append(slot.ask or f"Please give one {name.replace('_', ' ')}.")
+        return Anchor(intent, slots, " ".join(asks) or None)
+
+
+def _holds(intent: Intent, values: Mapping[str, Value]) -> bool:
+    """A condition on a slot that is still unclear may yet hold."""
+    if intent.condition is None or not names_in(intent.condition) <= values.keys():
+        return True
+    try:
+        return bool(evaluate(intent.condition, values))
+    except InputError as error:
+        raise InputError(f"the condition of the intent {intent.name}: {error}") from None

@@ -1,0 +1,115 @@
+"""A pack: a YAML file of rules, and the Python file of tools that it names. An export is a pack too."""
+
+import os
+import sys
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from types import ModuleType
+
+from workbench.agent.tools import Tool
+from workbench.config.agent import ALWAYS_KNOWN, AgentSettings, Source
+from workbench.config.base import validated
+from workbench.config.files import line_of, read_config, to_yaml
+from workbench.config.schema import Config
+from workbench.errors import ConfigError, InputError, first_line
+from workbench.inputs import bytes_of
+from workbench.outputs import write_output
+from workbench.retrieval.documents import content_hash
+from workbench.retrieval.library import stamp_of
+
+FILE = "agent.yaml"
+_HEADER = "semcache-workbench agent. Load it with Agent.from_yaml(FILE)."
+
+
+@dataclass(frozen=True)
+class Pack:
+    """Paths in `settings` are absolute. `version` is a digest of the tools' file."""
+
+    file: Path | None = None
+    settings: AgentSettings = field(default_factory=AgentSettings)
+    tools: Mapping[str, Tool] = field(default_factory=dict)
+    version: str = ""
+
+    def stamp(self) -> list[str]:
+        """Changes when one of its files is edited."""
+        return [stamp_of(str(file)) for file in (self.file, self.settings.tools) if file]
+
+
+def located(path: str | os.PathLike[str], base: Path) -> str:
+    return os.path.normpath(base / Path(path).expanduser())
+
+
+def read_pack(path: str | os.PathLike[str], others: Mapping[str, Tool], functions: Mapping[str, object]) -> Pack:
+    """`others` are the tools that the rules may use besides the pack's own. Errors name the file and the line."""
+    file = Path(located(path, Path.cwd()))
+    file = file / FILE if file.is_dir() else file
+    if not file.is_file():
+        raise ConfigError(f"there is no pack at {path}: expected a YAML file, or a folder that has {FILE}")
+    settings = read_config(file).agent
+    if settings is None:
+        raise ConfigError(f"{file} has no `agent:` section")
+
+    def refuse(problem: str, *keys: object) -> ConfigError:
+        return ConfigError(f"{file}, line {line_of(file, ('agent', *keys))}: {problem}")
+
+    sources = [
+        source if source.path in functions else source.model_copy(update={"path": located(source.path, file.parent)})
+        for source in settings.sources
+    ]
+    for at, source in enumerate(sources):
+        if source.path not in functions and not Path(source.path).exists():
+            raise refuse(f"the source {settings.sources[at].path} is not there", "sources", at)
+    code = settings.tools and located(settings.tools, file.parent)
+    tools, version = _run(Path(code)) if code else ({}, "")
+    for at, intent in enumerate(settings.intents):
+        for place, step in enumerate(intent.tools):
+            if not (used := tools.get(step.use) or others.get(step.use)):
+                known = ", ".join(sorted({*tools, *others}))
+                raise refuse(
+                    f"there is no tool {step.use}; define it, or use one of {known}", "intents", at, "tools", place
+                )
+            given = {*intent.slots, *intent.needs(), *ALWAYS_KNOWN}.intersection(used.parameters)
+            try:
+                used.signature.bind(None, **dict.fromkeys({*given, *step.args}))
+            except TypeError as error:
+                raise refuse(f"the tool {step.use}: {error}", "intents", at, "tools", place) from None
+    return Pack(file, settings.model_copy(update={"sources": sources, "tools": code}), tools, version)
+
+
+def _run(file: Path) -> tuple[dict[str, Tool], str]:
+    """Compiled from the text each time: cached bytecode would miss a quick edit."""
+    code = bytes_of(file)
+    module = ModuleType(f"workbench_pack_{content_hash(str(file))[:12]}")
+    module.__file__, sys.modules[module.__name__] = str(file), module
+    try:
+        exec(compile(code, file, "exec"), vars(module))
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        line = lines[-1] if lines else getattr(error, "lineno", 1)
+        raise ConfigError(f"{file}, line {line}: {type(error).__name__}: {first_line(error)}") from None
+    return {found.name: found for found in vars(module).values() if isinstance(found, Tool)}, content_hash(code)
+
+
+def write_pack(settings: AgentSettings, file: str | os.PathLike[str]) -> Path:
+    """Sources and the tools' file stay where they are, and are named relative to the new file."""
+    path = Path(file).expanduser()
+
+    def relative(name: str) -> str:
+        return Path(os.path.relpath(name, path.parent)).as_posix() if Path(name).is_absolute() else name
+
+    sources = [source.model_copy(update={"path": relative(source.path)}) for source in settings.sources]
+    moved = settings.model_copy(update={"sources": sources, "tools": settings.tools and relative(settings.tools)})
+    write_output(path, to_yaml(Config(agent=moved), ("format", "agent"), _HEADER), (".yaml", ".yml"), f"# {_HEADER}")
+    return path
+
+
+def source_of(given: object, declared: Mapping[str, object]) -> Source:
+    """From a path, or a dict that has one."""
+    fields = {**(given if isinstance(given, Mapping) else {"path": given}), **declared}
+    if not isinstance(path := fields.get("path"), str | os.PathLike) or not str(path).strip():
+        raise InputError(f"a source is the path of a file or folder, or a dict that has `path`, not {given!r:.60}")
+    if not Path(place := located(path, Path.cwd())).exists():
+        raise InputError(f"there is no file or folder {path!s:.200}")
+    return validated(Source, {**fields, "path": place})

@@ -1,0 +1,148 @@
+"""The relation graph: entities, the relations between them, and where a text names them."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import networkx as nx
+
+from workbench.errors import InputError
+from workbench.tables import plain_name, read_table, text_of
+from workbench.text.normal import HAN, simplified
+
+_TOKEN = re.compile(rf"[{HAN}]|(?:[^\W_{HAN}]|[\u0300-\u036f])+(?:\+\+|#)?")
+_COLUMNS = [
+    ("subject", "head", "source", "from", "s", "entity1", "主体", "主语", "头实体"),
+    ("relation", "predicate", "relationship", "rel", "r", "p", "edge", "关系", "谓语"),
+    ("object", "tail", "target", "to", "o", "entity2", "客体", "宾语", "尾实体"),
+]
+
+
+class Triple(NamedTuple):
+    subject: str
+    relation: str
+    object: str
+
+
+class Mention(NamedTuple):
+    entity: str
+    start: int
+    end: int
+
+
+@lru_cache(maxsize=262_144)
+def _folded(token: str) -> str:
+    letters = unicodedata.normalize("NFKD", simplified(token).casefold())
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
+
+
+def name_key(name: str) -> tuple[str, ...]:
+    """A name without case, accents, punctuation or spacing."""
+    return tuple(map(_folded, _TOKEN.findall(name)))
+
+
+def triple_columns(columns: Sequence[str]) -> list[int] | None:
+    """Where subject, relation and object are, if a table has all three."""
+    names = [plain_name(column) for column in columns]
+    places = [next((names.index(name) for name in known if name in names), -1) for known in _COLUMNS]
+    return None if -1 in places else places
+
+
+def read_triples(source: Any) -> list[Triple]:
+    """From a file, a DataFrame, rows of three or of named fields, or a networkx graph whose edges have a relation."""
+    if isinstance(source, RelationGraph):
+        return list(source.triples)
+    if isinstance(source, nx.Graph):
+        edges = source.edges(data=True)
+        rows = [(one, data.get("relation") or data.get("label") or "related to", other) for one, other, data in edges]
+        source = rows if source.is_directed() else rows + [row[::-1] for row in rows]
+    if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
+        if not isinstance(source, Iterable):
+            raise InputError(f"triples should be rows, a file or a networkx graph, not {type(source).__name__}")
+        source = list(source)
+        if not any(isinstance(row, Mapping) for row in source):
+            return [_triple(row, f"triple {number}") for number, row in enumerate(source, 1)]
+    table = read_table(source, lambda names: triple_columns(names) is not None)
+    if not (places := triple_columns(table.columns)):
+        found = ", ".join(table.columns)
+        raise InputError(f"{table.source} needs the columns subject, relation and object; it has {found:.100}")
+    return [
+        _triple([cells[at] for at in places], f"{table.source}, {table.unit} {number}") for number, cells in table.rows
+    ]
+
+
+def _triple(row: Any, place: str) -> Triple:
+    parts = [] if isinstance(row, str) or not isinstance(row, Iterable) else [text_of(cell) for cell in row]
+    if len(parts) != 3 or not all(parts):
+        raise InputError(f"{place}: expected a subject, a relation and an object")
+    return Triple(*parts)
+
+
+class RelationGraph:
+    """Directed, with any number of relations between two entities. `aliases` maps an entity to its other names."""
+
+    def __init__(self, triples: Any = (), aliases: Mapping[str, Iterable[str] | str] | None = None) -> None:
+        self.network = nx.MultiDiGraph()
+        self.triples: list[Triple] = []
+        self._names: dict[tuple[str, ...], list[str]] = {}
+        self._longest: dict[str, int] = {}
+        self.aliases: dict[str, list[str]] = {}
+        for triple in read_triples(triples):
+            self.add(*triple)
+        known = dict(triples.aliases) if isinstance(triples, RelationGraph) else {}
+        if isinstance(triples, nx.Graph):
+            known = {text_of(node): names for node, names in triples.nodes(data="aliases") if names}
+        for entity, names in (*known.items(), *(aliases or {}).items()):
+            if entity not in self.network:
+                raise InputError(f"aliases are given for {entity!r}, which is not in the graph")
+            self.add_entity(entity, [names] if isinstance(names, str) else names)
+
+    @classmethod
+    def of(cls, source: Any) -> Self:
+        return source if isinstance(source, cls) else cls(source)
+
+    def add_entity(self, entity: str, aliases: Iterable[str] = ()) -> None:
+        names = [*aliases]
+        if names:
+            self.aliases.setdefault(entity, []).extend(names)
+        if entity not in self.network:
+            self.network.add_node(entity)
+            names.append(entity)
+        for key in filter(None, map(name_key, names)):
+            if entity not in self._names.setdefault(key, []):
+                self._names[key].append(entity)
+            self._longest[key[0]] = max(len(key), self._longest.get(key[0], 0))
+
+    def add(self, subject: str, relation: str, object: str) -> None:
+        self.add_entity(subject)
+        self.add_entity(object)
+        if not self.network.has_edge(subject, object, relation):
+            self.network.add_edge(subject, object, relation)
+            self.triples.append(Triple(subject, relation, object))
+
+    def named(self, name: str) -> list[str]:
+        """The entities that go by this name."""
+        return self._names.get(name_key(name), [])
+
+    def edges_from(self, entity: str) -> list[Triple]:
+        return [Triple(entity, relation, other) for _, other, relation in self.network.out_edges(entity, keys=True)]
+
+    def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[Mention]:
+        """Each name in the text, as whole words. The longest wins: "New York City" is no mention of York."""
+        tokens = list(_TOKEN.finditer(text, start, len(text) if end is None else end))
+        keys, at = [_folded(token[0]) for token in tokens], 0
+        while at < len(keys):
+            sizes = range(min(self._longest.get(keys[at], 0), len(keys) - at), 0, -1)
+            size = next((size for size in sizes if tuple(keys[at : at + size]) in self._names), 0)
+            if size:
+                first, last = tokens[at].start(), tokens[at + size - 1].end()
+                entities = self._names[tuple(keys[at : at + size])]
+                for entity in [text[first:last]] if text[first:last] in entities else entities:
+                    yield Mention(entity, first, last)
+            at += size or 1
+
+    def __repr__(self) -> str:
+        return f"<RelationGraph of {len(self.network):,} entities and {len(self.triples):,} triples>"

@@ -1,0 +1,48 @@
+"""What users hand over: files, questions and ids."""
+
+from pathlib import Path
+from typing import Any
+
+from workbench.errors import InputError
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "big5", "cp1252"]
+
+
+def bytes_of(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def decoded(data: bytes, name: str) -> str:
+    import charset_normalizer
+
+    # Best first, but UTF-8 before all: a short text with one rare character looks tidier as something else.
+    readings = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0)
+    best = min(readings, key=lambda one: one.encoding != "utf_8" or b"\0" in data, default=None)
+    text = str(best or "").lstrip("\ufeff")
+    if best is None or "\0" in text:
+        raise InputError(f"{name} holds NUL or other bytes that are no text; save it in UTF-8")
+    return text
+
+
+def check_question(question: object) -> str:
+    if not isinstance(question, str):
+        raise InputError(f"the question should be text, not {type(question).__name__}")
+    if not question.strip():
+        raise InputError("the question is empty")
+    try:
+        question.encode()
+    except UnicodeEncodeError:
+        raise InputError("the question holds half of a character (a lone surrogate)") from None
+    return question
+
+
+def id_text(field: str, value: Any) -> str | None:
+    """Ids come as text, numbers, UUIDs or dates. An object with no text of its own would give its address."""
+    if value is None or isinstance(value, str):
+        return value
+    if str(value) == object.__repr__(value):
+        raise InputError(f"{field} should be text or a number, not a {type(value).__name__}")
+    return str(value)

@@ -1,0 +1,24 @@
+"""The cross-encoder that says how well a passage answers a question."""
+
+from functools import cache, lru_cache
+
+from workbench.config.parts import ModelRef
+from workbench.models.encoder import Encoder, converted
+from workbench.workers import unhurried
+
+
+class Reranker:
+    def __init__(self, ref: ModelRef) -> None:
+        folder = converted(ref, "classify")
+        self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500)
+        self.relevance = lru_cache(maxsize=65_536)(self._relevance)
+
+    def _relevance(self, question: str, passage: str) -> float:
+        """A logit: above zero, the passage more likely answers than not."""
+        return float(self._encoder(question, passage)[-1])
+
+
+@cache
+def reranker(ref: ModelRef) -> Reranker:
+    with unhurried():
+        return Reranker(ref)

@@ -1,0 +1,196 @@
+"""`%agent QUESTION`, `%%agent`, and `%agent COMMAND`."""
+
+import argparse
+import re
+from functools import cache
+from pathlib import Path
+
+from IPython.display import display
+
+from workbench.agent import saved
+from workbench.agent.verdict import Verdict
+from workbench.config.files import SUFFIXES, to_yaml
+from workbench.config.schema import Config
+from workbench.errors import InputError
+from workbench.notebook import displays, verdicts
+from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal
+from workbench.notebook.session import Session, session
+
+_OPTION = re.compile(r"""\s*(?:(--refresh|--format|--help|-h)|(-o|--[a-z]+)[= ]\s*("[^"]*"|'[^']*'|\S+))(?=\s|$)""")
+
+
+@cache
+def _asking() -> Parser:
+    parser = Parser("%agent", description="Ask the agent. Options come first, and the rest is the question as it is.")
+    add = parser.add_argument
+    add("--user", help="see only what this user may read")
+    add("--source", metavar="FILE", help="look in this file only")
+    add("--title", metavar="TEXT", help="look only in documents whose title has this")
+    add("--after", metavar="DAY", help="only in documents dated this day or later")
+    add("--before", metavar="DAY", help="only in documents dated this day or earlier")
+    add("--refresh", action="store_true", help="pass over a cached verdict")
+    add("--format", action="store_true", help="fill {name} from the notebook, in the question and the options")
+    add("-o", "--output", metavar="VAR", help="put the verdict in a variable")
+    return parser
+
+
+@cache
+def _commands() -> Parser:
+    about = (
+        "Ask with `%agent QUESTION`. If it reads like a command, write `%agent ask QUESTION`; see `%agent ask --help`."
+    )
+    parser = Parser("%agent", description=about)
+    add = parser.command(_load, "load", "Use a pack of rules and tools.")
+    add("pack", help="a folder that has agent.yaml, or a YAML file")
+    add = parser.command(_sources, "sources", "Add files and folders, or list those that the agent has.")
+    add("paths", nargs="*", metavar="PATH")
+    add("--authority", type=float, help="in a conflict the higher one wins (default 0)")
+    add("--date", metavar="DAY", help="the day from which freshness counts")
+    add("--timeless", action="store_true", default=None, help="it does not go out of date")
+    add("--permission", metavar="NAME,…", help="the users and groups who may read it")
+    add("--role", help="what a pack takes it for, such as law")
+    add("--title")
+    add("--remove", action="store_true", help="stop using these paths")
+    parser.command(_tools, "tools", "List the tools, and the intents that use them.")
+    add = parser.command(_trace, "trace", "Open the hop trace.")
+    add("run", nargs="?", help="a verdict's number, a variable or a saved file; by default the last verdict")
+    add("--save", metavar="FILE", help="write the trace as JSON instead")
+    parser.command(_recheck, "recheck", "Check a verdict against the sources as they are now.")("run", nargs="?")
+    parser.command(_stats, "stats", "Show the rates of review and overturning, and what waits for review.")
+    add = parser.command(_tune, "tune", "Open the tuner on labelled questions, or on the reviewed ones.")
+    add("labels", nargs="?", help="a file, DataFrame or list with question and answer")
+    add("-o", "--output", metavar="VAR", help="put the widget in a variable; VAR.tuning is its result")
+    add = parser.command(_config, "config", "Show the settings, or change them until the kernel restarts.")
+    add("settings", nargs="*", metavar="NAME=VALUE", help="such as threshold=0.8 or chat=openai:gpt-4o-mini")
+    parser.command(_export, "export", "Write the rules and settings as YAML.")("file", nargs="?", default="agent.yaml")
+    return parser
+
+
+def run(line: str, cell: str | None) -> None:
+    live, (word, _, rest) = session(), line.strip().partition(" ")
+    if cell is not None:
+        _ask(_asking().read(line), cell.strip(), live)
+    elif word in ("", "-h", "--help") or (word in _commands().names and not _is_prose(word, rest, live)):
+        options = _commands().read(line if word else "--help")
+        if shown := options.handler(options, live):
+            displays.show(shown)
+    else:
+        text, end = rest if word == "ask" else line, 0
+        while found := _OPTION.match(text, end):
+            end = found.end()
+        _ask(_asking().read(text[:end]), text[end:].strip(), live)
+
+
+def _is_prose(word: str, rest: str, live: Session) -> bool:
+    """Whether words that follow a command's name are a question, as in `%agent export limits for steel`."""
+    words = rest.split()
+    if rest.rstrip().endswith(("?", "？")):
+        return True
+    if not words or any(re.match(r"--?[a-z]", one) for one in words):
+        return False
+    if word == "config":
+        return "=" not in words[0]
+    if word == "export":
+        return not rest.strip("\"' ").lower().endswith(SUFFIXES) and not re.search(r"[/\\]|\.\w+$", words[0])
+    meant = (re.search(r"[/\\]|\.[a-z]\w*\W?$", one) or Path(one[:200]).exists() for one in words)
+    named = len(words) == 1 and (words[0].isdecimal() or words[0] in live.shell.user_ns or word in ("load", "sources"))
+    return word in ("tools", "stats") or not (named or (all(meant) if rest[0] not in "\"'" else True))
+
+
+def _ask(options: argparse.Namespace, question: str, live: Session) -> None:
+    namespace = live.shell.user_ns
+    check_name(options.output)
+    literal(options, "user")
+    given = {name: getattr(options, name) for name in ("user", "source", "title", "after", "before")}
+    if options.format:
+        question = filled(question, namespace)
+        given = {name: value and filled(value, namespace) for name, value in given.items()}
+    if question.startswith("--"):
+        raise InputError(f"{question.split()[0]} is no option, or lacks its value (see %agent ask --help)")
+    live.verdict = live.agent.ask(question, refresh=options.refresh, **given)
+    displays.show(verdicts.verdict(live.verdict))
+    if options.output:
+        namespace[options.output] = live.verdict
+
+
+def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    live.agent.load(options.pack)
+    intents = ", ".join(intent.name for intent in live.agent.settings.intents) or "none"
+    return displays.note(f"Loaded {options.pack}. Intents: {intents}. An edit takes effect at the next question.")
+
+
+def _sources(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    names = ("authority", "date", "timeless", "permission", "role", "title")
+    declared = {name: value for name in names if (value := getattr(options, name)) is not None}
+    if (declared or options.remove) and not options.paths:
+        raise InputError("name the files or folders that this is for")
+    if options.permission is not None:
+        declared["permission"] = re.split(r"\s*[,，]\s*", options.permission)
+    if options.remove:
+        for path in options.paths:
+            live.agent.remove_source(path)
+    else:
+        live.agent.add_sources(options.paths, **declared)
+    return verdicts.sources(live.agent.contents(now=True))
+
+
+def _tools(_: argparse.Namespace, live: Session) -> displays.Bundle:
+    return verdicts.tools(live.agent.tools, live.agent.settings.intents)
+
+
+def _run_named(name: str | None, live: Session) -> object:
+    if name is None and live.verdict is None:
+        raise InputError("nothing has been asked yet: write %agent and a question")
+    if name is None or name in live.shell.user_ns:
+        return live.shell.user_ns[name] if name else live.verdict
+    return live.agent.journal.verdict(int(name)) if name.isdecimal() else saved.load(name)
+
+
+def _verdict_named(name: str | None, live: Session) -> Verdict:
+    if not isinstance(found := _run_named(name, live), Verdict):
+        raise InputError(f"{name} is a {type(found).__name__}, not a verdict")
+    return found
+
+
+def _trace(options: argparse.Namespace, live: Session) -> displays.Bundle | None:
+    if options.save:
+        return displays.note(f"Wrote {_verdict_named(options.run, live).save(options.save)}.")
+    from workbench.notebook.hop_trace import HopTrace
+
+    found = _run_named(options.run, live)
+    display(HopTrace(found, live.agent if isinstance(found, Verdict) and live.agent.journal.holds(found) else None))
+    return None
+
+
+def _recheck(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    verdict = _verdict_named(options.run, live)
+    return verdicts.verdict(
+        live.agent.recheck(verdict) if live.agent.journal.holds(verdict) else saved.recheck(verdict)
+    )
+
+
+def _stats(_: argparse.Namespace, live: Session) -> displays.Bundle:
+    return verdicts.rates(live.agent.stats(), live.agent.waiting(10))
+
+
+def _tune(options: argparse.Namespace, live: Session) -> None:
+    from workbench.notebook.agent_tuner import AgentTuner
+
+    check_name(options.output)
+    tuner = AgentTuner(live.agent, live.shell.user_ns.get(options.labels, options.labels))
+    if options.output:
+        live.shell.user_ns[options.output] = tuner
+    display(tuner)
+
+
+def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    if not options.settings:
+        return displays.settings(to_yaml(Config(agent=live.agent.settings), ("agent",), ""), live.agent.folder)
+    live.agent.configure(**assignments(options.settings))
+    return displays.note(f"Now in use: {', '.join(options.settings)}")
+
+
+def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    path, own = live.agent.export(options.file), ", ".join(live.agent.setup.own_tools)
+    tools = f", tools=[{own}]" if own else ""
+    return displays.note(f"Wrote {path}. In production: Agent.from_yaml({str(path)!r}{tools})")

@@ -1,0 +1,90 @@
+"""The agent's tuner widget: the kernel's side."""
+
+import json
+from typing import Any
+
+import traitlets
+
+from workbench.agent.agent import Agent
+from workbench.charts.verdicts import verdict_chart
+from workbench.notebook import displays, verdicts
+from workbench.notebook.widget import Widget, source
+from workbench.tuning.agent import outcome, tune_agent
+
+# The setting, its label, and the slider's least, most and step.
+_SLIDERS: dict[str, list[tuple[str, str, float, float, float]]] = {
+    "arbiter": [
+        ("threshold", "Threshold", 0.4, 1, 0.01),
+        ("margin", "Margin in a conflict", 0, 0.5, 0.01),
+        ("half_life_days", "Half-life in days", 15, 3650, 5),
+    ],
+    "retrieval": [
+        ("passages", "Passages read", 1, 10, 1),
+        ("rerank", "Passages reranked", 0, 40, 1),
+        ("hops", "Hops", 0, 3, 1),
+        ("bm25", "Weight of BM25", 0, 2, 0.1),
+        ("vectors", "Weight of vectors", 0, 2, 0.1),
+        ("graph", "Weight of the graph", 0, 2, 0.1),
+    ],
+}
+_MOST_LISTED = 40
+
+
+class AgentTuner(Widget):
+    """Sliders over labelled questions, by default the reviewed ones. `tuning` is the result where they stand."""
+
+    _esm = source("parts.js", "agent_tuner.js")
+    _css = source("widget.css", "tuner.css")
+
+    view = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, agent: Agent, labels: Any = None) -> None:
+        self.tuning = tune_agent(agent, labels)
+        self._curve = self.tuning.curve()
+        super().__init__()
+        self._publish()
+
+    def _publish(self) -> None:
+        tuning = self.tuning
+        listed: dict[str, list[dict[str, str]]] = {"wrong": [], "reviews": [], "right": []}
+        for label, verdict in zip(tuning.labels, tuning.verdicts, strict=True):
+            said = f"answered “{verdict.answer}”" if verdict.answer else verdict.reason
+            wanted = f"expected “{label.answer}”" if label.answer else "expected no answer"
+            listed[outcome(label, verdict)].append(
+                {"question": label.question, "detail": displays.shortened(f"{wanted}; {said}", 300)}
+            )
+        self.view = {
+            "counts": tuning.counts._asdict() | {"bound": tuning.counts.wrong_at_most},
+            "sliders": {
+                section: [[*slider, getattr(getattr(tuning.settings, section), slider[0])] for slider in sliders]
+                for section, sliders in _SLIDERS.items()
+            },
+            "figure": json.loads(verdict_chart(self._curve, tuning.settings.arbiter.threshold).to_json()),
+            "listed": {kind: listed[kind][:_MOST_LISTED] for kind in ("wrong", "reviews")},
+        }
+
+    def _static(self) -> displays.Bundle:
+        names = ("Verified and right", "Verified and wrong", "For review")
+        lines = [(name, f"{count:,}") for name, count in zip(names, self.tuning.counts, strict=True)]
+        settings = [f"{slider[1]}: {slider[-1]:g}" for sliders in self.view["sliders"].values() for slider in sliders]
+        return verdicts.rows(lines, [" · ".join(settings)], self.marker)
+
+    def _do_set(self, settings: dict[str, Any]) -> None:
+        before, self.tuning = self.tuning.settings, self.tuning.at(**settings)
+        if before.with_settings({"threshold": self.tuning.settings.arbiter.threshold}) != self.tuning.settings:
+            self._curve = self.tuning.curve()
+        self._publish()
+
+    def _do_apply(self, settings: dict[str, Any]) -> str:
+        self._do_set(settings)
+        self.tuning.apply()
+        self._redraw_static()
+        return "Applied. The agent now decides by these settings."
+
+    def _do_export(self, settings: dict[str, Any], file: str) -> str:
+        self._do_set(settings)
+        self._redraw_static()
+        return f"Wrote {self.tuning.export(file.strip() or 'agent.yaml')}."
+
+    def __repr__(self) -> str:
+        return f"<AgentTuner at {self.tuning!r}>"

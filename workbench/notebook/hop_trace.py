@@ -1,0 +1,95 @@
+"""The hop trace widget: the kernel's side."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import traitlets
+
+from workbench.agent.agent import Agent
+from workbench.agent.verdict import Review, Verdict
+from workbench.errors import InputError
+from workbench.inputs import bytes_of
+from workbench.notebook import displays, hop_views, verdicts
+from workbench.notebook.widget import Widget, source
+from workbench.retrieval.documents import content_hash
+from workbench.tracing import Span
+
+
+class HopTrace(Widget):
+    """The path, evidence and timeline of a verdict, or a cache result's timeline. With `agent`, it can review."""
+
+    _esm = source("parts.js", "hops.js", "hop_trace.js")
+    _css = source("widget.css", "hop_trace.css")
+
+    view = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, run: Any, agent: Agent | None = None) -> None:
+        if not isinstance(getattr(run, "trace", None), Span):
+            raise InputError(f"a trace comes from a verdict or a cache's result, not from a {type(run).__name__}")
+        self.run, self._agent = run, agent if getattr(run, "id", None) else None
+        super().__init__()
+        self._publish()
+
+    def _publish(self) -> None:
+        run, view = (
+            self.run,
+            dict[str, Any](question=self.run.question, timeline=hop_views.timeline_view(self.run.trace)),
+        )
+        if not isinstance(run, Verdict):
+            self.view = view | {
+                "badge": "● Hit" if run.hit else "○ Miss",
+                "tone": "right" if run.hit else "quiet",
+                "reason": run.reason,
+            }
+            return
+        claims = hop_views.shown_claims(run)
+        self.view = view | {
+            "badge": " ".join(verdicts.BADGES[run.status][:2]),
+            "tone": {"verified": "right", "manual_review": "wrong"}.get(run.status, "quiet"),
+            "answer": run.answer or (run.proposal and f"Proposed: {run.proposal}"),
+            "reason": run.reason,
+            "notes": [*filter(None, [verdicts.word_of_review(run)]), *run.notes],
+            "paths": hop_views.paths_view(run),
+            "evidence": [
+                [hop_views.evidence_view(claim, one, word) for one in claim.finding.evidence]
+                for claim, _, word in claims
+            ],
+            "reviewable": self._agent is not None and run.status != "needs_clarification",
+        }
+
+    def _static(self) -> displays.Bundle:
+        if isinstance(self.run, Verdict):
+            return verdicts.verdict(self.run, self.marker)
+        return verdicts.timeline(self.run.trace, self.marker)
+
+    def _do_page(self, cites: list[int]) -> None:
+        """Sent as a message, so that no notebook saves the picture."""
+        from workbench.retrieval.pdf import page_picture
+
+        evidence = hop_views.shown_claims(self.run)[cites[0]][0].finding.evidence[cites[1]]
+        data = bytes_of(Path(evidence.source))
+        if content_hash(data) != evidence.hash:
+            raise InputError(f"{Path(evidence.source).name} has changed since it was quoted, so the page is not shown")
+        pages = list(dict.fromkeys(box.page for box in evidence.boxes))
+        pictures = [page_picture(data, evidence.source, page) for page in pages]
+        drawn = [
+            {"page": page, "size": size, "boxes": [box[1:] for box in evidence.boxes if box.page == page]}
+            for page, (_, *size) in zip(pages, pictures, strict=True)
+        ]
+        self.send({"is": "pages", "cites": cites, "pages": drawn}, [picture for picture, _, _ in pictures])
+
+    def _do_review(self, accepted: bool, answer: str = "") -> str | None:
+        if self._agent is None:
+            return None
+        own = None if accepted else answer.strip() or None
+        self._agent.accept(self.run) if accepted else self._agent.overturn(self.run, own)
+        self.run = replace(self.run, review=Review(accepted, own))
+        self._publish()
+        self._redraw_static()
+        rates = self._agent.stats()
+        overturned = f"{rates.overturned} of {rates.reviewed} reviewed were overturned"
+        return f"Saved. {rates.review_rate:.0%} of verdicts go to review; {overturned}."
+
+    def __repr__(self) -> str:
+        return f"<HopTrace of {self.run!r}>"

@@ -1,0 +1,131 @@
+"""A verdict and its trace as the plain values that the hop trace widget draws."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from workbench.agent.evidence import Claim, Evidence, shown
+from workbench.agent.verdict import Verdict
+from workbench.notebook import verdicts
+from workbench.notebook.displays import duration, shortened
+from workbench.retrieval.documents import short_name
+from workbench.tracing import Span
+
+_MOST_PATHS, _MOST_SPANS = 12, 80
+
+
+def shown_claims(verdict: Verdict) -> list[tuple[Claim, str, str]]:
+    """Each claim with its tone and a word on its standing: leaders first, then rivals, then the rest."""
+    ranked = []
+    for fact in verdict.facts.values():
+        for at, position in enumerate(fact.positions):
+            tone = "wrong" if fact.problem else "quiet" if at else "right"
+            ranked += [(claim, tone, fact.problem or ("outranked" if at else "holds")) for claim in position.claims]
+        for claim in (claim for claim in verdict.claims if claim.fact == fact.name):
+            if not any(claim.tool == other.tool and _spots(claim) == _spots(other) for other, _, _ in ranked):
+                ranked.append((claim, "wrong" if claim.problem else "quiet", claim.problem or "too weak to count"))
+    return ranked[:_MOST_PATHS]
+
+
+def _spots(claim: Claim) -> object:
+    return claim.fact, claim.finding.value, [(one.source, one.row, one.start) for one in claim.finding.evidence]
+
+
+def paths_view(verdict: Verdict) -> list[dict[str, Any]]:
+    """One path for each claim, from the question to the value. A step leads to its `node` along its `edge`."""
+    paths = []
+    for number, (claim, tone, word) in enumerate(shown_claims(verdict)):
+        finding, steps = claim.finding, list[dict[str, Any]]()
+        for at, one in enumerate(finding.evidence):
+            if one.hop and not steps:
+                steps.append({"edge": claim.tool, "node": one.hop[0], "cites": [number, at]})
+            if one.hop:
+                steps.append({"edge": one.hop[1], "node": one.hop[2], "cites": [number, at]})
+            elif not steps or not finding.evidence[at - 1].hop:
+                node = one.title if len(finding.evidence) > 1 else short_name(one.source, one.table, one.row)
+                steps.append({"edge": "and" if steps else claim.tool, "node": node, "cites": [number, at]})
+        last = [number, len(finding.evidence) - 1] if finding.evidence else None
+        if finding.broke:
+            steps = steps or [{"edge": claim.tool, "node": finding.broke[0]}]
+            steps.append({"edge": finding.broke[1], "node": "not found", "broken": True})
+        elif not (steps and finding.evidence[-1].hop):
+            edge = "gives" if claim.fact == "answer" else claim.fact
+            steps.append(
+                {"edge": edge, "node": shown(finding.value) or "nothing", "cites": last, "broken": bool(claim.problem)}
+            )
+        for step in steps:
+            step["node"] = shortened(step["node"], 200)
+        paths.append({"steps": steps, "tone": tone, "word": word})
+    silent = {span.name: span for span in verdict.trace.children if "gives" in span.attributes}
+    for name, span in silent.items():
+        if not span.attributes.get("output"):
+            step = {"edge": name, "node": "failed" if "error" in span.attributes else "nothing found", "broken": True}
+            paths.append(
+                {
+                    "steps": [step],
+                    "tone": "wrong" if verdict.answer is None else "quiet",
+                    "word": span.attributes.get("error", ""),
+                }
+            )
+    return paths
+
+
+def evidence_view(claim: Claim, evidence: Evidence, word: str) -> dict[str, Any]:
+    factors = " x ".join(f"{name} {share:.2f}" for name, share in claim.finding.factors.items())
+    span = "not found" if evidence.start is None else f"characters {evidence.start} to {evidence.end}"
+    facts = [
+        f"{claim.tool}: {word}",
+        f"confidence {claim.finding.confidence:.2f}" + f" = {factors}" * (len(claim.finding.factors) > 1),
+        verdicts.standing(evidence),
+        evidence.hash and f"{span} · SHA-256 {evidence.hash[:12]} · read {evidence.time:%Y-%m-%d %H:%M} UTC",
+    ]
+    return {
+        "place": " · ".join(filter(None, [evidence.place, evidence.heading])),
+        "before": evidence.before,
+        "quote": verdicts.quoted(evidence)[:4000],
+        "after": evidence.after,
+        "facts": list(filter(None, facts)),
+        "pdf": bool(evidence.boxes),
+    }
+
+
+def _rows(span: Span, origin: float, depth: int) -> Iterator[dict[str, Any]]:
+    said = {
+        name: value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+        for name, value in span.attributes.items()
+    }
+    yield {
+        "name": span.name + "".join(f" ({word})" for word in ("retry", "rereading", "resumed") if word in said),
+        "depth": depth,
+        "from": span.started - origin,
+        "seconds": span.seconds,
+        "took": duration(span.seconds),
+        "failed": "error" in said,
+        "facts": [[name.replace("_", " "), shortened(text, 900)] for name, text in said.items()],
+    }
+    for child in span.children:
+        yield from _rows(child, origin, depth + 1)
+
+
+def timeline_view(trace: Span) -> dict[str, Any]:
+    tokens, dollars = int(trace.total("input_tokens") + trace.total("output_tokens")), trace.total("dollars")
+    stages = [
+        f"{name} {duration(seconds)}"
+        for name, seconds in trace.to_first_token().items()
+        if seconds >= trace.seconds / 100
+    ]
+    totals = [duration(trace.seconds), f"{tokens:,} tokens" * bool(tokens), f"${dollars:.4f}" * bool(dollars)]
+    summary = [" · ".join(filter(None, totals)), f"To the first token: {', '.join(stages)}" * bool(stages)]
+    found = [
+        one
+        for span in trace.walk()
+        if span.name == "search"
+        for one in span.attributes.get("output", [])
+        if isinstance(one, dict)
+    ]
+    if names := [name for one in found for name in one["found_by"] if name != "reranker"]:
+        summary.append(
+            f"Of {len(found)} passages: "
+            + ", ".join(f"{name} found {names.count(name)}" for name in dict.fromkeys(names))
+        )
+    return {"rows": list(_rows(trace, trace.started, 0))[:_MOST_SPANS], "summary": list(filter(None, summary))}

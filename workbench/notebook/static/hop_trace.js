@@ -1,0 +1,92 @@
+// One run: its verdict, the paths that the tools took, the quote behind each hop, and where the time went.
+
+function quotePane(evidence) {
+  return [
+    h("div.heading", null, evidence.place),
+    h("div.source", { dir: "auto" }, h("span.context", null, evidence.before), h("mark", null, evidence.quote), h("span.context", null, evidence.after)),
+    evidence.facts.map((fact) => h("div.quiet", null, fact)),
+    evidence.pdf && h("div.pages", { tabindex: 0, role: "group", "aria-label": "The quoted page" }),
+  ].flat().filter(Boolean);
+}
+
+function pagePicture({ page, size: [width, height], boxes }, bytes, onload) {
+  const share = (part, whole) => `${(100 * part) / whole}%`;
+  const picture = h("img", { alt: `Page ${page}`, src: URL.createObjectURL(new Blob([bytes], { type: "image/png" })) });
+  picture.onload = () => (URL.revokeObjectURL(picture.src), onload());
+  const frames = boxes.map(([left, top, right, bottom]) =>
+    h("div.box", { style: `left:${share(left, width)};top:${share(top, height)};width:${share(right - left, width)};height:${share(bottom - top, height)}` }),
+  );
+  return h("div.page", null, picture, frames);
+}
+
+function timeline({ rows, summary }, choose) {
+  const whole = Math.max(...rows.map((row) => row.from + row.seconds)) || 1;
+  const line = (row) => {
+    const bar = h("span.bar", { style: `margin-left:${Math.min(99, (100 * row.from) / whole)}%;width:${(100 * row.seconds) / whole}%` });
+    const name = h("span.name", { style: `padding-left:${row.depth * 12}px` }, row.failed && "✗ ", row.name);
+    const span = h(row.failed ? "button.span.failed" : "button.span", { type: "button" }, name, h("span.track", null, bar), h("span.quiet", null, row.took));
+    span.onclick = () => choose(row, span);
+    return span;
+  };
+  return h("div", null, h("div.heading", null, "Timeline"), h("div.scroll", null, rows.map(line)), summary.map((text) => h("div.quiet", null, text)));
+}
+
+function render({ model, el }) {
+  const life = new AbortController();
+  const view = model.get("view");
+  const detail = h("div.detail", { "aria-live": "polite" });
+  let chosen;
+  let wanted;
+  function select(element, content) {
+    chosen?.removeAttribute("aria-current");
+    (chosen = element).setAttribute("aria-current", "true");
+    detail.replaceChildren(...content);
+  }
+  function showQuote(cites, element) {
+    const evidence = model.get("view").evidence[cites[0]][cites[1]];
+    select(element, quotePane(evidence));
+    wanted = String(cites);
+    if (evidence.pdf) request(model, { do: "page", cites }, "Drawing the page …");
+  }
+  const showSpan = (row, element) =>
+    select(element, [h("div.heading", null, `${row.name} · ${row.took}`), ...row.facts.map(([name, text]) => h("div.fact", null, h("span.quiet", null, `${name} `), text))]);
+  listen(
+    model,
+    "msg:custom",
+    (message, buffers) => {
+      const pages = detail.querySelector(".wb-pages");
+      if (message.is !== "pages" || String(message.cites) !== wanted || !pages) return;
+      const centre = () => (pages.scrollTop = pages.querySelector(".wb-box").offsetTop - 110);
+      pages.replaceChildren(...message.pages.map((page, at) => pagePicture(page, buffers[at], centre)));
+    },
+    life.signal,
+  );
+
+  const notes = h("div");
+  const annotate = () => notes.replaceChildren(...(model.get("view").notes ?? []).map((note) => h("div.quiet", null, note)));
+  listen(model, "change:view", annotate, life.signal);
+  annotate();
+  const own = h("input.file.own", { type: "text", placeholder: "the right answer, if there is one", "aria-label": "The right answer" });
+  const review = (accepted) => request(model, { do: "review", accepted, answer: own.value }, "Saving …");
+  const tree = view.paths?.length > 0 && hopTree(view.paths, showQuote);
+  el.append(
+    ...frame(
+      model,
+      "trace",
+      h("div.top.lead", null, h("div.question", { dir: "auto" }, view.question), h(`span.badge.${view.tone}-hop`, null, view.badge)),
+      h(
+        "div.panel.stack",
+        null,
+        h("div", null, view.answer && h("div.reading.question", { dir: "auto" }, view.answer), h("div.quiet", null, view.reason), notes),
+        tree && h("div", null, h("div.heading", null, "Hops"), tree),
+        h("div.columns", null, detail, timeline(view.timeline, showSpan)),
+      ),
+      h("div.row.bottom", null, view.reviewable && [button("Accept", () => review(true)), button("Overturn", () => review(false)), own], statusLine(model, life.signal)),
+    ),
+  );
+  const first = view.paths?.[0]?.steps.filter((step) => step.cites).length;
+  (first ? tree.querySelectorAll("button.wb-node")[first - 1] : el.querySelector(".wb-span")).click();
+  return () => life.abort();
+}
+
+export default { render };

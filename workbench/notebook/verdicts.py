@@ -1,0 +1,174 @@
+"""Static displays of the agent. All user text passes through `escape`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from pathlib import Path
+
+from workbench.agent.arbiter import Fact, Position
+from workbench.agent.evidence import CALCULATION, Evidence, Value, shown
+from workbench.agent.journal import Rates
+from workbench.agent.tools import Tool
+from workbench.agent.verdict import Verdict
+from workbench.config.agent import Intent
+from workbench.notebook.displays import Bundle, bundle, duration, marks, quiet, shortened, table
+from workbench.retrieval.documents import Document
+from workbench.retrieval.library import Contents
+from workbench.text.prose import occurrences
+from workbench.tracing import Span
+
+BADGES = {
+    "verified": ("✓", "Verified", "#2f7de1"),
+    "manual_review": ("▲", "For review", "#e8710a"),
+    "needs_clarification": ("?", "Needs clarification", "#8a8f98"),
+}
+_MOST_FILES = 30
+
+
+def standing(evidence: Evidence) -> str:
+    """What is declared about the source, where it is anything."""
+    dated = [f"dated {evidence.date}, freshness {evidence.freshness:.2f}"] if evidence.date else []
+    ranked = [f"authority {evidence.authority:g}"] if evidence.authority else []
+    return " · ".join((["timeless"] if evidence.timeless else dated) + ranked)
+
+
+def quoted(evidence: Evidence) -> str:
+    given = ", ".join(f"{name} = {shown(value)}" for name, value in evidence.inputs.items())
+    return f"{evidence.quote}, with {given}" if given else evidence.quote
+
+
+def _citation(evidence: Evidence, value: Value) -> str:
+    text = shortened(quoted(evidence), 700)
+    start, end = next(occurrences(shown(value), text), (0, 0)) if evidence.source != CALCULATION else (0, 0)
+    body = marks([(text[:start], False), (text[start:end], end - start < len(text) and end > 0), (text[end:], False)])
+    place = " · ".join(filter(None, [evidence.place, evidence.heading, standing(evidence)]))
+    return f'<div style="margin:3px 0">{body}{quiet(escape(place))}</div>'
+
+
+def _cited(position: Position) -> list[Evidence]:
+    every = (one for claim in position.claims for one in claim.finding.evidence)
+    return list({(one.source, one.row, one.start): one for one in every}.values())
+
+
+def _side(name: str, position: Position, colour: str) -> str:
+    tools = " and ".join(dict.fromkeys(claim.tool for claim in position.claims))
+    title = f"{escape(name)}<b>{escape(shortened(shown(position.value)))}</b>"
+    head = (
+        f'<div>{title} <span style="opacity:.72;font-size:.88em">· {position.score:.2f} · {escape(tools)}</span></div>'
+    )
+    quotes = "".join(_citation(one, position.value) for one in _cited(position)[:6])
+    return (
+        f'<div style="flex:1 1 260px;min-width:0;border-left:3px solid {colour};padding-left:10px">{head}{quotes}</div>'
+    )
+
+
+def _fact(fact: Fact, named: bool) -> str:
+    """Positions that conflict stand side by side."""
+    name = f"{fact.name}: " if named else ""
+    colours = (
+        [BADGES["manual_review"][2]] * 4
+        if fact.problem
+        else [BADGES["verified"][2], *[BADGES["needs_clarification"][2]] * 3]
+    )
+    sides = "".join(_side(name, position, colour) for position, colour in zip(fact.positions, colours, strict=False))
+    return (
+        f'<div style="display:flex;flex-wrap:wrap;gap:8px 18px;margin:8px 0;overflow-wrap:anywhere">{sides}</div>'
+        * bool(sides)
+    )
+
+
+def leads(verdict: Verdict) -> list[str]:
+    """For a reviewer who has no position to look at: the refused claims, and the weak ones."""
+    lines = []
+    for claim in (claim for claim in verdict.claims if claim.problem or not verdict.facts[claim.fact].positions):
+        last = claim.finding.evidence[-1] if claim.finding.evidence else None
+        if claim.problem:
+            lines += [f"Refused from {claim.tool}: {claim.problem}."] * (claim.problem not in verdict.reason)
+        elif last:
+            lines.append(f"Nearest: “{shortened(last.quote, 300)}” ({last.place})")
+    return list(dict.fromkeys(lines))[:5]
+
+
+def word_of_review(verdict: Verdict) -> str | None:
+    if (review := verdict.review) is None:
+        return None
+    word = f"{'Accepted' if review.accepted else 'Overturned'} by {review.reviewer or 'a reviewer'}"
+    return f"{word}, whose answer is: {review.answer}" if review.answer else f"{word}."
+
+
+def verdict(found: Verdict, classes: str = "") -> Bundle:
+    sign, label, colour = BADGES[found.status]
+    lead = (
+        found.answer if found.status == "verified" else found.reason if found.status == "needs_clarification" else None
+    )
+    facts = [found.reason] * (found.status == "manual_review") + [f"proposed: {found.proposal}"] * bool(found.proposal)
+    facts += [f"intent {found.intent.name}"] if found.intent else []
+    facts += ["cached"] * found.cached + [duration(found.trace.seconds)] + [f"verdict {found.id}"] * bool(found.id)
+    notes = [*filter(None, [word_of_review(found)]), *leads(found), *found.notes]
+    html = f'<div style="font-size:1.15em;white-space:pre-wrap">{escape(lead)}</div>' if lead else ""
+    html += f'<div style="margin-top:4px"><b><span style="color:{colour}">{sign}</span> {label}</b> '
+    html += f'<span style="opacity:.72;font-size:.88em">· {escape(" · ".join(facts))}</span></div>'
+    html += "".join(_fact(fact, len(found.facts) > 1) for fact in found.facts.values())
+    html += "".join(quiet(escape(note)) for note in notes)
+    quotes = [f"  {one.place}: {shortened(quoted(one), 300)}" for one in found.evidence]
+    text = [*filter(None, [lead]), f"[{label} · {' · '.join(facts)}]", *quotes, *notes]
+    return bundle(html, "\n".join(text), f"wb-verdict {classes}")
+
+
+def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str = "") -> Bundle:
+    """A plain table whose first column is bold."""
+    lines, notes = list(lines), list(notes)
+    html = table([f"<b>{escape(first)}</b>", *map(escape, rest)] for first, *rest in lines)
+    text = [*("  ".join(filter(None, line)) for line in lines), *notes]
+    return bundle(html + "".join(quiet(escape(note)) for note in notes), "\n".join(text), classes)
+
+
+def timeline(trace: Span, classes: str = "") -> Bundle:
+    return rows(((span.name, duration(span.seconds)) for span in (trace, *trace.children)), classes=classes)
+
+
+def tools(known: Mapping[str, Tool], intents: Sequence[Intent]) -> Bundle:
+    lines = [
+        (tool.name, tool.summary, f"{tool.timeout:g} s{', idempotent' * tool.idempotent}") for tool in known.values()
+    ]
+    uses = [
+        f"Intent {intent.name}: {', '.join(dict.fromkeys(step.use for step in intent.tools))}" for intent in intents
+    ]
+    return rows(lines, uses)
+
+
+def sources(contents: Contents) -> Bundle:
+    files: dict[str, list[Document]] = {}
+    for document in contents.documents:
+        files.setdefault(document.source, []).append(document)
+    lines = []
+    for path, documents in list(files.items())[:_MOST_FILES]:
+        first = documents[0]
+        count, unit = (len(documents), "row") if first.row else (len(first.sections), "section")
+        readers = " and ".join(f"for {', '.join(sorted(names)) or 'nobody'}" for names in first.permission)
+        said = [
+            first.role,
+            first.date,
+            first.timeless and "timeless",
+            first.authority and f"authority {first.authority:g}",
+            readers,
+        ]
+        lines.append(
+            (Path(path).name, f"{count:,} {unit}{'s' * (count != 1)}", " · ".join(str(one) for one in said if one))
+        )
+    lines += [(Path(name).name, "read live", "") for name in (*contents.databases, *contents.fetchers)]
+    more = [f"… and {len(files) - _MOST_FILES:,} more files."] * (len(files) > _MOST_FILES)
+    none = ["There are no sources yet: add some with %agent sources PATH."] * (not lines)
+    return rows(lines, [*more, *none, *contents.notes()[:_MOST_FILES]])
+
+
+def rates(found: Rates, waiting: Sequence[Verdict]) -> Bundle:
+    def share(rate: float | None, part: int, whole: int) -> str:
+        return "none yet" if rate is None else f"{rate:.0%} ({part:,} of {whole:,})"
+
+    lines = [
+        ("Verdicts", f"{found.verdicts:,}, of which {found.verified:,} verified"),
+        ("Sent to review", share(found.review_rate, found.for_review, found.verdicts)),
+        ("Overturned", share(found.overturn_rate, found.overturned, found.reviewed)),
+        *((f"Waiting: {one.id}", f"{shortened(one.question)} ({shortened(one.reason)})") for one in waiting),
+    ]
+    return rows(lines)

@@ -1,0 +1,1 @@
+"""Sources: reading them, splitting them, and finding passages in them."""

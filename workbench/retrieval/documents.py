@@ -1,0 +1,97 @@
+"""A source as the agent sees it: text, its structure, and what is declared about it."""
+
+import datetime
+import hashlib
+from bisect import bisect_left, bisect_right
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from workbench.text.prose import Range
+
+
+class Section(NamedTuple):
+    """What a search returns. `chunks` are the parts that are embedded, and `terms` what BM25 sees."""
+
+    start: int
+    end: int
+    heading: str  # the headings above it, outermost first
+    chunks: list[Range]
+    terms: str
+
+
+class Box(NamedTuple):
+    """In points from the top left corner of the page as it is shown. Pages count from 1."""
+
+    page: int
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+class Word(NamedTuple):
+    start: int
+    end: int
+    box: Box
+
+
+@dataclass(slots=True, repr=False, eq=False)
+class Document:
+    """A file, or one row of a table. A reader has to be in each of the lists in `permission`."""
+
+    source: str
+    hash: str
+    text: str
+    title: str = ""
+    sections: list[Section] = field(default_factory=list)
+    clauses: list[tuple[int, str | None]] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    table: str | None = None
+    row: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    date: datetime.date | None = None
+    timeless: bool = False
+    authority: float = 0.0
+    permission: tuple[frozenset[str], ...] = ()
+    role: str | None = None
+
+    @property
+    def name(self) -> str:
+        return short_name(self.source, self.table, self.row)
+
+    def clause_at(self, offset: int) -> str | None:
+        at = bisect_right(self.clauses, offset, key=lambda clause: clause[0])
+        return self.clauses[at - 1][1] if at else None
+
+    def section_at(self, offset: int) -> Section | None:
+        at = bisect_right(self.sections, offset, key=lambda section: section.start)
+        return self.sections[at - 1] if at else None
+
+    def boxes(self, start: int, end: int) -> tuple[Box, ...]:
+        """One box for each line of a PDF that the span touches."""
+        first = bisect_right(self.words, start, key=lambda word: word.end)
+        words = self.words[first : bisect_left(self.words, end, key=lambda word: word.start)]
+        lines: list[Box] = []
+        for page, on_page in groupby((word.box for word in words), lambda box: box.page):
+            for box in on_page:
+                last = lines[-1] if lines and lines[-1].page == page else None
+                if last and box.top < last.bottom - 2 and box.bottom > last.top + 2:
+                    lines[-1] = Box(page, *map(min, last[1:3], box[1:3]), *map(max, last[3:], box[3:]))
+                else:
+                    lines.append(box)
+        return tuple(lines)
+
+    def __repr__(self) -> str:
+        return f"<Document {self.name}>"
+
+
+def short_name(source: str, table: str | None = None, row: str | None = None) -> str:
+    name = Path(source).name
+    return name if row is None else f"{name}, {'' if table == Path(source).stem else f'{table} '}row {row}"
+
+
+def content_hash(content: bytes | str) -> str:
+    return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()

@@ -1,0 +1,174 @@
+"""Three rankings of the same sections: by words, by meaning, and by the relation graph."""
+
+import re
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from workbench.graph import Mention, RelationGraph
+from workbench.models.embed import Embedders
+from workbench.retrieval.documents import Document, Section
+from workbench.retrieval.library import Contents
+from workbench.retrieval.reading import triple_of
+from workbench.retrieval.shelf import Shelf
+from workbench.text.normal import Language
+from workbench.text.prose import main_language, search_terms
+from workbench.vectors import VectorIndex
+from workbench.workers import unhurried
+
+T = TypeVar("T")
+Mask = NDArray[np.bool_]  # one flag for each section
+
+DEPTH = 50
+_NAME_GOES_ON = re.compile(r"(?<=[a-z]) [A-Z][a-z]")
+_QUALIFIER = re.compile(r"\s*[(（][^()（）]*[)）]$")
+# An entry often opens with the name of its subject: "Ada Lovelace (1815-1852) was …".
+_SUBJECT = re.compile(
+    r"""\s*"?((?:[A-Z\d][^\s,("]*+ ?(?:(?:of|the|and|de|van|von) )*){2,6}?)"""
+    r'"?,? ?(?:\(|(?:is|was|are|were) (?:an?|the) )'
+)
+
+
+class Hop(NamedTuple):
+    """A passage names an entity, and so leads to a section about it."""
+
+    mention: Mention
+    section: int
+
+
+class Index:
+    """Each part is built when it is first needed."""
+
+    def __init__(self, contents: Contents, embedders: Embedders, shelf: Shelf) -> None:
+        self.contents, self.embedders, self._shelf = contents, embedders, shelf
+        documents = contents.documents
+        self.sections = [(document, section) for document in documents for section in document.sections]
+        self._sizes = np.array([len(document.sections) for document in documents], np.intp)
+        self._parts: dict[object, Any] = {}
+        self._lock = threading.RLock()
+
+    def _part(self, name: object, build: Callable[[], T]) -> T:
+        if name not in self._parts:
+            with unhurried(), self._lock:
+                if name not in self._parts:
+                    self._parts[name] = build()
+        part: T = self._parts[name]
+        return part
+
+    def mask(self, wanted: Callable[[Document], bool]) -> Mask:
+        return np.repeat(np.array([wanted(document) for document in self.contents.documents], bool), self._sizes)
+
+    @cached_property
+    def restrictions(self) -> frozenset[str]:
+        """Every name that a permission lists. Users who have the same ones of these see the same sections."""
+        return frozenset().union(*(names for document in self.contents.documents for names in document.permission))
+
+    def word_scores(self, terms: list[str]) -> NDArray[np.float32]:
+        ranker = self._part("bm25", self._bm25)
+        known = ranker.get_tokens_ids(terms)
+        return ranker.get_scores_from_ids(known) if known else np.zeros(len(self.sections), np.float32)
+
+    def _bm25(self) -> Any:
+        import bm25s
+
+        ranker = bm25s.BM25(k1=1.2)
+        ranker.index([section.terms.split() or ["_"] for _, section in self.sections], show_progress=False)
+        return ranker
+
+    def by_meaning(self, question: str, allowed: Mask) -> list[int]:
+        """Chunks are compared, and each stands for its section. English on both sides uses the English embedder."""
+        found = []
+        for language, (owners, index) in self.spaces(main_language(question)):
+            vector = self.embedders.read_as(language, [question])[0]
+            near = index.scored(vector, 2 * DEPTH, None if allowed.all() else allowed[owners])
+            found += [(-similarity, int(owners[chunk])) for chunk, similarity in near]
+        return list(dict.fromkeys(section for _, section in sorted(found)))[:DEPTH]
+
+    def spaces(self, asked_in: Language) -> Iterator[tuple[Language, tuple[NDArray[np.intp], VectorIndex]]]:
+        for written_in in self._part("languages", lambda: sorted(set(self._languages))):
+            language: Language = "english" if asked_in == written_in == "english" else "multilingual"
+            yield language, self._part((language, written_in), lambda: self._embedded(language, written_in))  # noqa: B023
+
+    @cached_property
+    def _languages(self) -> list[Language]:
+        return [main_language(document.text[section.start : section.end]) for document, section in self.sections]
+
+    def _embedded(self, language: Language, written_in: Language) -> tuple[NDArray[np.intp], VectorIndex]:
+        texts: dict[str, list[str]] = {}
+        owners = []
+        for at, (document, section) in enumerate(self.sections):
+            if self._languages[at] == written_in:
+                label = label_of(document, section)
+                texts.setdefault(document.source, []).extend(label + document.text[a:b] for a, b in section.chunks)
+                owners += [at] * len(section.chunks)
+        space = f"{self.embedders.of(language).space} {written_in}"
+        vectors = self._shelf.vectors(space, texts, lambda batch: self.embedders.read_as(language, batch))
+        index = VectorIndex(vectors.shape[1])
+        index.add(list(range(len(vectors))), vectors)
+        return np.array(owners, np.intp), index
+
+    @property
+    def graph(self) -> RelationGraph:
+        """Titles and triples. The `sections` of a node are about it; the `rows` of an edge state it."""
+        return self._part("graph", self._graph)
+
+    @cached_property
+    def relations(self) -> dict[tuple[str, ...], str]:
+        """Each relation under its search terms."""
+        return {tuple(search_terms(name)): name for name in sorted({triple.relation for triple in self.graph.triples})}
+
+    def _graph(self) -> RelationGraph:
+        graph = RelationGraph()
+        for at, (document, section) in enumerate(self.sections):
+            if triple := triple_of(document):
+                graph.add(*triple)
+                graph.network.edges[triple.subject, triple.object, triple.relation].setdefault("rows", []).append(at)
+            if entity := triple.subject if triple else document.title:
+                first = not triple and section is document.sections[0]
+                graph.add_entity(entity, _other_names(document) if first else ())
+                graph.network.nodes[entity].setdefault("sections", []).append(at)
+        return graph
+
+    def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[Mention]:
+        """Where the text names an entity. "Love" is named neither by "love" nor by "Love Actually"."""
+        for mention in self.graph.mentions(text, start, end):
+            spelt = text[mention.start : mention.end]
+            common = spelt.islower() and not mention.entity.islower() and not text.islower()
+            if search_terms(spelt) and (" " in spelt or not (common or _NAME_GOES_ON.match(text, mention.end))):
+                yield mention
+
+    def hops(self, mentions: Iterable[Mention], scores: NDArray[np.floating], allowed: Mask) -> list[Hop]:
+        """For each entity, the section about it that has the highest score, best first."""
+        found: dict[int, Hop] = {}
+        for mention in mentions:
+            about = np.array(self.graph.network.nodes[mention.entity].get("sections", []), np.intp)
+            if len(about := about[allowed[about]]):
+                best = int(about[scores[about].argmax()])
+                found.setdefault(best, Hop(mention, best))
+        return sorted(found.values(), key=lambda hop: -scores[hop.section])
+
+
+def highest(scores: NDArray[np.floating], count: int = DEPTH) -> list[int]:
+    """The sections with the highest scores above zero."""
+    some = np.flatnonzero(scores > 0)
+    best = some[np.argpartition(-scores[some], count)[:count]] if len(some) > count else some
+    return list(best[np.lexsort((best, -scores[best]))].tolist())
+
+
+def _other_names(document: Document) -> list[str]:
+    names = [_QUALIFIER.sub("", document.title)]
+    body = document.text.lstrip("# \n")
+    # Under a long title stands an article about a topic, whose first words name nothing in particular.
+    for opening in (body, body.partition("\n")[2]) if len(document.title.split()) <= 3 else ():
+        if subject := _SUBJECT.match(opening[:200]):
+            names.append(subject[1].strip())
+    return [name for name in names if name != document.title]
+
+
+def label_of(document: Document, section: Section) -> str:
+    """What a model reads before a passage, so that it knows what the passage is about."""
+    return "".join(f"{part}. " for part in (document.title, section.heading) if part)

@@ -1,0 +1,112 @@
+"""What was read and embedded before, on disk. All of it can be made again from the sources."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import fields
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from workbench.database import Database, Migrations
+from workbench.progress import progress
+from workbench.retrieval.documents import Box, Document, Section, Word
+from workbench.retrieval.reading import Read
+from workbench.vectors import Vectors
+
+# Part of each file's stamp. Raise it whenever reading or splitting a file would give something else.
+RECIPE = 1
+_BATCH = 1024
+_DIGEST = 12
+
+MIGRATIONS: Migrations = [
+    (
+        "files and their vectors",
+        [
+            "CREATE TABLE files (path TEXT PRIMARY KEY, stamp TEXT NOT NULL, parsed TEXT NOT NULL)",
+            """CREATE TABLE vectors (
+                path TEXT NOT NULL, space TEXT NOT NULL, digests BLOB NOT NULL, vectors BLOB NOT NULL,
+                PRIMARY KEY (path, space))""",
+        ],
+    )
+]
+_FIELDS = [field.name for field in fields(Document)]
+
+
+def _plain(value: Any) -> Any:
+    return sorted(value) if isinstance(value, frozenset) else value.isoformat()
+
+
+def _document(saved: list[Any]) -> Document:
+    document = Document(*saved)
+    document.sections = [Section(*section) for section in document.sections]
+    document.words = [Word(start, end, Box(*box)) for start, end, box in document.words]
+    document.permission = tuple(map(frozenset, document.permission))
+    document.date = document.date and date.fromisoformat(str(document.date))
+    return document
+
+
+class Shelf:
+    def __init__(self, folder: Path) -> None:
+        self._database = Database(folder / "index.sqlite", MIGRATIONS, "index", durable=False)
+
+    def recall(self, path: str, stamp: str) -> Read | None:
+        with self._database as connection:
+            query = "SELECT parsed FROM files WHERE path = ? AND stamp = ?"
+            rows = connection.execute(query, (path, f"{RECIPE} {stamp}")).fetchall()
+        return Read([_document(saved) for saved in json.loads(rows[0][0])], []) if rows else None
+
+    def keep(self, path: str, stamp: str, documents: list[Document]) -> None:
+        parsed = json.dumps([[getattr(document, name) for name in _FIELDS] for document in documents], default=_plain)
+        with self._database as connection:
+            connection.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (path, f"{RECIPE} {stamp}", parsed))
+
+    def forget_deleted(self, present: Iterable[str]) -> None:
+        """A file that is gone leaves no copy of its text here."""
+        with self._database.transaction() as connection:
+            known = {row[0] for row in connection.execute("SELECT path FROM files")}.difference(present)
+            gone = [(path,) for path in known if not Path(path).exists()]
+            connection.executemany("DELETE FROM files WHERE path = ?", gone)
+            connection.executemany("DELETE FROM vectors WHERE path = ?", gone)
+
+    def vectors(
+        self, space: str, texts: Mapping[str, Sequence[str]], embed: Callable[[Sequence[str]], list[Vectors]]
+    ) -> Vectors:
+        """The vectors of each file's chunks, in order. Only chunks whose text is new are embedded."""
+        known: dict[bytes, bytes] = {}
+        digests = {
+            path: [hashlib.blake2b(text.encode(errors="replace"), digest_size=_DIGEST).digest() for text in chunks]
+            for path, chunks in texts.items()
+        }
+        stale = []
+        with self._database as connection:
+            for path, wanted in digests.items():
+                query = "SELECT digests, vectors FROM vectors WHERE path = ? AND space = ?"
+                listed, data = connection.execute(query, (path, space)).fetchone() or (b"", b"")
+                size = len(data) // max(1, len(listed) // _DIGEST)
+                for at in range(len(listed) // _DIGEST):
+                    known[listed[at * _DIGEST : (at + 1) * _DIGEST]] = data[at * size : (at + 1) * size]
+                if listed != b"".join(wanted):
+                    stale.append(path)
+        batches, count = [list[str]()], 0
+        for path in stale:  # stored batch by batch, so that an interrupt loses little
+            batches[-1].append(path)
+            if (count := count + len(texts[path])) >= _BATCH:
+                batches, count = [*batches, []], 0
+        for batch in progress(list(filter(None, batches)), "Indexing"):
+            pairs = (pair for path in batch for pair in zip(digests[path], texts[path], strict=True))
+            new = {digest: text for digest, text in pairs if digest not in known}
+            known.update(zip(new, (vector.tobytes() for vector in embed(list(new.values()))), strict=True))
+            rows = [
+                (path, space, b"".join(digests[path]), b"".join(map(known.__getitem__, digests[path])))
+                for path in batch
+            ]
+            with self._database.transaction() as connection:
+                connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?, ?, ?)", rows)
+        ordered = [known[digest] for wanted in digests.values() for digest in wanted]
+        return np.frombuffer(b"".join(ordered), np.float16).reshape(len(ordered), -1)
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,143 @@
+"""Splitting by structure: headings make sections, and sentences make the small chunks inside them."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
+
+from workbench.retrieval.documents import Section
+from workbench.text.normal import has_chinese
+from workbench.text.prose import Range, search_terms, sentences, trimmed
+from workbench.text.values import NUMERAL, clause_number
+
+# In characters of English. A Chinese character carries about three times as much.
+_CHUNK, _SECTION = 420, 2000
+
+_NUMBERED = re.compile(
+    rf"""^[ \t\u3000#*]*(?P<named>第\s*(?:{NUMERAL}+|\d+)\s*[条條]
+        |(?i:section|article|clause)[ \t]+(?:\d+(?:\.\d+)*|[IVXL]+)\b(?!\.\d)(?=[.:)\s*–—-]*(?:[A-Z"“(]|$)))
+    |^[ \t\u3000#*]*(?P<plain>\d{{1,2}}(?:\.\d{{1,2}})+\.?|\d{{1,2}}[.、])(?=[ \t*]*[A-Z"“\u4e00-\u9fff])
+    |(?:(?<=[.:;][ ])|(?<=[ ][ ]))(?P<inline>(?:Section[ ])?\d{{1,2}}\.(?:\d{{1,2}}\.?)?)(?=[ ]+[A-Z"“][A-Za-z])""",
+    re.MULTILINE | re.VERBOSE,
+)
+_PLAIN_HEADING = re.compile(
+    rf"(?:\A|(?<=\n\n))[ \t]*(?:([A-Z][A-Z\d &/'-]{{2,60}})|(第{NUMERAL}+章.{{0,30}}|{NUMERAL}+、.{{1,30}})"
+    r"|(.{1,80})\n[=-]{3,})[ \t]*$",
+    re.MULTILINE,
+)
+_DEFINITION = re.compile(r"(?<=\n\n)[^\s})\]].{0,100}")
+
+
+class Heading(NamedTuple):
+    start: int
+    level: int
+    text: str
+
+
+def clauses_in(text: str, headings: Iterable[Heading]) -> list[tuple[int, str | None]]:
+    """Where each numbered clause starts. A heading with no number ends the clause above it."""
+    ends: dict[int, str | None] = {heading.start: None for heading in headings}
+    starts = {found.start(): clause_number(found[found.lastgroup or 0]) for found in _NUMBERED.finditer(text)}
+    return sorted((ends | starts).items())
+
+
+def plain_headings(text: str) -> list[Heading]:
+    """Lines in capitals, underlined lines, and clauses that are called so, as in "Section 12" and "第十二条"."""
+    found = {
+        line.start(): Heading(line.start(), 1, line[line.lastindex or 0]) for line in _PLAIN_HEADING.finditer(text)
+    }
+    for clause in _NUMBERED.finditer(text):
+        line = text[clause.start() : clause.start() + 200].partition("\n")[0].strip()
+        # A numbered list stays with the line that introduces it, so a bare number needs a short title behind it.
+        titled = (
+            clause["plain"] and text[: clause.start()][-2:] == "\n\n" and re.match(r"[\d.、]+[^.。]{2,50}(\.|$)", line)
+        )
+        if clause["named"] or (titled and text[max(0, clause.start() - 3)] not in ":："):
+            level = 2 + (clause["named"] or clause["plain"]).rstrip(".").count(".")
+            found[clause.start()] = Heading(clause.start(), level, line if len(line) < 70 else clause[0].strip())
+    return sorted(found.values())
+
+
+def markdown_headings(text: str) -> list[Heading]:
+    from markdown_it import MarkdownIt
+
+    lines = [0, *(found.end() for found in re.finditer("\n", text))]
+    tokens = MarkdownIt().disable("inline").parse(text)
+    return [
+        Heading(lines[token.map[0]], int(token.tag[1]), inline.content)
+        for token, inline in pairwise(tokens)
+        if token.type == "heading_open" and token.map
+    ]
+
+
+def code_headings(text: str, python: bool) -> list[Heading]:
+    """Python by its classes and functions, and other languages by their unindented blocks."""
+    with suppress(SyntaxError, ValueError, RecursionError):
+        if python:
+            lines = [0, *(found.end() for found in re.finditer("\n", text))]
+            return list(_definitions(ast.parse(text), lines, 1))
+    return [Heading(found.start(), 1, found[0]) for found in _DEFINITION.finditer(text)]
+
+
+def _definitions(parent: ast.Module | ast.ClassDef, lines: list[int], level: int) -> Iterator[Heading]:
+    for node in parent.body:
+        if isinstance(node, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            yield Heading(lines[min(part.lineno for part in (node, *node.decorator_list)) - 1], level, node.name)
+        if isinstance(node, ast.ClassDef):
+            yield from _definitions(node, lines, level + 1)
+
+
+def sections_of(text: str, headings: list[Heading], title: str) -> list[Section]:
+    """A section that is too long to read at once is cut between paragraphs, and each part keeps its headings."""
+    scale = 3 if has_chinese(text[:2000]) and len(text[:2000].encode()) > 2 * len(text[:2000]) else 1
+    sections: list[Section] = []
+    above: list[Heading] = []
+    for heading, following in pairwise([Heading(0, 99, ""), *headings, Heading(len(text), 0, "")]):
+        above = [*(other for other in above if other.level < heading.level), heading]
+        start, end = trimmed(text, heading.start, following.start)
+        if start == end or (following.level > heading.level and _is_bare(text[start:end], heading)):
+            continue
+        trail = " > ".join(other.text for other in above if other.text and other.text != title)
+        for first, last in _packed(_paragraphs(text, start, end, _SECTION // scale), _SECTION // scale):
+            chunks = list(_packed(_pieces(text, first, last, _CHUNK // scale), _CHUNK // scale))
+            terms = " ".join(search_terms(f"{title} {trail} {text[first:last]}"))
+            sections.append(Section(first, last, trail, chunks, terms))
+    return sections
+
+
+def _is_bare(section: str, heading: Heading) -> bool:
+    return section.strip("#=-\n ") == heading.text.strip()
+
+
+def _paragraphs(text: str, start: int, end: int, most: int) -> Iterator[Range]:
+    cuts = [start, *(found.end() for found in re.compile(r"\n[ \t]*\n").finditer(text, start, end)), end]
+    for first, last in (trimmed(text, *pair) for pair in pairwise(cuts)):
+        if last - first > most:
+            parts = -((first - last) // most)
+            yield from _packed(_pieces(text, first, last, most), min(most, (last - first) // parts + most // 8))
+        elif last > first:
+            yield first, last
+
+
+def _pieces(text: str, start: int, end: int, most: int) -> Iterator[Range]:
+    """Sentences. One that is far too long is cut at a line break or a space."""
+    for first, last in sentences(text, start, end):
+        while last - first > 2 * most:
+            breaks = (text.rfind(mark, first + most // 2, first + most) for mark in "\n ")
+            cut = next((at for at in breaks if at > 0), first + most)
+            yield first, cut
+            first = cut
+        yield first, last
+
+
+def _packed(pieces: Iterable[Range], most: int) -> Iterator[Range]:
+    run: Range | None = None
+    for first, last in pieces:
+        if run and last - run[0] > most:
+            yield run
+            run = None
+        run = (run[0] if run else first, last)
+    if run:
+        yield run
