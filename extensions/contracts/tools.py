@@ -177,7 +177,7 @@ def date_by_model(case: Case) -> Iterator[Finding]:
     for document in contracts(case):
         every = dates(document)
         if every and re.search("[\u4e00-\u9fff]", document.text[every[0].start : every[0].end]):
-            yield from chosen(case, ("", "签订日期"), every, before=16)
+            yield from chosen(case, ("", "签订日期"), every, before=6)
         elif every:
             start = max(0, every[0].start - 600)
             if span := case.read("On what date is this agreement made?", document, start, start + 1400):
@@ -255,5 +255,5 @@ def penalty_share(case: Case) -> Iterator[Finding]:
 @tool(idempotent=True)
 def legal_cap(case: Case) -> Iterator[Finding]:
     """The most that the law allows: from a source with the role `law`, or one that is titled as a statute."""
-    for document in case.documents("law") + [one for one in case.documents() if is_law(one)]:
+    for document in case.documents("law") + [one for one in case.documents(filtered=False) if is_law(one)]:
         yield from shares(case, document, LIMIT)

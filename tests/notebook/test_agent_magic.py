@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from helpers import PACKS, files
-from kernels import kernel_in
+from real_kernel import kernel_in
 
 ECHO = '''from workbench import Finding, tool
 asked = []

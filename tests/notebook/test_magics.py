@@ -1,7 +1,7 @@
 import pytest
 
 from helpers import DATA, SMALL_MODEL, free_port
-from kernels import kernel_in
+from real_kernel import kernel_in
 
 
 @pytest.fixture(scope="module")

@@ -132,12 +132,15 @@ def settle(name: str, claims: Sequence[Claim], need: Need, today: datetime.date,
     fitting = [claim for claim in valid if need.role is None or claim.finding.evidence[-1].role == need.role]
     positions = _positions([claim for claim in fitting if claim.finding.confidence >= GUESS], need, today, rules)
     if not positions:
+        broken = [claim.problem for claim in mine if claim.finding.broke]
         if fitting:
             best = max(claim.finding.confidence for claim in fitting)
-            return Fact(name, (), f"the best evidence has a confidence of only {best:.2f}")
+            weak = f"the best evidence has a confidence of only {best:.2f}"
+            return Fact(name, (), broken[0] if broken else weak if best else "no passage was found to answer this")
         if valid:
             return Fact(name, (), f"the evidence has to come from a source with the role {need.role}")
-        return Fact(name, (), f"{mine[0].tool} does not count: {mine[0].problem}" if mine else "no evidence was found")
+        refusals = [f"{claim.tool} does not count: {claim.problem}" for claim in mine]
+        return Fact(name, (), (broken or refusals or ["no evidence was found"])[0])
     return Fact(name, tuple(positions), _objection(positions, fitting, need, rules))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from workbench.agent.case import Case
 from workbench.agent.evidence import CALCULATION, Evidence, Finding
-from workbench.agent.reading import relevance_factor
+from workbench.agent.fit import relevance_factor
 from workbench.agent.tools import tool
 from workbench.errors import InputError
 from workbench.expressions import evaluate, names_in

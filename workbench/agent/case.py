@@ -56,9 +56,12 @@ class Case:
     def user(self) -> str | None:
         return shown(self.known["user"]) or None
 
-    def documents(self, role: str | None = None) -> list[Document]:
-        """The files and rows that have this role; by default those that have none. Filters spare those with a role."""
-        only = self.only if role is None else Filter(self.only.names)
+    def documents(self, role: str | None = None, *, filtered: bool = True) -> list[Document]:
+        """The files and rows that have this role; by default those that have none.
+
+        The question's filters apply only to those, and only if `filtered`. Permissions always do.
+        """
+        only = self.only if role is None and filtered else Filter(self.only.names)
         return [one for one in self.contents.documents if one.role == role and only.admits(one)]
 
     def named(self, documents: list[Document], ignoring: str = "") -> list[Document]:

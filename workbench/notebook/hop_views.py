@@ -58,7 +58,7 @@ def paths_view(verdict: Verdict) -> list[dict[str, Any]]:
         paths.append({"steps": steps, "tone": tone, "word": word})
     silent = {span.name: span for span in verdict.trace.children if "gives" in span.attributes}
     for name, span in silent.items():
-        if not span.attributes.get("output"):
+        if not span.attributes.get("output") and ("error" in span.attributes or not verdict.claims):
             step = {"edge": name, "node": "failed" if "error" in span.attributes else "nothing found", "broken": True}
             paths.append(
                 {
@@ -71,11 +71,11 @@ def paths_view(verdict: Verdict) -> list[dict[str, Any]]:
 
 
 def evidence_view(claim: Claim, evidence: Evidence, word: str) -> dict[str, Any]:
-    factors = " x ".join(f"{name} {share:.2f}" for name, share in claim.finding.factors.items())
+    factors = ", ".join(f"{name} {share:.2f}" for name, share in claim.finding.factors.items())
     span = "not found" if evidence.start is None else f"characters {evidence.start} to {evidence.end}"
     facts = [
         f"{claim.tool}: {word}",
-        f"confidence {claim.finding.confidence:.2f}" + f" = {factors}" * (len(claim.finding.factors) > 1),
+        f"confidence {claim.finding.confidence:.2f}" + f" ({factors})" * ("confidence" not in claim.finding.factors),
         verdicts.standing(evidence),
         evidence.hash and f"{span} · SHA-256 {evidence.hash[:12]} · read {evidence.time:%Y-%m-%d %H:%M} UTC",
     ]

@@ -1,5 +1,6 @@
 """Three rankings of the same sections: by words, by meaning, and by the relation graph."""
 
+import logging
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -75,6 +76,7 @@ class Index:
     def _bm25(self) -> Any:
         import bm25s
 
+        logging.getLogger("bm25s").setLevel(logging.WARNING)  # it turns its own debug messages on
         ranker = bm25s.BM25(k1=1.2)
         ranker.index([section.terms.split() or ["_"] for _, section in self.sections], show_progress=False)
         return ranker

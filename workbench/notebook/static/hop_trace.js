@@ -45,6 +45,8 @@ function render({ model, el }) {
   function showQuote(cites, element) {
     const evidence = model.get("view").evidence[cites[0]][cites[1]];
     select(element, quotePane(evidence));
+    const [pane, mark] = detail.querySelectorAll(".wb-source, mark");
+    requestAnimationFrame(() => (pane.scrollTop = mark.offsetTop - 60));
     wanted = String(cites);
     if (evidence.pdf) request(model, { do: "page", cites }, "Drawing the page …");
   }
