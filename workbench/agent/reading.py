@@ -12,11 +12,10 @@ from workbench.agent.evidence import Finding
 from workbench.agent.figures import stated_figure
 from workbench.agent.fit import DISSENT, fit_of, relevance_factor
 from workbench.agent.tools import tool
-from workbench.config.parts import Endpoint
 from workbench.errors import InputError
 from workbench.graph import name_key
-from workbench.models.choice import chat_model
 from workbench.models.spans import span_reader
+from workbench.models.writer import writer
 from workbench.retrieval.index import label_of
 from workbench.retrieval.reading import triple_of
 from workbench.text.prose import main_language, search_terms, trimmed
@@ -37,8 +36,6 @@ Reply with JSON only: {{"answer": "the fewest words of the quote that answer", "
 {}
 
 Question: {}"""
-
-_said: dict[tuple[Endpoint, str], str] = {}
 
 
 @tool(idempotent=True, timeout=60)
@@ -80,7 +77,9 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
     if set(search_terms(value)) <= set(search_terms(question)) and " or " not in question:
         return None  # it only repeats the question
     if english and models.checker and math.prod(factors.values()) > GUESS:
-        said = _checked(case, models.checker, _CHECK.format(text_of(chain), question))
+        with case.span.child("checker") as span:
+            said, read, written = writer(models.checker).answer(_CHECK.format(text_of(chain), question))
+            span.attributes.update(output=said, input_tokens=read, output_tokens=written)
         factors["checker agrees"] = 1.0 if _nested(value, said) else DISSENT
     for passage, low, high in parts:
         if end <= high - low:
@@ -88,15 +87,6 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
             return Finding(value, hops_of(case, question, chain, passage, cited), factors) if start >= 0 else None
         start, end = (at - (high - low) - len(JOINT) for at in (start, end))
     return None
-
-
-def _checked(case: Case, checker: Endpoint, prompt: str) -> str:
-    """Remembered, since the tuner asks the same questions under many settings."""
-    if len(_said) > 4096:
-        _said.clear()
-    if (answer := _said.get((checker, prompt))) is None:
-        answer = _said[checker, prompt] = case.complete(chat_model(checker), prompt, 24)
-    return answer
 
 
 def _nested(one: str, other: str) -> bool:

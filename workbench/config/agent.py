@@ -19,9 +19,9 @@ _PINNED = {
     "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1": "1427fd652930e4ba29e8149678df786c240d8825",
     "deepset/roberta-base-squad2": "adc3b06f79f797d1c575d5479d6f5efe54a9e3b4",
     "distilbert/distilbert-base-cased-distilled-squad": "564e9b582944a57a3e586bbb98fd6f0a4118db7f",
+    "google/flan-t5-base": "7bcac572ce56db69c1ea7c8af255c5d7c9672fc2",
 }
-_ENGLISH_RANKER, _MULTILINGUAL_RANKER, *_READERS = _PINNED
-_CHECKER = "google/flan-t5-base"
+_ENGLISH_RANKER, _MULTILINGUAL_RANKER, *_READERS, _CHECKER = _PINNED
 
 
 def _named(value: object) -> object:
@@ -161,13 +161,13 @@ class Models(Settings):
         description="Extractive models that have to agree on a span. The first may also say that there is none.",
     )
     multilingual_readers: list[Model] = Field([], description="The same for Chinese and other scripts.")
-    checker: Endpoint | None = Field(
-        default_factory=lambda: Endpoint(model=_CHECKER),
-        description="A generative model that is shown the passage alone, and has to give the readers' answer.",
+    checker: Model | None = Field(
+        default_factory=lambda: _ref(_CHECKER),
+        description="A T5 model that is shown the passage alone, and has to give the readers' answer.",
     )
     chat: Endpoint | None = Field(None, description="A chat model that reads too. Its quotes are checked.")
 
-    @field_validator("checker", "chat", mode="before")
+    @field_validator("chat", mode="before")
     @classmethod
     def _from_name(cls, value: object) -> object:
         return {"model": value} if isinstance(value, str) else value

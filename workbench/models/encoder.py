@@ -22,30 +22,33 @@ from workbench.progress import progress
 RECIPE = 1
 
 
+def session_of(weights: Path, threads: int) -> Any:
+    """For short texts a second thread costs more than it gives. Zero threads means one for each core."""
+    onnxruntime.disable_telemetry_events()  # in case the program imported it before we could set the variable
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # leave the cores to the next model
+    return onnxruntime.InferenceSession(str(weights), options, ["CPUExecutionProvider"])
+
+
 class Encoder:
     """Runs one text at a time: dynamic quantisation scales by the whole batch, so batch-mates would change a result."""
 
-    def __init__(self, weights: Path, tokenizer: Path, window: int, overlap: int = 0) -> None:
-        onnxruntime.disable_telemetry_events()  # in case the program imported it before we could set the variable
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # for short texts a second thread costs more than it gives
-        options.log_severity_level = 3
+    def __init__(self, weights: Path, tokenizer: Path, window: int, overlap: int = 0, threads: int = 1) -> None:
         with ThreadPoolExecutor(1) as pool:
-            loading = pool.submit(onnxruntime.InferenceSession, str(weights), options, ["CPUExecutionProvider"])
-            self._tokenizer = Tokenizer.from_file(str(tokenizer))
+            loading = pool.submit(session_of, weights, threads)
+            self.tokenizer = Tokenizer.from_file(str(tokenizer))
             self._session = loading.result()
-        self._tokenizer.no_padding()
-        self._tokenizer.enable_truncation(
-            window, stride=overlap, strategy="only_second" if overlap else "longest_first"
-        )
+        self.tokenizer.no_padding()
+        self.tokenizer.enable_truncation(window, stride=overlap, strategy="only_second" if overlap else "longest_first")
         self._inputs = [given.name for given in self._session.get_inputs()]
 
     def __call__(self, text: str, second: str | None = None) -> NDArray[np.float32]:
-        return self._run(self._tokenizer.encode(text, second))
+        return self._run(self.tokenizer.encode(text, second))
 
     def windows(self, text: str, second: str) -> list[tuple[Any, NDArray[np.float32]]]:
         """Tokens and output for each overlapping window of a `second` text that may be too long for one."""
-        tokens = self._tokenizer.encode(text, second)
+        tokens = self.tokenizer.encode(text, second)
         return [(window, self._run(window)) for window in (tokens, *tokens.overflowing)]
 
     def _run(self, tokens: Any) -> NDArray[np.float32]:
