@@ -10,6 +10,7 @@ import pdfplumber
 
 from common import header, parser, row, rows_of, share
 from workbench import Agent
+from workbench.agent import numbers_in
 
 PACK = Path(__file__).parents[1] / "extensions" / "contracts"
 QUESTIONS = {
@@ -20,14 +21,18 @@ QUESTIONS = {
 
 
 def is_right(kind: str, answer: str, label: str) -> bool:
-    """An answer for a contract with no label, or with a label that has blanks or several parts, counts as wrong."""
+    """An answer for a contract with no label, with blanks in it, or that leaves out a part, counts as wrong."""
     if kind == "Agreement Date":
         return (
             bool(re.fullmatch(r"[\d/]+", label)) and datetime.strptime(label, "%m/%d/%y").date().isoformat() == answer
         )
     if kind == "Governing Law":
-        return bool(label) and ";" not in label and (answer.lower() in label.lower() or label.lower() in answer.lower())
-    return bool(label) and re.findall(r"\d+|day|month", label) == re.findall(r"\d+|day|month", answer.lower())
+        places = [part.partition(",")[0].strip().lower() for part in label.split(";")]
+        return bool(label) and all(place in answer.lower() or answer.lower() in place for place in places)
+    periods = [
+        ({one.value for one in numbers_in(text)}, "month" in text.lower()) for text in (answer, *label.split("/"))
+    ]
+    return periods[0] in periods[1:]
 
 
 def covered(file: Path, evidence: object) -> bool:

@@ -166,7 +166,7 @@ def _from_separated(path: Path, text: str, fit: HeaderFit) -> Table:
     lines = io.StringIO(text, newline="").readlines()
     top = [line[:10_000].rstrip("\r\n") for line in lines[:_TITLE_ROWS]]
     headers = {mark: _header((next(csv.reader([line], delimiter=mark), []) for line in top), fit) for mark in ",;\t|"}
-    mark = max(headers, key=lambda mark: headers[mark][0])
+    mark = max(headers, key=lambda mark: (headers[mark][0], -headers[mark][1]))
     grade, at, columns = headers[mark]
     if path.suffix.lower() == ".txt" and not grade[0]:
         return _table(path.name, ["text"], ((number, [line]) for number, line in enumerate(lines, 1)), "line")

@@ -35,9 +35,22 @@ def is_law(document: Document) -> bool:
     )
 
 
-def contracts(case: Case) -> list[Document]:
-    """With several among the sources, the question can name one. Otherwise they conflict, and go to review."""
-    return case.named([one for one in case.documents() if not is_law(one)], "Agreement Contract Governing Law Date")
+VOCABULARY = """
+contract agreement document law govern governing applicable apply choice jurisdiction state country under date day
+signed signing made dated entered concluded much many long notice period needed required give given stop prevent
+avoid terminate cancel renewal renew automatic non advance before far penalty liquidated damages within legal cap
+limit lawful allowed too high excessive exceed over above statutory
+本份 合同 协议 适用 哪国 国家 法律 准据法 管辖 受 签订 签署 签约 日期 哪天 时候 不 续约 续签 续期 续展 需要
+提前 通知 天 违约金 超过 超出 法定 上限 过高 合法 是否
+"""
+
+
+def contracts(case: Case, parties: bool = True) -> list[Document]:
+    """With several among the sources, the question can name one. Otherwise they conflict, and go to review.
+
+    A question with any other word, as in "Which law governs the guarantee?", fits none.
+    """
+    return case.named([one for one in case.documents() if not is_law(one)], VOCABULARY, parties=parties)
 
 
 def sentences_with(document: Document, *cues: re.Pattern[str]) -> Iterator[tuple[int, str]]:
@@ -89,9 +102,11 @@ LAW_OF = pattern(
     rf"|\bstate of {PLACE}(?=[^.;]{{0,120}}\blaws (?:thereof|of (?:that|such|said) state))"
 )
 CARVED_OUT = pattern(r"\bexcept\b[^.]{0,40}\b(section|article|clause)\b")  # part of it is under another law
+AMENDED = pattern(r"\b(is|are|be) (hereby )?(replaced|deleted|substituted)\b|[修更变]?改为|替换为")
 PART = pattern("|".join(PLACES["parts"]))
 NO_CHOICE = pattern(
-    r"\b(organi[sz]ed|incorporated|existing|formed|established|registered|standing|not be|is not)\b[^.;]{0,40}$|不适用$"
+    r"\b(organi[sz]ed|incorporated|existing|formed|established|registered|standing|not be|is not)\b[^.;]{0,40}$"
+    r"|\b(in no (event|case)|under no circumstances|neither)\b[^.;,]{0,80}$|(不|排除|不得)适用$"
 )
 ITSELF = pattern(
     r"\b(this|the)( [\w-]+){0,4} (agreement|contract|amendment|addendum|lease)\b|\b(shall|will) govern\b|本(合同|协议)"
@@ -111,10 +126,14 @@ def laws(document: Document, chosen_only: bool) -> Iterator[Spot]:
 
 
 @tool(idempotent=True)
-def law_by_wording(case: Case) -> list[Finding]:
+def law_by_wording(case: Case) -> Iterator[Finding]:
     """Each sentence that puts the agreement under the law of a place."""
-    found = [spot.finding(case, wording=0.95) for document in contracts(case) for spot in laws(document, True)]
-    return [one for one in found if not CARVED_OUT.search(one.evidence[-1].quote)] if len(found) == 1 else found
+    for document in contracts(case):
+        for spot in (spots := list(laws(document, True))):
+            finding = spot.finding(case, wording=0.95)
+            changed = any(sentences_with(document, AMENDED, pattern(re.escape(str(spot.value)).replace("\\ ", " "))))
+            if not changed and not (len(spots) == 1 and CARVED_OUT.search(finding.evidence[-1].quote)):
+                yield finding
 
 
 @tool(idempotent=True)
@@ -137,13 +156,15 @@ MADE = pattern(
 )
 OWN = pattern(r"this agreement is (dated|made|signed|entered into)[^.]{0,30}$|(签订|签署|签约)(日期|时间)\W*$")
 ANOTHER = pattern(
-    r"\b(certain|whereas|pursuant to|power of attorney|amends|amending|reference is|parties to|under (the|an?)|means)\b"
+    r"\b(certain|whereas|pursuant to|power of attorney|amends|amending|reference is|parties to"
+    r"|to that|set forth|under (the|an?)|means)\b"
     r"|[\"”] the agreement"
     r"|\b(to|of|into|the) (the |an? |that )?([\w-]+ ){1,6}(agreement|contract)\b(?!\s*[(\"”])[^()]*$|鉴于"
 )
+SECOND_HAND = pattern(r"\b(made|entered into)\b.*\bto (that|the)\b[^.]{0,80}agreement")
 THIS = pattern(r"\b(agreement|amendment|contract|addendum)\b|本(合同|协议)")
 BLANK = pattern(r"\b(made|entered into|dated|as of)\b[^.\d]{0,25}(__|\[[^\]]{0,9}\]|\bday of ,)")
-RECITALS = pattern(r"\b(whereas|witnesseth|now,? therefore)\b|鉴于")
+RECITALS = pattern(r"\b(whereas|witnesseth|recitals\W+(a|1)\W|now,? therefore|in connection with)\b|鉴于")
 
 
 def dates(document: Document) -> list[Spot]:
@@ -162,7 +183,7 @@ def date_by_wording(case: Case) -> Iterator[Finding]:
             before = spot.lead_in(500)
             opening = spot.start < preamble and (THIS.search(before) or spot.start < 600)
             if (made := MADE.search(before[-120:])) and (
-                OWN.search(before) or (opening and not ANOTHER.search(before[-160:]))
+                OWN.search(before) or (opening and not ANOTHER.search(before[-160:]) and not SECOND_HAND.search(before))
             ):
                 only_effective = (
                     not pattern("made|dated|entered|executed|signed").search(made[0]) and "ffective" in made[0].lower()
@@ -189,33 +210,35 @@ def date_by_model(case: Case) -> Iterator[Finding]:
 # Notice to stop a renewal
 
 RENEWS = pattern(r"renew|automatically (be )?extend|续约|续签|续期|续展|顺延")
-STOPS = pattern(r"unless|not to (renew|extend)|non-?renewal|fails to notify|除非|[不未]")
+STOPS = pattern(r"unless[^,]*(noti|,[^,]*,[^,]*noti)|not to (renew|extend)|non-?renewal|fails to notify|除非|[不未]")
 NOTICE = pattern(r"noti(ce|f)|通知|提出")
-PERIOD = pattern(
-    rf"(?:\b(?:(?:one hundred (?:and )?)?[a-z]+(?:-[a-z]+)? \(\d+\)|\d+|thirty|sixty|ninety|one|two|three|six)"
-    r"[\s-]+(?:(?:calendar|business) )?(?:day|month)s?)"
-    rf"(?=\W*(?:\w+ )?(?:prior|before|in advance|advance|written|notice))"
-    rf"|(?:(?<=提前)|(?<=前)){NUMERAL}\s*个?(?:工作日|[日天月])"
+PERIOD = pattern(  # what follows the number
+    r"(?:\s*\(\d+\))?[\s-]+(?:(?:calendar|business) )?(?:day|month)s?"
+    r"(?=\W*(?:\w+ )?(?:prior|before|in advance|advance|written|notice))"
+    r"|\s*个?(?:工作日|[日天月])"
 )
 
 
 def periods(document: Document, *cues: re.Pattern[str]) -> Iterator[Spot]:
     for start, sentence in sentences_with(document, NOTICE, *cues):
-        for found in PERIOD.finditer(sentence):
-            yield Spot(" ".join(found[0].split()), document, start + found.start(), start + found.end())
+        for _, first, last in numbers_in(sentence):
+            if (unit := PERIOD.match(sentence, last)) and (
+                unit[0].isascii() or sentence[:first].rstrip().endswith("前")
+            ):
+                yield Spot(" ".join(sentence[first : unit.end()].split()), document, start + first, start + unit.end())
 
 
 @tool(idempotent=True)
 def notice_by_wording(case: Case) -> Iterator[Finding]:
     """The period of notice in each sentence that lets a renewal be stopped."""
-    for document in contracts(case):
+    for document in contracts(case, parties=False):
         yield from (spot.finding(case, wording=0.95) for spot in periods(document, RENEWS, STOPS))
 
 
 @tool(idempotent=True)
 def notice_by_model(case: Case) -> Iterator[Finding]:
     """Of all periods of notice, the one that a model ties to the renewal."""
-    for document in contracts(case):
+    for document in contracts(case, parties=False):
         questions = (
             "How much notice is needed so that the agreement does not automatically renew?",
             "不续约需要提前多久通知？",
@@ -225,9 +248,11 @@ def notice_by_model(case: Case) -> Iterator[Finding]:
 
 # A penalty against its cap. Only shares of the contract price can be compared; any other kind goes to review.
 
-PENALTY = pattern(r"penalt|liquidated damages|违约金")
+PENALTY = pattern(r"(?<!no\s)(?<!not\sa\s)(penalt|liquidated damages)|违约金")
+MORE = pattern(r"\b(plus|in addition|together with|whichever|at least|minimum)\b|另加|加上|另行|不低于")
 SHARE = pattern(
-    r"(\d+(?:\.\d+)?)\s*(?:%|percent|per cent)\)? of the (?:total )?(?:contract (?:price|value|amount)|price)"
+    r"(?<![\d.,])(\d+(?:[.,]\d+)?)\s*(?:%|percent|per cent)\)?"
+    r" of the (?:total )?(?:contract (?:price|value|amount)|price)"
     rf"|合同总?(?:金额|价款|总额|总价|标的额)的?\s*(?:百分之({NUMERAL})|({NUMERAL})\s*[%％])"
 )
 RECURRING = pattern(
@@ -242,13 +267,16 @@ def shares(case: Case, document: Document, *cues: re.Pattern[str]) -> Iterator[F
     for start, sentence in sentences_with(document, PENALTY, *cues):
         for found in SHARE.finditer(sentence):
             spot = Spot(next(numbers_in(found[found.lastindex])).value, document, *(start + at for at in found.span()))
-            yield spot.finding(case, wording=0.95, one_off=0.5 if RECURRING.search(sentence) else 1)
+            paragraph = sentence + document.text[start + len(sentence) :][:200].partition("\n")[0]
+            yield spot.finding(
+                case, wording=0.95, all_of_it=0.5 if RECURRING.search(paragraph) or MORE.search(sentence) else 1
+            )
 
 
 @tool(idempotent=True)
 def penalty_share(case: Case) -> Iterator[Finding]:
     """The contract's penalty, in percent of its price."""
-    for document in contracts(case):
+    for document in contracts(case, parties=False):
         yield from shares(case, document)
 
 

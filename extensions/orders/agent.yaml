@@ -10,9 +10,10 @@ agent:
           - '\b(status|state)\b.*\border\b|\border\b.*\b(status|state)\b|\b(where is|where''s|track)\b.*\border\b'
           - '\b(has|is|was)\b.*\border\b.*\b(shipped|sent|delivered|cancell?ed)\b'
           - '订单.*(状态|到哪|进度|发货了|怎么样)'
+      vocabulary: order number no id status state current now track been shipped sent delivered cancelled yet 订单号 状态 到哪 进度 发货 怎么样 现在 目前
       slots: &order
         order:
-          patterns: ['(?<![\d.,])(\d{4,})(?![.,]?\d)']
+          patterns: ['(?:\border(?: (?:number|no\.?|id))?|订单号?|#)[\s:#]*(\d+)(?![.,]?\d)']
           ask: Which order do you mean? Please give one order number.
           ask_zh: 请问是哪个订单？请提供一个订单号。
       key: order:{order}
@@ -26,6 +27,7 @@ agent:
       priority: 1
       when:
         patterns: ['\breturn\b.*\border\b|\border\b.*\breturn(ed)?\b', '订单.*退货|退货.*订单']
+      vocabulary: order number no id return until still deadline last day 订单号 退货 还能 可以 期限 截止 最晚 到
       slots: *order
       key: order:{order}
       tools:

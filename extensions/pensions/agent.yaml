@@ -8,6 +8,7 @@ agent:
         patterns:
           - '\b(eligible|qualif\w+|entitled|can|may)\b.*\b(pension|retire)'
           - '(能|可以|符合|资格|是否).*(养老金|退休)|(养老金|退休).*(资格|条件)'
+      vocabulary: member eligible qualify entitled pension retire retirement draw claim get receive now yet old age 参保人 能 可以 领取 养老金 退休 符合 资格 条件 是否 现在
       slots:
         member:
           patterns: ['(?<![a-z\d])(M-\d+)']

@@ -228,7 +228,8 @@ def test_an_overturned_answer_is_not_verified_again_and_rates_are_kept(shop):
     assert (shop.stats().review_rate, shop.stats().overturn_rate) == (None, None)
     shop.accept(shop.ask("Price of cake?"))
     shop.overturn(shop.ask("Price of tea?", user="ann"), "0.2", reviewer="cy")
-    again = Agent("agent.yaml", "menu.csv")
+    assert shop.recheck(shop.journal.verdict(2)).status == "manual_review"
+    again = Agent("agent.yaml", ["menu.csv", files(shop.folder.parent, more_md="More.") / "more.md"])
     mine, theirs = (again.ask("What is the price for tea?", user=user) for user in ("ann", "bo"))
     assert (mine.status, mine.review) == ("manual_review", (False, "0.2", "cy"))
     assert (theirs.status, theirs.review) == ("manual_review", (False, None, None))

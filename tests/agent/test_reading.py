@@ -72,14 +72,15 @@ def test_the_readers_follow_a_planted_instruction_and_the_arbiter_does_not(here)
         ({"answer": "王刚", "quote": "博物馆的馆长是王刚。", "source": 1}, False),
         ({"answer": "王刚", "quote": "博物馆的馆长是李明。", "source": 1}, False),
         ({"answer": "李明", "quote": "博物馆的馆长是李明。", "source": "b.md"}, False),
-        ("馆长是李明", False),
+        ("李明", True),
+        ("王刚", False),
     ],
 )
 def test_a_chat_models_quote_counts_only_in_the_source_that_it_names(here, reply, verified):
     files(here / "docs", a_md="博物馆的馆长是李明。他在2019年上任。", b_md="图书馆每天九点开门。")
-    verdict = Agent(sources="docs", model=lambda messages, **_: f"```json\n{json.dumps(reply)}\n```").ask(
-        "博物馆的馆长是谁？"
-    )
+    verdict = Agent(
+        sources="docs", model=lambda messages, **_: reply if isinstance(reply, str) else f"```\n{json.dumps(reply)}```"
+    ).ask("博物馆的馆长是谁？")
     assert (verdict.status == "verified") == verified
     assert verdict.trace.total("input_tokens") > 0
     assert verdict.trace.total("dollars") > 0
@@ -101,3 +102,44 @@ def test_an_export_gives_the_verdicts_that_the_tuner_showed(handbook, here):
     loaded = Agent.from_yaml(tuning.export("out/agent.yaml"))
     again = [loaded.ask(label.question) for label in tuning.labels]
     assert [(one.answer, one.reason) for one in again] == [(one.answer, one.reason) for one in tuning.verdicts]
+
+
+@pytest.mark.parametrize(
+    ("text", "question"),
+    [
+        ("The laundry fee was 4 pounds, but it has been abolished.", "How much is the laundry fee?"),
+        ("Until 2021 the harbour master was Ivo Brandt.", "Who is the harbour master?"),
+        ("The ice machine is in the shed. Update: it has been moved to the shop.", "Where is the ice machine?"),
+        ("Entry costs 5 euros, except for children.", "How much does entry cost for children?"),
+        ("A refund takes 5 working days.", "How long does a refund by cheque take?"),
+        ("研讨室押金为50元，学生免交。", "学生的研讨室押金是多少元？"),
+        ("西馆原定于2024年3月1日开放，后因故推迟。", "西馆什么时候开放？"),
+        ("普通读者每次最多可借8册图书。", "普通读者每年最多可借多少册图书？"),
+    ],
+)
+def test_a_value_that_is_taken_back_or_meant_for_another_case_goes_to_review(here, text, question):
+    assert Agent(sources=files(here / "docs", a_md=text)).ask(question).status == "manual_review"
+
+
+def test_a_cell_is_read_under_its_own_column(here):
+    table = "<table><tr><th>Service<th>Summer<th>Winter<tr><td>Mast lift<td>120 pounds<td>90 pounds</table>"
+    page = f"<h1>Fees</h1>{table}<p>A hull wash costs <del>80 pounds</del> 95 pounds."
+    agent = Agent(sources=files(here / "docs", a_html=page))
+    assert agent.ask("How much is a mast lift in winter?").answer == "90 pounds"
+    assert agent.ask("How much does a hull wash cost?").answer == "95 pounds"
+
+
+@pytest.mark.parametrize(
+    ("rival", "authority", "answer"),
+    [
+        ("Towels are at reception. Lockers take a coin. From this year on the gym fee is 45 euros.", 5, "45 euros"),
+        ("The gym fee is no longer 30 euros.", 5, None),
+        ("The gym is free of charge.", 5, None),
+        ("The gym fee is 25 euros.", 0, None),
+    ],
+)
+def test_copies_of_one_claim_do_not_crowd_out_another(here, rival, authority, answer):
+    files(here / "docs", **{f"n{at}_md": f"# Gym note\n\nThe gym fee is 30 euros. Note {at}." for at in range(6)})
+    files(here, rule_md=f"# Facilities\n\n{rival}")
+    verdict = Agent(sources=["docs", {"path": "rule.md", "authority": authority}]).ask("How much is the gym fee?")
+    assert verdict.answer in (answer, answer or "free of charge")

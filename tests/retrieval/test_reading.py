@@ -80,6 +80,8 @@ def test_a_file_as_windows_saves_it_reads_like_a_clean_one(tmp_path, encoding):
         ("---\npermission: ann\nSecret.", "front matter"),
         ("---\npermission：ann\n---\nSecret.", "front matter"),
         ("---\ndate: 03/04/2026\n---\nText.", "not one clear day"),
+        ("+++\npermission = 'hr'\n+++\nSecret.", "seems to declare a permission"),
+        ("<meta name='permission' content='hr'>\nSecret.", "seems to declare a permission"),
         ("\n \n", "holds no text"),
     ],
 )
@@ -89,7 +91,7 @@ def test_a_file_that_is_unclear_about_itself_is_refused(tmp_path, text, cause):
 
 
 def test_each_row_is_a_document_with_its_own_permission(tmp_path):
-    rows = read_file(files(tmp_path, pay_csv="id;pay;permission\n7;10;ann\n8;20;\n") / "pay.csv").documents
+    rows = read_file(files(tmp_path, pay_csv="id;pay;permission\n7;10,50;ann\n8;20,25;\n") / "pay.csv").documents
     assert [(row.name, row.permission) for row in rows] == [("pay.csv, row 7", ({"ann"},)), ("pay.csv, row 8", ())]
 
 

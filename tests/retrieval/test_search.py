@@ -98,3 +98,11 @@ def test_a_named_source_that_cannot_be_used_is_an_error(here):
     for source, cause in (("gone.md", "no file or folder"), ("bad.pdf", "not a readable PDF"), (7, "a source is")):
         with pytest.raises(InputError, match=cause):
             Agent(sources=source)
+
+
+def test_a_file_whose_permission_is_unclear_is_named_only_to_the_owner(here):
+    agent = Agent(sources=files(here / "docs", a_md="Tea.", layoff_md="---\npermission: hr\ntitle: a: b\n---\nText."))
+    assert "layoff.md" in agent.contents().notes()[0]
+    (note,) = agent.ask("Is it?", user="bo").notes
+    assert "left out" in note
+    assert "layoff" not in note

@@ -20,6 +20,7 @@ from workbench.text.values import clause_number, dates_in, numbers_in
         ("USD 1,200.50 or 1.5 million", [1200.5, 1_500_000]),
         ("百分之二十，即１２０万元", [20, 1_200_000]),
         ("from 5-7 down to -3", [5, 7, -3]),
+        ("32,5% or 0,125 or 1.234,50 or 1,2,3", [32.5, 0.125, 1234.5, 1, 2, 3]),
         ("someone often", []),
     ],
 )

@@ -35,6 +35,7 @@ from workbench.retrieval.library import Contents, Library
 from workbench.retrieval.records import Fetch
 from workbench.retrieval.search import Passage, Retriever
 from workbench.retrieval.shelf import Shelf
+from workbench.tracing import Span
 
 LONGEST_QUESTION = 10_000
 Pathlike = str | os.PathLike[str]
@@ -70,7 +71,7 @@ class Agent:
         self.configure(**settings, **({"chat": model} if isinstance(model, str) else {}))
         given = _sources(sources, {})
         self.setup.add(given)
-        self.folder = Path(located(folder or _default_folder(self.setup.rules().pack.file, given), Path.cwd()))
+        self.folder = Path(located(folder or _default_folder(self.setup.rules().pack.file), Path.cwd()))
         self._shelf, self.journal = Shelf(self.folder), Journal(self.folder)
         self._library, self._lock = Library(self._shelf), threading.Lock()
         self._index: Index | None = None
@@ -177,7 +178,13 @@ class Agent:
         before = verdict if isinstance(verdict, Verdict) else saved.load(verdict)
         names = self.setup.rules().names_of(id_text("user", before.known["user"]))
         today = replace(before, known={**before.known, "today": datetime.date.today()})
-        return saved.compared(before, today.judged(checker=Checker(self.contents(now=True), names)))
+        now = saved.compared(before, today.judged(checker=Checker(self.contents(now=True), names)))
+        if any(
+            old.finding.evidence and not new.finding.evidence
+            for old, new in zip(before.claims, now.claims, strict=True)
+        ):
+            now = replace(now, trace=Span("recheck"))  # the old one tells of what this user may no longer read
+        return now.under(self.journal.review_of(now))
 
     def accept(self, verdict: Verdict | int, *, reviewer: str | None = None) -> None:
         """A person agrees with the answer, the proposal, or that there is none."""
@@ -238,7 +245,6 @@ def _sources(given: Any, declared: Mapping[str, Any]) -> list[Source]:
     return [source_of(one, declared) for one in (given if several else [] if given is None else [given])]
 
 
-def _default_folder(pack: Path | None, sources: list[Source]) -> Path:
-    paths = [*([str(pack.parent)] if pack else []), *(source.path for source in sources)]
-    name = Path(paths[0]).stem[:40] if paths else "agent"
-    return Path(".semcache", "_agents", f"{name}-{content_hash(repr(paths))[:8]}")
+def _default_folder(pack: Path | None) -> Path:
+    """It does not depend on the sources, so that reviews are not left behind when one is added."""
+    return Path(".semcache", "_agents", pack.parent.name if pack else "_default")

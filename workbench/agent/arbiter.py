@@ -123,7 +123,7 @@ def _beats(leader: Position, rival: Position, rules: Arbiter) -> bool:
         return False  # an undated source is not known to be the fresher one
     newer = bool(leader.date and rival.date and leader.date > rival.date)
     # Two equally fresh sources that both say something clearly are a conflict, whichever a model prefers.
-    return leader.score - rival.score >= rules.margin and (newer or rival.score < rules.threshold)
+    return leader.score - rival.score >= rules.margin and (newer or rival.score < rules.threshold - rules.margin)
 
 
 def settle(name: str, claims: Sequence[Claim], need: Need, today: datetime.date, rules: Arbiter) -> Fact:

@@ -22,10 +22,12 @@ from workbench.retrieval.search import Filter
 from workbench.text.normal import has_chinese, normalise
 from workbench.tracing import Span
 
+_FILTERS = ("title", "source", "after", "before")
+
 
 def filter_of(names: frozenset[str], only: Mapping[str, Any]) -> Filter:
-    if unknown := only.keys() - {*Filter._fields[1:]}:
-        raise InputError(f"unknown argument {min(unknown)!r}; the filters are {', '.join(Filter._fields[1:])}")
+    if unknown := only.keys() - {*_FILTERS}:
+        raise InputError(f"unknown argument {min(unknown)!r}; the filters are {', '.join(_FILTERS)}")
     given: dict[str, Any] = {name: str(value) for name, value in only.items() if value is not None}
     days: dict[str, Any] = {name: typed(given[name], "date") for name in ("after", "before") if name in given}
     return Filter(names, **given | days)
@@ -116,10 +118,7 @@ class Asking:
         ]
         unread = self.case.contents.notes(self.case.only.names)
         notes = (*filter(None, [self.problem]), *dict.fromkeys(faults), *unread[:10])
-        verdict = replace(verdict, notes=notes, review=journal.review_of(verdict))
-        if verdict.status == "verified" and verdict.review and not verdict.review.accepted:
-            reason = "a reviewer overturned this answer"
-            verdict = replace(verdict, status="manual_review", reason=reason, answer=None, proposal=verdict.answer)
+        verdict = replace(verdict, notes=notes).under(journal.review_of(verdict))
         self.trace.attributes["output"] = {"status": verdict.status, "answer": verdict.answer}
         self.trace.end()
         try:

@@ -16,7 +16,7 @@ from workbench.retrieval.documents import Document
 from workbench.retrieval.index import Index
 from workbench.retrieval.library import Contents
 from workbench.retrieval.search import Filter, Passage, Retriever, Search
-from workbench.text.prose import Range, occurrences, search_terms, sentence_around
+from workbench.text.prose import Range, occurrences, other_terms, search_terms, sentence_around
 from workbench.text.values import clause_number
 from workbench.tracing import Span
 
@@ -64,11 +64,18 @@ class Case:
         only = self.only if role is None and filtered else Filter(self.only.names)
         return [one for one in self.contents.documents if one.role == role and only.admits(one)]
 
-    def named(self, documents: list[Document], ignoring: str = "") -> list[Document]:
-        """Those that have every name in the question, so that "the Acme lease" is not answered from another lease."""
-        names = {name for name in names_and_numbers(self.question) if not name[0].isdigit()}
-        names -= set(search_terms(ignoring))
-        return [one for one in documents if all(_has(one, name) for name in names)]
+    def named(self, documents: list[Document], vocabulary: str, *, parties: bool = True) -> list[Document]:
+        """Those whose title or file name has each word of the question that is not in `vocabulary`, so that "the Acme
+        lease" is not answered from another contract. With `parties`, a name may stand anywhere in the text."""
+        wanted = other_terms(self.question, vocabulary)
+        names = {name for name in names_and_numbers(self.question) if parties and not name[0].isdigit()}
+
+        def has(document: Document, term: str) -> bool:
+            sections = (f" {term} " in f" {section.terms} " for section in document.sections)
+            untitled = other_terms(self.question, f"{document.title} {document.name}")
+            return term not in untitled or (term in names and any(sections))
+
+        return [document for document in documents if all(has(document, term) for term in wanted)]
 
     def rows(self, table: str, key: object, by: str | None = None) -> list[Document]:
         """The rows whose column `by`, by default the key column, holds `key`. Their cells are in `.fields`."""
@@ -127,7 +134,3 @@ class Case:
         placed = [one for one in on_page if number is None or same_clause(number, one.clause or "")]
         best = (placed or found)[0]
         return replace(best, page=page if page and best.boxes else best.page, clause=number or best.clause)
-
-
-def _has(document: Document, term: str) -> bool:
-    return term in search_terms(document.name) or any(f" {term} " in f" {part.terms} " for part in document.sections)

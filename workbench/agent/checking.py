@@ -1,6 +1,7 @@
 """Checking a finding against its source. No model takes part."""
 
 import datetime
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -26,7 +27,7 @@ def typed(value: Value, kind: Kind | None) -> Value:
         return shown(value) if kind else value
     if isinstance(value, str):
         stated = {found.value for found in (dates_in(value) if kind == "date" else numbers_in(value))}
-        if len(stated) == 1:
+        if len(stated) == 1 and not re.fullmatch(r"\W?\(.*\)", value):  # accountants write -4 as (4)
             return stated.pop()
     elif isinstance(value, datetime.date if kind == "date" else Decimal):
         return value

@@ -4,6 +4,7 @@ import math
 import re
 
 from workbench.agent.case import Case
+from workbench.agent.fit import DISSENT
 from workbench.text.normal import narrow, simplified
 from workbench.text.prose import search_terms, sentences
 from workbench.text.values import NUMERAL
@@ -20,7 +21,7 @@ _KINDS = [
 ]
 
 
-def stated_figure(case: Case, question: str, text: str) -> tuple[int, int, float] | None:
+def stated_figure(case: Case, question: str, text: str, has: set[str]) -> tuple[int, int, float] | None:
     """Its offsets, and how clearly its sentence is the one. None if that sentence has no such figure, or several."""
     asked = simplified(narrow(question))
     kind = next(((found, written) for asks, written in _KINDS if (found := re.search(asks, asked))), None)
@@ -40,4 +41,8 @@ def stated_figure(case: Case, question: str, text: str) -> tuple[int, int, float
         return None
     terms = set(search_terms(asked.replace(kind[0][0], " ")))
     shared = len(terms & set(search_terms(sentence))) / max(1, len(terms))
-    return start + figures[0].start(), start + figures[0].end(), min(1.0, 0.3 + 0.8 * shared, 0.4 + lead / 10)
+    return (
+        start + figures[0].start(),
+        start + figures[0].end(),
+        min(1.0, 0.3 + 0.8 * shared, 0.4 + lead / 10, 1.0 if terms <= has else DISSENT),
+    )

@@ -5,12 +5,23 @@ import re
 
 from workbench.agent.case import Case, names_and_numbers
 from workbench.agent.chains import Chain, terms_of, text_of
-from workbench.text.prose import main_language, search_terms
+from workbench.agent.evidence import Evidence
+from workbench.text.prose import main_language, search_terms, sentences
 from workbench.vectors import cosines
 
 # One doubt puts a finding under the default threshold. Two make it a guess.
 DISSENT = 0.6
 _ALIKE = 0.6
+_PAST = re.compile(r"\b(was|were|did|had)\b|^(?!.*\b(is|are|do|does)\b).*[a-z]ed\b|原来|曾经|当时", re.IGNORECASE)
+_TAKEN_BACK = re.compile(
+    r"\b(abolished|no longer|discontinued|withdrawn|rejected|cancell?ed|postponed|repealed|superseded|obsolete|outdated"
+    r"|used to be|formerly|proposed|(has|have) (since )?(been )?(moved|changed|replaced|raised|lowered)|until \d{4})\b"
+    r"|\b(update|correction):|原定|原为|推迟|取消|废止|作废|不再|改为|调整为|拟",
+    re.IGNORECASE,
+)
+_EXCEPTION = re.compile(
+    r"\b(except|unless|excluding|but not|other than)\b[^.;,]*|[^，。；]*(免[交收费]|除外|不适用)", re.IGNORECASE
+)
 _CONDITION = re.compile(
     r"\b(?:by|for|with|without|on|in|from|after|before|via|during|at|under) (?:an? |the |my )?([a-z]{3,})\b"
 )
@@ -57,3 +68,19 @@ def _lacks_a_condition(case: Case, question: str, chain: Chain) -> bool:
     return any(
         max((cosines(embed(word)[None], embed(one))[0] for word in words), default=0) < _ALIKE for one in lacking
     )
+
+
+def standing_of(question: str, evidence: Evidence) -> dict[str, float]:
+    """Readers pick a value out of a sentence that takes it back, and read across the columns of a page."""
+    following = next((evidence.after[a:b] for a, b in sentences(evidence.after)), "") * (
+        not evidence.after.startswith("\n\n")
+    )
+    cues = {found[0].lower() for found in _TAKEN_BACK.finditer(f"{evidence.quote} {following}")}
+    withdrawn = not _PAST.search(question) and any(cue not in question.lower() for cue in cues)
+    excepted = (set(search_terms(found[0])) for found in _EXCEPTION.finditer(evidence.quote))
+    rest = set(search_terms(_EXCEPTION.sub("", evidence.quote)))
+    doubts = {
+        "still holds": withdrawn or any((terms - rest) & set(search_terms(question)) for terms in excepted),
+        "layout": bool(evidence.boxes) and evidence.quote.count("\t") > 1,
+    }
+    return {name: DISSENT for name, doubted in doubts.items() if doubted}

@@ -11,6 +11,7 @@ from workbench.errors import InputError
 from workbench.expressions import evaluate, names_in
 from workbench.rules import Matcher
 from workbench.text.normal import has_chinese
+from workbench.text.prose import other_terms
 from workbench.vectors import Vectors
 
 
@@ -43,7 +44,7 @@ class Intents:
                 intent.unless and self._matcher(intent.unless).matches(question)
             ):
                 anchor = self._filled(intent, question)
-                if _holds(intent, {**known, **anchor.slots}):
+                if _holds(intent, {**known, **anchor.slots}) and self._understands(intent, question):
                     fitting.append(anchor)
         if len(fitting) > 1:
             names = [anchor.intent.name.replace("_", " ") for anchor in fitting if anchor.intent]
@@ -51,6 +52,13 @@ class Intents:
                 return Anchor(None, {}, f"请一次只问一件事：{'，还是 '.join(names)}？")
             return Anchor(None, {}, f"Please ask about one thing at a time: {' or '.join(names)}?")
         return fitting[0] if fitting else Anchor(None, {})
+
+    def _understands(self, intent: Intent, question: str) -> bool:
+        """One word more can make another question: "Can M-1's wife draw a pension?" is not about M-1."""
+        if intent.vocabulary is None:
+            return True
+        captured = (text for slot in intent.slots.values() for text in self._matcher(slot).captures(question))
+        return not other_terms(question, " ".join([intent.vocabulary, *captured]))
 
     def _filled(self, intent: Intent, question: str) -> Anchor:
         slots, asks = dict[str, Value](), []

@@ -4,13 +4,14 @@ import json
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from workbench.agent.arbiter import GUESS
 from workbench.agent.case import Case
-from workbench.agent.chains import JOINT, Chain, chains_of, hops_of, prose_of, text_of
+from workbench.agent.chains import JOINT, Chain, chains_of, hops_of, prose_of, terms_of, text_of
 from workbench.agent.evidence import Finding
 from workbench.agent.figures import stated_figure
-from workbench.agent.fit import DISSENT, fit_of, relevance_factor
+from workbench.agent.fit import DISSENT, fit_of, relevance_factor, standing_of
 from workbench.agent.tools import tool
 from workbench.errors import InputError
 from workbench.graph import name_key
@@ -18,10 +19,13 @@ from workbench.models.spans import span_reader
 from workbench.models.writer import writer
 from workbench.retrieval.index import label_of
 from workbench.retrieval.reading import triple_of
-from workbench.text.prose import main_language, search_terms, trimmed
+from workbench.retrieval.search import Passage
+from workbench.text.prose import main_language, occurrences, search_terms, trimmed
 from workbench.workers import on_all_cores
 
 _HOPELESS = -2.5  # a relevance, or a lead over "no answer", that no agreement can make up for
+_CLEAR = 3.0  # a relevance that leaves no doubt
+_MODELS = ("relevance", "answerable", "span", "readers agree", "checker agrees", "sentence")
 _LONGEST_QUESTION = 1000
 _YES_OR_NO = re.compile(
     r"^\W*(is|are|was|were|do|does|did|can|could|may|must|will|would|should|has|have)\b"
@@ -44,14 +48,51 @@ def read(case: Case, query: str | None = None) -> list[Finding]:
     question = query or case.question
     if len(question) > _LONGEST_QUESTION:
         raise InputError(f"the readers take a question of at most {_LONGEST_QUESTION:,} characters")
-    passages = [passage for passage in case.search(question) if not triple_of(passage.document)]
+    passages = _passages(case, question)
     chains = [] if _YES_OR_NO.search(question) else chains_of(question, passages)
     logits = [case.relevance(question, text_of(chain)) for chain in chains]
-    hopeful = [(chain, logit) for chain, logit in zip(chains, logits, strict=True) if logit > _HOPELESS]
-    findings = [found for chain, logit in hopeful if (found := _span(case, question, chain, logit))]
+    lowest = min((passage.document.authority for passage in passages), default=0)
+    floors = (_HOPELESS * (3 if chain[0].document.authority > lowest else 1) for chain in chains)
+    hopeful = [(chain, logit) for chain, logit, floor in zip(chains, logits, floors, strict=True) if logit > floor]
+    found = [(chain, _span(case, question, chain, logit)) for chain, logit in hopeful]
+    findings = _levelled([finding for _, finding in found if finding])
+    ranks = [one.evidence[-1].authority for one in findings if one.confidence >= GUESS]
+    for chain, finding in found:
+        # A higher authority speaks of the matter, and no span was agreed on: it may be saying "no longer".
+        unread = not finding or finding.confidence < GUESS
+        if unread and ranks and min(one.document.authority for one in chain) > max(ranks):
+            cited = case.quote(chain[-1].document, *prose_of(chain[-1]))
+            findings.append(Finding(cited.quote, cited, {"span": DISSENT, **fit_of(case, question, chain, _CLEAR)}))
     # With no answer to propose, a reviewer is still shown the best passage.
     nearest = (case.quote(best.document, *prose_of(best)) for best in passages[:1])
     return findings or [Finding(cited.quote, cited, {"span": 0.0}) for cited in nearest]
+
+
+def _passages(case: Case, question: str) -> list[Passage]:
+    """The best ones, and those that could conflict with them: copies of one claim must not crowd out another."""
+    count = case.settings.retrieval.passages
+    found = case.search(question, 3 * count)
+    best = max((one.relevance or 0 for one in found), default=0)
+    found[count:] = [one for one in found[count:] if (one.relevance or 0) > max(_CLEAR, best - _CLEAR)]
+    if found and case.contents.highest_authority > (rank := found[0].document.authority):
+        above = replace(case, only=case.only._replace(above=rank)).search(question, 2)
+        found += [one for one in above if not any(one.section is other.section for other in found)]
+    return [passage for passage in found if not triple_of(passage.document)]
+
+
+def _levelled(findings: list[Finding]) -> list[Finding]:
+    """Two sentences that differ only in their answer are equally good answers, whatever the models make of each."""
+
+    def frame(finding: Finding) -> list[str]:
+        return search_terms(finding.evidence[-1].quote.replace(str(finding.value), ""))
+
+    twins = ([other for other in findings if frame(other) == frame(one) != []] for one in findings)
+    bests = (
+        max(group, key=lambda other: other.confidence, default=one) for one, group in zip(findings, twins, strict=True)
+    )
+    # Only the models' part is shared. Whether a passage fits the question, and still holds, is its own affair.
+    shared = ({name: best.factors[name] for name in _MODELS if name in best.factors} for best in bests)
+    return [replace(one, factors=one.factors | better) for one, better in zip(findings, shared, strict=True)]
 
 
 def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | None:
@@ -69,7 +110,7 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
         agreed = all(other and _nested(text[start:end], text[other.start : other.end]) for other in others)
         factors |= {"answerable": relevance_factor(first.lead), "span": min(1.0, 0.3 + first.share)}
         factors["readers agree"] = 1.0 if agreed else DISSENT
-    elif figure := stated_figure(case, question, text):
+    elif figure := stated_figure(case, question, text, terms_of(chain)):
         start, end, factors["sentence"] = figure
     else:
         return None
@@ -84,6 +125,7 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
     for passage, low, high in parts:
         if end <= high - low:
             cited = case.quote(passage.document, low + start, low + end, sentence=True)
+            factors |= standing_of(question, cited)
             return Finding(value, hops_of(case, question, chain, passage, cited), factors) if start >= 0 else None
         start, end = (at - (high - low) - len(JOINT) for at in (start, end))
     return None
@@ -106,17 +148,9 @@ def ask_model(case: Case, query: str | None = None) -> Iterator[Finding]:
         return
     numbered = "\n\n".join(f"[{at}] {one.document.name}\n{one.text}" for at, one in enumerate(passages, 1))
     reply = case.complete(case.model, _ASK.format(numbered, question), 400)
-    try:
-        said = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
-        if said["answer"] is None:
-            return
-        answer, quote, source = (str(said[name]) for name in ("answer", "quote", "source"))
-    except (ValueError, KeyError):
-        raise InputError("the model did not reply with answer, quote and source as JSON") from None
-    names = {name: one for at, one in enumerate(passages, 1) for name in (str(at), f"[{at}]", one.document.name)}
-    if source not in names:
-        raise InputError("the model names a source that it was not shown")
-    passage = names[source]
+    if not (said := _reply(case, question, reply, passages)):
+        return
+    answer, quote, passage = said
     chain = next(
         (chain for chain in chains_of(question, passages) if any(passage is part for part in chain)), (passage,)
     )
@@ -124,4 +158,24 @@ def ask_model(case: Case, query: str | None = None) -> Iterator[Finding]:
     fit = fit_of(case, question, chain, case.relevance(question, text_of(chain)))
     # A true quote from the right passage may still be about something else.
     fit["quote"] = relevance_factor(3 + case.relevance(question, label_of(passage.document, passage.section) + quote))
-    yield Finding(answer, hops_of(case, question, chain, passage, cited), fit)
+    yield Finding(answer, hops_of(case, question, chain, passage, cited), fit | standing_of(question, cited))
+
+
+def _reply(case: Case, question: str, reply: str, passages: list[Passage]) -> tuple[str, str, Passage] | None:
+    """The answer, its quote and its passage. A small model gives a bare answer, whose sentence is then looked up."""
+    if "{" not in reply:
+        answer = reply.strip().rstrip(".。")
+        places = ((one, span) for one in passages for span in occurrences(answer, one.document.text, *prose_of(one)))
+        quoted = [(answer, case.quote(one.document, *span, sentence=True).quote, one) for one, span in places]
+        return max(quoted[:20], key=lambda found: case.relevance(question, found[1]), default=None)
+    try:
+        said = json.JSONDecoder().raw_decode(reply, reply.index("{"))[0]
+        if said["answer"] is None:
+            return None
+        answer, quote, source = (str(said[name]) for name in ("answer", "quote", "source"))
+    except (ValueError, KeyError):
+        raise InputError("the model did not reply with answer, quote and source as JSON") from None
+    names = {name: one for at, one in enumerate(passages, 1) for name in (str(at), f"[{at}]", one.document.name)}
+    if source not in names:
+        raise InputError("the model names a source that it was not shown")
+    return answer, quote, names[source]

@@ -96,6 +96,13 @@ class Verdict:
             facts=facts,
         )
 
+    def under(self, review: Review | None) -> "Verdict":
+        """With a person's word on it. What was overturned is not verified."""
+        if self.status != "verified" or review is None or review.accepted:
+            return replace(self, review=review)
+        reason = "a reviewer overturned this answer"
+        return replace(self, status="manual_review", reason=reason, answer=None, proposal=self.answer, review=review)
+
     def save(self, file: str | os.PathLike[str]) -> Path:
         """Write the whole trace as JSON, for `workbench.recheck`."""
         from workbench.agent.saved import save

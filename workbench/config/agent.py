@@ -100,6 +100,7 @@ class Intent(Settings):
     priority: int = 0
     when: Rule
     unless: Rule | None = None
+    vocabulary: str | None = None
     condition: Expression | None = None
     slots: dict[str, Slot] = {}
     tools: list[Annotated[Step, BeforeValidator(lambda v: {"use": v} if isinstance(v, str) else v)]] = Field(

@@ -88,6 +88,8 @@ def _is_prose(word: str, rest: str, live: Session) -> bool:
         return True
     if not words or any(re.match(r"--?[a-z]", one) for one in words):
         return False
+    if len(words) > 1 and len(rest) < 200 and Path(rest.strip()).exists():
+        raise InputError(f'put a path that has spaces in quotation marks: %agent {word} "{rest.strip()}"')
     if word == "config":
         return "=" not in words[0]
     if word == "export":
@@ -105,6 +107,8 @@ def _ask(options: argparse.Namespace, question: str, live: Session) -> None:
     if options.format:
         question = filled(question, namespace)
         given = {name: value and filled(value, namespace) for name, value in given.items()}
+    if late := re.search(r"[?？]\s+(--[a-z]+|-o)\b", question):
+        raise InputError(f"{late[1]} has to come before the question")
     if question.startswith("--"):
         raise InputError(f"{question.split()[0]} is no option, or lacks its value (see %agent ask --help)")
     live.verdict = live.agent.ask(question, refresh=options.refresh, **given)

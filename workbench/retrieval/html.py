@@ -5,7 +5,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser
 
-_UNSEEN = "script, style, template, noscript, nav, svg, [hidden], [aria-hidden=true]"
+_UNSEEN = "script, style, template, noscript, nav, svg, del, s, strike, [hidden], [aria-hidden=true]"
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden|(font-size|opacity)\s*:\s*0(?![.\d])", re.IGNORECASE)
 _BLOCKS = "p, div, section, article, header, footer, blockquote, pre, table, ul, ol, dl, h1, h2, h3, h4, h5, h6"
 # Stand-ins for the breaks that we add, while the page's own white space is collapsed.
@@ -23,11 +23,15 @@ def read_html(page: str) -> tuple[str, dict[str, Any]]:
     hidden = [node for node in tree.css("[style]") if _HIDING.search(node.attributes["style"] or "")]
     for node in (*tree.css(_UNSEEN), *hidden):
         node.decompose(recursive=False)
+    for table in tree.css("table"):
+        if (top := table.css_first("tr")) and len(names := top.css("th")) > 1:
+            top.insert_after(f"{_LINE}|{'---|' * len(names)}")
     for selector, before, after in (
         (_BLOCKS, _PARAGRAPH, _PARAGRAPH),
         ("br, dt, dd", _LINE, ""),
         ("li", f"{_LINE}- ", ""),
         ("tr", f"{_LINE}| ", ""),
+        ("sup", "^", ""),
         ("td, th", "", " | "),
         *((f"h{level}", "#" * level + " ", "") for level in range(1, 7)),
     ):

@@ -14,7 +14,7 @@ from workbench.errors import InputError
 from workbench.progress import progress
 from workbench.retrieval import reading, records
 from workbench.retrieval.documents import Document, content_hash
-from workbench.retrieval.metadata import declared, may_read
+from workbench.retrieval.metadata import Withheld, declared, may_read
 from workbench.retrieval.reading import Read, triple_of
 from workbench.retrieval.shelf import Shelf
 from workbench.tables import plain_name
@@ -22,6 +22,7 @@ from workbench.workers import unhurried
 
 _KINDS = (*reading.SUFFIXES, *records.SUFFIXES)
 _UNREADABLE = (".doc", ".docx", ".ppt", ".pptx", ".xls", ".odt", ".ods", ".rtf", ".epub")
+_WITHHELD = "a file was left out, since its metadata cannot be read: the list of sources names it"
 _SKIPPED = ("node_modules", "__pycache__")
 # Up to this many files are looked over before every question. With more, that takes at most 1/20 of the time.
 _ALWAYS_UP_TO, _REST = 300, 20
@@ -81,23 +82,29 @@ class Contents:
         walkable = {triple_of(document) is not None for document in self.documents}
         return False in walkable, True in walkable
 
+    @cached_property
+    def highest_authority(self) -> float:
+        return max((document.authority for document in self.documents), default=0.0)
+
     def version(self) -> str:
         """A digest of every source's content and declaration. Databases are looked at afresh."""
         stamps = (stamp_of(file + ending) for file in self.databases for ending in ("", "-wal"))
         return self._version + "".join(stamp for stamp in stamps if not stamp.startswith("0 "))
 
     @cached_property
-    def _noted(self) -> list[tuple[Document, list[str]]]:
+    def _noted(self) -> list[tuple[Document, Read]]:
         files = ((path, file.read) for path, file in self.files.items() if file.read.notes)
         return [
-            (declared((read.documents or [Document(path, "", "")])[0], self._covering(path)), read.notes)
+            (declared((read.documents or [Document(path, "", "")])[0], self._covering(path)), read)
             for path, read in files
         ]
 
     def notes(self, names: frozenset[str] | None = None) -> list[str]:
-        """What could not be read, of the files that a user with these names may know of."""
-        known = (notes for file, notes in self._noted if names is None or may_read(file.permission, names))
-        return [note for notes in known for note in notes]
+        """What could not be read. With a user's names, only what that user may know of."""
+        if names is None:
+            return [note for _, read in self._noted for note in read.notes]
+        known = (read for file, read in self._noted if may_read(file.permission, names))
+        return list(dict.fromkeys(note for read in known for note in ([_WITHHELD] if read.withheld else read.notes)))
 
     def rows(self, table: str, key: str, by: str | None = None) -> list[Document]:
         """From every table of this name, the rows whose column `by`, by default the first, holds `key`."""
@@ -170,7 +177,7 @@ class Library:
                 raise InputError(f"{Path(path).name} is of a kind that cannot be read: save it as PDF, text or xlsx")
             read = reading.read_file(Path(path))
         except InputError as error:
-            return _File(stamp, Read([], [str(error)]))
+            return _File(stamp, Read([], [str(error)], isinstance(error, Withheld)))
         if self._shelf and not read.notes:  # what a note asks for, such as Tesseract, may be there next time
             self._shelf.keep(path, stamp, read.documents)
         return _File(stamp, read)

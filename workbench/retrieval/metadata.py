@@ -22,6 +22,14 @@ _MEANING = {name: key for key, names in _KEYS.items() for name in names}
 _EVERYONE = {"public", "everyone", "all", "*", "公开"}
 
 
+class Withheld(InputError):
+    """What a file says about itself cannot be read, so it is not known who may read the file."""
+
+
+def names_permission(said: Mapping[Any, Any]) -> bool:
+    return any(_MEANING.get(plain_name(name)) == "permission" for name in said)
+
+
 def describe(document: Document, said: Mapping[Any, Any]) -> list[str]:
     """Take title, date, timeless and permission from front matter or tags. Returns notes on what was not taken."""
     notes = []
@@ -36,7 +44,7 @@ def describe(document: Document, said: Mapping[Any, Any]) -> list[str]:
             case "date" if text_of(value):
                 readings = dates_in(text_of(value))
                 if len(readings) != 1:
-                    raise InputError(f"{document.name}: its {name} is not one clear day; write it as YYYY-MM-DD")
+                    raise Withheld(f"{document.name}: its {name} is not one clear day; write it as YYYY-MM-DD")
                 document.date = max(readings[0].value, document.date or readings[0].value)
             case "authority":
                 notes.append(f"{document.name}: a file cannot rank itself; declare its authority with the source")
@@ -51,7 +59,7 @@ def describe_row(document: Document) -> None:
 
 def _permission(value: Any, name: str) -> tuple[frozenset[str], ...]:
     if isinstance(value, Mapping):
-        raise InputError(f"{name}: its permission should be a list of users and groups")
+        raise Withheld(f"{name}: its permission should be a list of users and groups")
     listed = value if isinstance(value, list) else re.split(r"[,;，；、]", text_of(value).strip("[]"))
     names = frozenset(filter(None, (text_of(one).strip("'\"") for one in listed)))
     return () if _EVERYONE & {one.lower() for one in names} else (names,)

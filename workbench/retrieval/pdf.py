@@ -110,7 +110,7 @@ def _scanned(page: Any, number: int) -> Iterator[_Placed]:
 
 
 def _joined(placed: list[_Placed]) -> tuple[str, list[Word]]:
-    """A wide gap between lines starts a paragraph. A full line of Chinese runs on into the next."""
+    """A wide gap between lines starts a paragraph, and one within a line is a tab. A full line of Chinese runs on."""
     parts, words, length = list[str](), list[Word](), 0
     edge = max((box.right for _, _, box in placed), default=0)
     for before, (gap, word, box) in pairwise([*placed[:1], *placed]):
@@ -124,6 +124,8 @@ def _joined(placed: list[_Placed]) -> tuple[str, list[Word]]:
             gap = "\n\n"
         elif gap == "\n" and last.right > edge - 2 * height and _CHINESE.match(before[1][-1]) and word[0] != "第":
             gap = ""
+        elif gap == " " and box.left - last.right > 2 * height:
+            gap = "\t"
         word = word.translate(_LIGATURES)
         parts += [gap, word]
         words.append(Word(length + len(gap), length + len(gap) + len(word), box))

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from workbench.graph import Triple, triple_columns
 from workbench.inputs import bytes_of, decoded
 from workbench.retrieval import splitting
 from workbench.retrieval.documents import Document, content_hash
-from workbench.retrieval.metadata import describe, describe_row
+from workbench.retrieval.metadata import Withheld, describe, describe_row, names_permission
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
@@ -30,10 +31,20 @@ _TITLE_LINE = re.compile(
     r"[^\n]{1,60}(?:Jr|Inc|Ltd|Co|\b[A-Z])\.)[ \t]*\n+(?=\s*[^a-z\s])"
 )
 
+_PERMISSION = re.compile(
+    r"""^\W*(permissions?|allowed.?users|acl|权限)["']?\s*[:=：]|<meta[^>]*name=\W?(permissions?|readers|acl)\b""",
+    re.IGNORECASE | re.MULTILINE,
+)
+_TABLE = re.compile(r"^(.*\|.*)\n *\|? *:?-+:? *(?:\| *:?-+:? *)+\|? *\n((?:.*\|.*(?:\n|\Z))+)", re.MULTILINE)
+_STRUCK = re.compile(r"~~[^~\n]+~~")
+
 
 class Read(NamedTuple):
+    """`withheld` is set for a file that may be restricted, to whom is unknown. Not even its name is for users."""
+
     documents: list[Document]
     notes: list[str]
+    withheld: bool = False
 
 
 def read_file(path: Path) -> Read:
@@ -52,12 +63,15 @@ def read_file(path: Path) -> Read:
     else:
         document.text = re.sub(r"\r\n?", "\n", decoded(data, path.name))
     said: Mapping[Any, Any] = {}
+    opening = "" if suffix in _CODE else document.text[:1000]
     if suffix in _HTML:
         from workbench.retrieval.html import read_html
 
         document.text, said = read_html(document.text)
     elif suffix not in (*_CODE, ".pdf"):
         document.text, said = _front_matter(document.text, path.name)
+    if suffix in (*_MARKDOWN, *_HTML):
+        document.text = _TABLE.sub(_spelt_out, _STRUCK.sub(lambda found: " " * len(found[0]), document.text))
     if not document.text.strip():
         raise InputError(notes[0] if notes else f"{path.name} holds no text")
     if suffix in _CODE:
@@ -68,8 +82,20 @@ def read_file(path: Path) -> Read:
         document.title = _title(document.text, marked) or path.stem.replace("_", " ")
         document.clauses = splitting.clauses_in(document.text, headings)
     notes += describe(document, said)
+    if _PERMISSION.search(opening) and not names_permission(said):
+        where = "a <meta> tag" if suffix in _HTML else "YAML front matter on its first lines"
+        raise Withheld(f"{path.name} seems to declare a permission, which counts only in {where}")
     document.sections = splitting.sections_of(document.text, headings, document.title)
     return Read([document], notes)
+
+
+def _spelt_out(table: re.Match[str]) -> str:
+    """A reader loses count of columns, so each cell gets a line with its row's and its column's name."""
+    rows = [
+        [cell.strip() for cell in line.strip().strip("|").split("|")] for line in (table[1], *table[2].splitlines())
+    ]
+    cells = ((row[0], name, cell) for row in rows[1:] for name, cell in zip_longest(rows[0][1:], row[1:], fillvalue=""))
+    return "".join(f"- {first}, {name}: {cell}\n" for first, name, cell in cells if cell)
 
 
 def _title(text: str, marked: list[splitting.Heading]) -> str | None:
@@ -92,7 +118,7 @@ def _front_matter(text: str, name: str) -> tuple[str, Mapping[Any, Any]]:
     except (YAMLError, RecursionError):
         said = None
     if not isinstance(said, dict):
-        raise InputError(f"{name}: its front matter should be `key: value` lines of YAML between two lines of ---")
+        raise Withheld(f"{name}: its front matter should be `key: value` lines of YAML between two lines of ---")
     # Blanked and not removed, so that offsets are those of the file.
     return re.sub(r"[^\n]", " ", found[0]) + text[found.end() :], said
 
@@ -116,7 +142,7 @@ def triple_of(document: Document) -> Triple | None:
 
 
 def _rows(path: Path) -> list[Document]:
-    table = tables.read_table(path, lambda names: 0)
+    table = tables.read_table(path, lambda names: sum(map(bool, names)) > 1)
     columns = [name or f"column {at}" for at, name in enumerate(table.columns, 1)]
     if repeated := [name for name, count in Counter(columns).items() if count > 1]:
         raise InputError(f"{path.name} has two columns named {repeated[0]}")

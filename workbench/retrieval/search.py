@@ -37,11 +37,13 @@ class Filter(NamedTuple):
     source: str | None = None
     after: datetime.date | None = None
     before: datetime.date | None = None
+    above: float | None = None  # authority
 
     def admits(self, document: Document) -> bool:
         day = document.date
         return (
             may_read(document.permission, self.names)
+            and (self.above is None or document.authority > self.above)
             and (self.title is None or self.title.casefold() in document.title.casefold())
             and (self.source is None or is_file(document.source, self.source))
             and (self.after is None or (day is not None and day >= self.after))

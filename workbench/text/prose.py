@@ -23,8 +23,10 @@ _FOREIGN = re.compile(r"[^\W\d_\u0000-\u024f]")
 _LETTER = rf"[^\W_{HAN}]"
 _INSIDE = re.compile(
     rf"(?<={_LETTER})(?={_LETTER})|(?<=\d[.,])(?=\d)|(?<=\d)(?=[.,]\d|[万亿])|(?<=\b[Nn]on-)|(?<=\s-)(?=\d)"
+    r"|(?<=ty-)(?=[a-z])|(?<=hundred )(?=[a-z]+ty\b)"
     rf"|(?<={NUMERAL})(?={NUMERAL})"
 )
+_POLITE = "please tell know hi hello thanks check 请问 您好 你好 谢谢 帮 查 一下 告诉"
 _local = threading.local()
 
 
@@ -74,6 +76,15 @@ def search_terms(text: str) -> list[str]:
         words = [word for run in cut for word in run]
     stop = stop_words()
     return list(_stemmer().stemWords([word for word in words if word not in stop]))
+
+
+def other_terms(text: str, vocabulary: str) -> set[str]:
+    """The text's search terms that the vocabulary lacks. Chinese goes by characters, as its words are cut unevenly."""
+    known = {*search_terms(f"{vocabulary} {_POLITE}")}
+    letters = set("".join(known | stop_words()))
+    return {
+        term for term in search_terms(text) if term not in known and not (has_chinese(term) and set(term) <= letters)
+    }
 
 
 def _stemmer() -> Any:

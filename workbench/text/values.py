@@ -16,7 +16,8 @@ T = TypeVar("T")
 NUMERAL = "[零〇一二两兩三四五六七八九十百千万萬亿億壹贰叁肆伍陆柒捌玖拾佰仟]"
 _SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
 _DIGITS = (
-    r"(?P<digits>(?:(?<![\w)%])[-−])?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?)"
+    r"(?P<minus>(?<![\w)%])[-−])?(?:(?P<digits>[1-9]\d{0,2}(?:,\d{3})+(?![,]?\d)(?:\.\d+)?)"
+    r"|(?<![\d,])(?P<european>(?:\d{1,3}(?:\.\d{3})+|\d+),\d{1,2}|0,\d+)(?![,.]?\d)|(?P<plain>\d+(?:\.\d+)?))"
     rf"(?:\s?(?P<scale>{'|'.join(_SCALES)})(?![a-z克米瓦]))?"
 )
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october"]
@@ -72,12 +73,14 @@ def _spelt(words: str) -> Decimal:
 
 
 def numbers_in(text: str) -> Iterator[Stated[Decimal]]:
-    """From digits or words. "20%" and "百分之二十" are 20, and "1.5 million" is 1,500,000."""
+    """From digits or words. "20%" and "百分之二十" are 20, "32,5" is 32.5, and "1.5 million" is 1,500,000."""
     for found in _numbers().finditer(narrow(text)):
         with suppress(ValueError, KeyError):  # characters such as 万万 that are no number
-            if found["digits"]:
-                digits = Decimal(found["digits"].replace(",", "").replace("−", "-"))
-                value = digits * 10 ** _SCALES.get((found["scale"] or "").lower(), 0)
+            european = (found["european"] or "").replace(".", "").replace(",", ".")
+            if digits := european or found["plain"] or (found["digits"] or "").replace(",", ""):
+                value = Decimal("-" * bool(found["minus"]) + digits) * 10 ** _SCALES.get(
+                    (found["scale"] or "").lower(), 0
+                )
             else:
                 value = _spelt(found["words"]) if found["words"] else _chinese(found["chinese"])
             yield Stated(value, *found.span())
