@@ -1,4 +1,4 @@
-"""A semantic cache that is right by default, an agent whose evidence is checked, and the tools to tune both."""
+"""A semantic cache that is right by default, an agent whose evidence is checked, and an attention lab."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from workbench.agent.saved import recheck
     from workbench.agent.tools import tool
     from workbench.agent.verdict import Verdict
+    from workbench.attention.biases import Bias
+    from workbench.attention.exported import biased_model
+    from workbench.attention.lab import AttentionLab
     from workbench.cache.result import Result
     from workbench.cache.semantic import SemanticCache
     from workbench.errors import WorkbenchError
@@ -21,12 +24,15 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Agent",
+    "AttentionLab",
+    "Bias",
     "Finding",
     "RelationGraph",
     "Result",
     "SemanticCache",
     "Verdict",
     "WorkbenchError",
+    "biased_model",
     "chat_model",
     "find_patterns",
     "pollution",
@@ -39,6 +45,9 @@ __all__ = [
 # Imported on first use, so that `%load_ext workbench` costs next to nothing.
 _HOMES = {
     "Agent": "workbench.agent.agent",
+    "AttentionLab": "workbench.attention.lab",
+    "Bias": "workbench.attention.biases",
+    "biased_model": "workbench.attention.exported",
     "Finding": "workbench.agent.evidence",
     "RelationGraph": "workbench.graph",
     "Verdict": "workbench.agent.verdict",

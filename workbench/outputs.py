@@ -15,10 +15,10 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
         raise InputError(f"{path} exists and is not a {suffixes[0]} file, so it was left alone: choose another name")
 
 
-def write_output(path: Path, text: str, suffixes: tuple[str, ...], signature: str | None = None) -> None:
+def write_output(path: Path, text: str | bytes, suffixes: tuple[str, ...], signature: str | None = None) -> None:
     """Write all or nothing. A file that is there is kept as NAME.bak, unless `signature` shows it to be our own."""
     check_output(path, suffixes)
-    draft, data = path.parent / f".{path.name}.{os.getpid()}", text.encode()
+    draft, data = path.parent / f".{path.name}.{os.getpid()}", text.encode() if isinstance(text, str) else text
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         old = path.read_bytes() if path.exists() else b""

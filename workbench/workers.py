@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
-from threading import Event, Thread
+from threading import Event, Lock, Thread
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
@@ -58,6 +58,20 @@ def unhurried() -> Iterator[None]:
             job.pauses -= 1
 
 
+def loaded_once(load: Callable[[T], U]) -> Callable[[T], U]:
+    """Remembers what it loaded. Threads that ask at the same time wait for one load, and that wait is unhurried."""
+    loaded, lock = dict[T, U](), Lock()
+
+    def get(key: T) -> U:
+        if key not in loaded:
+            with unhurried(), lock:
+                if key not in loaded:
+                    loaded[key] = load(key)
+        return loaded[key]
+
+    return get
+
+
 @cache
 def _pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), "workbench-core")
@@ -65,4 +79,6 @@ def _pool() -> ThreadPoolExecutor:
 
 def on_all_cores(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """For short calls into a library that releases the GIL. `function` must not call this in turn."""
-    return list(_pool().map(function, items) if len(items) > 1 else map(function, items))
+    if len(items) < 2:
+        return list(map(function, items))
+    return [call.result() for call in [_pool().submit(copy_context().run, function, item) for item in items]]

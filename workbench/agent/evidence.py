@@ -113,7 +113,7 @@ class Evidence:
         return f"<Evidence in {self.place}: {' '.join(self.quote.split()):.70}>"
 
 
-def declared_of(document: Document) -> dict[str, Any]:
+def declared_of(document: Document | Evidence) -> dict[str, Any]:
     return {name: getattr(document, name) for name in ("date", "timeless", "authority", "role")}
 
 

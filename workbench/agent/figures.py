@@ -3,6 +3,8 @@
 import math
 import re
 
+import rjieba
+
 from workbench.agent.case import Case
 from workbench.agent.fit import DISSENT
 from workbench.text.normal import narrow, simplified
@@ -40,9 +42,11 @@ def stated_figure(case: Case, question: str, text: str, has: set[str]) -> tuple[
     if len({found[0] for found in figures}) != 1:
         return None
     terms = set(search_terms(asked.replace(kind[0][0], " ")))
+    # Another verb is often a rewording. Another noun or unit is another question.
+    lacking = [word for word, tag in rjieba.tag(asked) if word in terms - has and tag[0] in "nmqt"]
     shared = len(terms & set(search_terms(sentence))) / max(1, len(terms))
     return (
         start + figures[0].start(),
         start + figures[0].end(),
-        min(1.0, 0.3 + 0.8 * shared, 0.4 + lead / 10, 1.0 if terms <= has else DISSENT),
+        min(1.0, 0.3 + 0.8 * shared, 0.4 + lead / 10, DISSENT if lacking else 1.0),
     )

@@ -12,6 +12,7 @@ from workbench.vectors import cosines
 # One doubt puts a finding under the default threshold. Two make it a guess.
 DISSENT = 0.6
 _ALIKE = 0.6
+_DISCOUNT = 2.0
 _PAST = re.compile(r"\b(was|were|did|had)\b|^(?!.*\b(is|are|do|does)\b).*[a-z]ed\b|原来|曾经|当时", re.IGNORECASE)
 _TAKEN_BACK = re.compile(
     r"\b(abolished|no longer|discontinued|withdrawn|rejected|cancell?ed|postponed|repealed|superseded|obsolete|outdated"
@@ -23,7 +24,8 @@ _EXCEPTION = re.compile(
     r"\b(except|unless|excluding|but not|other than)\b[^.;,]*|[^，。；]*(免[交收费]|除外|不适用)", re.IGNORECASE
 )
 _CONDITION = re.compile(
-    r"\b(?:by|for|with|without|on|in|from|after|before|via|during|at|under) (?:an? |the |my )?([a-z]{3,})\b"
+    r"\b(?:by|for|with|without|on|in|from|after|before|via|during|at|under) "
+    r"(?:an? |the |my )?(?!terms of)([a-z]{3,})\b(?<!ing)"
 )
 # No span can weigh two things against each other.
 _COMPARING = re.compile(
@@ -36,6 +38,15 @@ _COMPARING = re.compile(
 def relevance_factor(logit: float) -> float:
     """0.82 at a logit of zero, so that two factors that are both on the edge fall under 0.7."""
     return 1 / (1 + math.exp(-logit - 1.5))
+
+
+def relevance_of(case: Case, question: str, chain: Chain) -> float:
+    """The cross-encoder overlooks one good sentence in a long passage, so its best sentence counts too, for less."""
+    whole, asked, text = case.relevance(question, text_of(chain)), set(search_terms(question)), chain[0].body
+    if whole > _DISCOUNT or len(chain) > 1:
+        return whole
+    best = max((text[start:end] for start, end in sentences(text)), key=lambda one: len(asked & set(search_terms(one))))
+    return max(whole, case.relevance(question, best) - _DISCOUNT)
 
 
 def fit_of(case: Case, question: str, chain: Chain, logit: float) -> dict[str, float]:

@@ -9,9 +9,9 @@ from dataclasses import replace
 from workbench.agent.arbiter import GUESS
 from workbench.agent.case import Case
 from workbench.agent.chains import JOINT, Chain, chains_of, hops_of, prose_of, terms_of, text_of
-from workbench.agent.evidence import Finding
+from workbench.agent.evidence import Finding, declared_of
 from workbench.agent.figures import stated_figure
-from workbench.agent.fit import DISSENT, fit_of, relevance_factor, standing_of
+from workbench.agent.fit import DISSENT, fit_of, relevance_factor, relevance_of, standing_of
 from workbench.agent.tools import tool
 from workbench.errors import InputError
 from workbench.graph import name_key
@@ -20,12 +20,14 @@ from workbench.models.writer import writer
 from workbench.retrieval.index import label_of
 from workbench.retrieval.reading import triple_of
 from workbench.retrieval.search import Passage
-from workbench.text.prose import main_language, occurrences, search_terms, trimmed
+from workbench.text.prose import cuts_a_word, main_language, occurrences, search_terms, trimmed
 from workbench.workers import on_all_cores
 
 _HOPELESS = -2.5  # a relevance, or a lead over "no answer", that no agreement can make up for
-_CLEAR = 3.0  # a relevance that leaves no doubt
+_CLEAR = 3.0  # one that leaves no doubt
+_MAJORITY = 0.8
 _MODELS = ("relevance", "answerable", "span", "readers agree", "checker agrees", "sentence")
+_MATTERS = re.compile(r"[^a-z ]|\b(no|not|non|never|and|or|plus|than|least|most|up to|over|under|per|former)\b")
 _LONGEST_QUESTION = 1000
 _YES_OR_NO = re.compile(
     r"^\W*(is|are|was|were|do|does|did|can|could|may|must|will|would|should|has|have)\b"
@@ -50,12 +52,12 @@ def read(case: Case, query: str | None = None) -> list[Finding]:
         raise InputError(f"the readers take a question of at most {_LONGEST_QUESTION:,} characters")
     passages = _passages(case, question)
     chains = [] if _YES_OR_NO.search(question) else chains_of(question, passages)
-    logits = [case.relevance(question, text_of(chain)) for chain in chains]
+    logits = on_all_cores(lambda chain: relevance_of(case, question, chain), chains)
     lowest = min((passage.document.authority for passage in passages), default=0)
     floors = (_HOPELESS * (3 if chain[0].document.authority > lowest else 1) for chain in chains)
     hopeful = [(chain, logit) for chain, logit, floor in zip(chains, logits, floors, strict=True) if logit > floor]
     found = [(chain, _span(case, question, chain, logit)) for chain, logit in hopeful]
-    findings = _levelled([finding for _, finding in found if finding])
+    findings = _levelled(_reconciled([finding for _, finding in found if finding]))
     ranks = [one.evidence[-1].authority for one in findings if one.confidence >= GUESS]
     for chain, finding in found:
         # A higher authority speaks of the matter, and no span was agreed on: it may be saying "no longer".
@@ -78,6 +80,28 @@ def _passages(case: Case, question: str) -> list[Passage]:
         above = replace(case, only=case.only._replace(above=rank)).search(question, 2)
         found += [one for one in above if not any(one.section is other.section for other in found)]
     return [passage for passage in found if not triple_of(passage.document)]
+
+
+def _reconciled(findings: list[Finding]) -> list[Finding]:
+    """ "Difficulty" does not contradict "inherent difficulty". The vaguer one is left out if it is also the weaker."""
+
+    def vaguer(one: Finding, other: Finding) -> bool:
+        short, long = str(one.value), str(other.value)
+        same_standing = declared_of(one.evidence[-1]) == declared_of(other.evidence[-1])
+        more = long.replace(short, "")
+        return (
+            same_standing
+            and short != long
+            and short in long
+            and not _MATTERS.search(more)
+            and not cuts_a_word(long, long.index(short))
+        )
+
+    return [
+        one
+        for one in findings
+        if not any(vaguer(one, other) and other.confidence >= one.confidence - 0.1 for other in findings)
+    ]
 
 
 def _levelled(findings: list[Finding]) -> list[Finding]:
@@ -109,7 +133,9 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
         start, end = trimmed(text, first.start, first.end)
         agreed = all(other and _nested(text[start:end], text[other.start : other.end]) for other in others)
         factors |= {"answerable": relevance_factor(first.lead), "span": min(1.0, 0.3 + first.share)}
-        factors["readers agree"] = 1.0 if agreed else DISSENT
+        # With a checker there are three votes, and two will do where the first reader is sure.
+        outvoted = english and models.checker and first.lead > 2 * _CLEAR
+        factors["readers agree"] = 1.0 if agreed else _MAJORITY if outvoted else DISSENT
     elif figure := stated_figure(case, question, text, terms_of(chain)):
         start, end, factors["sentence"] = figure
     else:
@@ -155,7 +181,7 @@ def ask_model(case: Case, query: str | None = None) -> Iterator[Finding]:
         (chain for chain in chains_of(question, passages) if any(passage is part for part in chain)), (passage,)
     )
     cited = case.cite(passage, quote)
-    fit = fit_of(case, question, chain, case.relevance(question, text_of(chain)))
+    fit = fit_of(case, question, chain, relevance_of(case, question, chain))
     # A true quote from the right passage may still be about something else.
     fit["quote"] = relevance_factor(3 + case.relevance(question, label_of(passage.document, passage.section) + quote))
     yield Finding(answer, hops_of(case, question, chain, passage, cited), fit | standing_of(question, cited))

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 from pydantic import model_validator as validator
 
-from workbench.config.base import Settings, Share, no_flag, validated
+from workbench.config.base import Settings, Share, listed, no_flag, validated
 from workbench.config.parts import Embedders, Endpoint, ModelRef, Rule
 from workbench.expressions import names_in
 
@@ -32,17 +32,13 @@ def _ref(name: str) -> ModelRef:
     return validated(ModelRef, _named(name))
 
 
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | int) else value
-
-
 def _parsed(expression: str) -> str:
     names_in(expression)
     return expression
 
 
 Model = Annotated[ModelRef, BeforeValidator(_named)]
-Names = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]], BeforeValidator(_listed)]
+Names = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]], BeforeValidator(listed)]
 Expression = Annotated[str, AfterValidator(_parsed)]
 Kind = Literal["text", "number", "date"]
 Weight = Annotated[float, BeforeValidator(no_flag), Field(ge=0)]

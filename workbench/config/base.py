@@ -18,6 +18,11 @@ def no_flag(value: object) -> object:
     return value
 
 
+def listed(value: object) -> object:
+    """One value stands for a list of it."""
+    return [value] if isinstance(value, str | int) else value
+
+
 Share = Annotated[float, BeforeValidator(no_flag), Field(ge=0, le=1)]
 S = TypeVar("S", bound="Settings")
 

@@ -134,7 +134,7 @@ def _commented(settings: Settings, indent: int) -> CommentedMap:
     tree, plain = CommentedMap(), settings.model_dump(mode="json")
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
-        if name in ("sha256", "agent") and value is None:
+        if name in ("sha256", "agent", "attention") and value is None:
             continue
         tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
         if name in ("intents", "sources"):  # long lists, which their defaults would bury

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from workbench.config.agent import AgentSettings
+from workbench.config.attention import AttentionSettings
 from workbench.config.base import Settings, Share, no_flag
 from workbench.config.parts import Chat, Embedders, Endpoint, Entailment, Rule
 from workbench.errors import ConfigError
@@ -81,6 +82,7 @@ class Config(Settings):
     cache: Cache = Field(default_factory=Cache, description="All that a hit or a miss depends on.")
     chat: Chat = Field(default_factory=Chat, description="The model that answers a miss. Keys are never stored.")
     agent: AgentSettings | None = Field(None, description="All that a verdict depends on.")
+    attention: AttentionSettings | None = Field(None, description="A model with a bias on its attention.")
     tuning: Figures | None = Field(None, description="What the settings were tuned to. A record: it decides nothing.")
 
     @field_validator("format", mode="before")

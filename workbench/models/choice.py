@@ -1,6 +1,7 @@
 """From the way a user names a chat model to the model."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from workbench.config.base import validated
@@ -12,7 +13,7 @@ from workbench.models.remote import RemoteModel
 
 
 def chat_model(model: str | Endpoint | ChatModel | Callable[..., Any], **endpoint: str) -> ChatModel:
-    """A transformers name or folder, `openai:NAME`, a name at `base_url=`, or a function of the list of messages.
+    """A transformers name or folder, `openai:NAME`, a name at `base_url=`, an exported bias, or a function.
 
     `api_key_env=` names another variable than OPENAI_API_KEY. Nothing is loaded or contacted until the first answer.
     """
@@ -22,4 +23,8 @@ def chat_model(model: str | Endpoint | ChatModel | Callable[..., Any], **endpoin
         return FunctionModel(model)
     if not isinstance(model, Endpoint):
         model = validated(Endpoint, {"model": model, **endpoint})
+    if not model.base_url and model.model.lower().endswith((".yaml", ".yml")):
+        # The attention lab lies a floor above, so the package's root hands its loader down.
+        biased: ChatModel = import_module("workbench").biased_model(model.model)
+        return biased
     return RemoteModel(model) if model.base_url or model.model.startswith("openai:") else LocalModel(model.model)

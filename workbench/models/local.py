@@ -18,30 +18,35 @@ _PARAMS = ("max_tokens", "temperature", "top_p", "top_k", "repetition_penalty", 
 _MAX_TOKENS = 512
 
 
-@lru_cache(maxsize=3)
-def load(name: str) -> tuple[Any, Any]:
+@lru_cache(maxsize=2)
+def load(name: str, revision: str | None = None) -> tuple[Any, Any]:
     """A language model's tokeniser and weights, on a GPU if there is one."""
     with unhurried():
-        return _load(name)
+        return _load(name, revision)
 
 
-def _load(name: str) -> tuple[Any, Any]:
-    folder = fetch(name)
+def _load(name: str, revision: str | None) -> tuple[Any, Any]:
+    folder = fetch(name, revision)
     announce(f"Loading {name} …")
     import torch
     import transformers
 
     transformers.logging.disable_progress_bar()
     device = torch.accelerator.current_accelerator(check_available=True)
+    halved = device is not None and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # remarks on a checkpoint's layout are for its maker
     try:
-        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        two_parts = transformers.AutoConfig.from_pretrained(folder).is_encoder_decoder
-        if not (tokenizer.chat_template or two_parts):
-            raise ModelError(f"model {name!r} has no chat template: name an instruction-tuned model")
-        kind = transformers.AutoModelForSeq2SeqLM if two_parts else transformers.AutoModelForCausalLM
-        model = kind.from_pretrained(folder, dtype="auto" if device else torch.float32)
+        tokenizer, config = (
+            kind.from_pretrained(folder) for kind in (transformers.AutoTokenizer, transformers.AutoConfig)
+        )
+        if config.is_encoder_decoder:
+            kind = transformers.AutoModelForSeq2SeqLM
+        elif type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
+            kind = transformers.AutoModelForMaskedLM
+        else:
+            kind = transformers.AutoModelForCausalLM
+        model = kind.from_pretrained(folder, dtype=torch.bfloat16 if halved else "auto" if device else torch.float32)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot load model {name!r}: {first_line(error)}") from None
     finally:
@@ -52,18 +57,20 @@ def _load(name: str) -> tuple[Any, Any]:
 class LocalModel(ChatModel):
     """Runs on a GPU if there is one. Greedy unless a temperature is given."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        self.name, self._revision = name, revision
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         if unknown := [key for key in params if key not in _PARAMS]:
             raise InputError(f"a local model has no parameter {unknown[0]!r}; it takes {', '.join(_PARAMS)}")
-        tokenizer, model = load(self.name)
+        tokenizer, model = load(self.name, self._revision)
         import torch
         from transformers import TextIteratorStreamer
 
         if tokenizer.chat_template:
             prompt = tokenizer.apply_chat_template(list(messages), add_generation_prompt=True, return_tensors="pt")
+        elif not model.config.is_encoder_decoder:
+            raise ModelError(f"model {self.name!r} has no chat template: name an instruction-tuned model")
         else:
             prompt = tokenizer(
                 "\n\n".join(message["content"] for message in messages), return_tensors="pt", verbose=False

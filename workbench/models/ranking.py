@@ -1,10 +1,10 @@
 """The cross-encoder that says how well a passage answers a question."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 
 from workbench.config.parts import ModelRef
 from workbench.models.encoder import Encoder, converted
-from workbench.workers import unhurried
+from workbench.workers import loaded_once
 
 
 class Reranker:
@@ -18,7 +18,4 @@ class Reranker:
         return float(self._encoder(question, passage)[-1])
 
 
-@cache
-def reranker(ref: ModelRef) -> Reranker:
-    with unhurried():
-        return Reranker(ref)
+reranker = loaded_once(Reranker)

@@ -1,13 +1,13 @@
 """Extractive readers: the span of a passage that answers a question."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from workbench.config.parts import ModelRef
 from workbench.models.encoder import Encoder, converted
-from workbench.workers import unhurried
+from workbench.workers import loaded_once
 
 _LONGEST = 30  # tokens
 _QUESTION = 350  # bytes, so that a window always has room for the passage
@@ -49,7 +49,4 @@ class SpanReader:
         return max(readings, key=lambda reading: reading.lead, default=None)
 
 
-@cache
-def span_reader(ref: ModelRef) -> SpanReader:
-    with unhurried():
-        return SpanReader(ref)
+span_reader = loaded_once(SpanReader)

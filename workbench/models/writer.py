@@ -1,13 +1,13 @@
 """A quantised T5 model that writes a short answer."""
 
 import json
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
 from workbench.config.parts import ModelRef
 from workbench.models.encoder import Encoder, converted, session_of
-from workbench.workers import unhurried
+from workbench.workers import loaded_once
 
 _LONGEST = 16  # tokens
 
@@ -30,7 +30,4 @@ class Writer:
         return self._encoder.tokenizer.decode(written), read.shape[1], len(written) - 1
 
 
-@cache
-def writer(ref: ModelRef) -> Writer:
-    with unhurried():
-        return Writer(ref)
+writer = loaded_once(Writer)

@@ -16,8 +16,6 @@ from workbench.notebook import displays, verdicts
 from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal
 from workbench.notebook.session import Session, session
 
-_OPTION = re.compile(r"""\s*(?:(--refresh|--format|--help|-h)|(-o|--[a-z]+)[= ]\s*("[^"]*"|'[^']*'|\S+))(?=\s|$)""")
-
 
 @cache
 def _asking() -> Parser:
@@ -75,10 +73,7 @@ def run(line: str, cell: str | None) -> None:
         if shown := options.handler(options, live):
             displays.show(shown)
     else:
-        text, end = rest if word == "ask" else line, 0
-        while found := _OPTION.match(text, end):
-            end = found.end()
-        _ask(_asking().read(text[:end]), text[end:].strip(), live)
+        _ask(*_asking().read_question(rest if word == "ask" else line), live)
 
 
 def _is_prose(word: str, rest: str, live: Session) -> bool:
@@ -107,10 +102,6 @@ def _ask(options: argparse.Namespace, question: str, live: Session) -> None:
     if options.format:
         question = filled(question, namespace)
         given = {name: value and filled(value, namespace) for name, value in given.items()}
-    if late := re.search(r"[?？]\s+(--[a-z]+|-o)\b", question):
-        raise InputError(f"{late[1]} has to come before the question")
-    if question.startswith("--"):
-        raise InputError(f"{question.split()[0]} is no option, or lacks its value (see %agent ask --help)")
     live.verdict = live.agent.ask(question, refresh=options.refresh, **given)
     displays.show(verdicts.verdict(live.verdict))
     if options.output:

@@ -7,7 +7,7 @@ import traitlets
 
 from workbench.agent.agent import Agent
 from workbench.charts.verdicts import verdict_chart
-from workbench.notebook import displays, verdicts
+from workbench.notebook import displays
 from workbench.notebook.widget import Widget, source
 from workbench.tuning.agent import outcome, tune_agent
 
@@ -67,7 +67,7 @@ class AgentTuner(Widget):
         names = ("Verified and right", "Verified and wrong", "For review")
         lines = [(name, f"{count:,}") for name, count in zip(names, self.tuning.counts, strict=True)]
         settings = [f"{slider[1]}: {slider[-1]:g}" for sliders in self.view["sliders"].values() for slider in sliders]
-        return verdicts.rows(lines, [" · ".join(settings)], self.marker)
+        return displays.rows(lines, [" · ".join(settings)], self.marker)
 
     def _do_set(self, settings: dict[str, Any]) -> None:
         before, self.tuning = self.tuning.settings, self.tuning.at(**settings)

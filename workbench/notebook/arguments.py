@@ -11,6 +11,9 @@ from typing import Any, NoReturn
 from workbench.config.files import parse_value
 from workbench.errors import InputError, first_line
 
+_OPTION = re.compile(
+    r"""\s*(?:--(?:refresh|format|plain|help)|-h|(?:-o|--[a-z]+)[= ]\s*(?:"[^"]*"|'[^']*'|\S+))(?=\s|$)"""
+)
 _FIELD = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)((?:\.\w+|\[\w+\])*(?:![rs])?(?::[^\s{}]+)?)\}")
 
 
@@ -40,6 +43,15 @@ class Parser(argparse.ArgumentParser):
         added: Parser = self._commands.add_parser(name, prog=f"{self.prog} {name}", help=summary, description=summary)
         added.set_defaults(handler=handler)
         return added.add_argument
+
+    def read_question(self, line: str) -> tuple[argparse.Namespace, str]:
+        """Options come first, and the rest of the line is a question, as it is."""
+        end = 0
+        while found := _OPTION.match(line, end):
+            end = found.end()
+        if misplaced := re.search(r"(?:^|[?？]\s)\s*(--[a-z]+|-o)\b", line[end:]):
+            self.error(f"{misplaced[1]} has to come before the question, with its value")
+        return self.read(line[:end]), line[end:].strip()
 
     def read(self, line: str) -> argparse.Namespace:
         words = shlex.shlex(line, posix=True)

@@ -79,6 +79,14 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     return f'<table style="margin:4px 0;font-size:inherit;table-layout:auto">{body}</table>'
 
 
+def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str = "") -> Bundle:
+    """A plain table whose first column is bold."""
+    lines, notes = list(lines), list(notes)
+    html = table([f"<b>{escape(first)}</b>", *map(escape, rest)] for first, *rest in lines)
+    text = [*("  ".join(filter(None, line)) for line in lines), *notes]
+    return bundle(html + "".join(quiet(escape(note)) for note in notes), "\n".join(text), classes)
+
+
 def marks(pieces: Marked) -> str:
     return "".join(
         f'<span style="{_MARK}">{escape(text)}</span>' if differs else escape(text) for text, differs in pieces

@@ -10,9 +10,9 @@ from IPython.core.magic import no_var_expand
 
 from workbench.errors import WorkbenchError
 
-_CELL = re.compile(r"\s*%%(semcache|agent)(?:[ \t]+([^\n]*))?(?:\n(.*))?", re.DOTALL)
+_CELL = re.compile(r"\s*%%(semcache|agent|attention)(?:[ \t]+([^\n]*))?(?:\n(.*))?", re.DOTALL)
 _LONG_STRING = re.compile(r"(\"{3}|'{3}).*?\1", re.DOTALL)
-_QUESTION = re.compile(r"([ \t]*)%(semcache|agent)[ \t]+(.*\?)\s*")
+_QUESTION = re.compile(r"([ \t]*)%(semcache|agent|attention)[ \t]+(.*\?)\s*")
 
 
 def _verbatim(lines: list[str]) -> list[str]:
@@ -55,7 +55,20 @@ def agent(line: str, cell: str | None = None) -> None:
         agent_magic.run(line, cell)
 
 
-_MAGICS = (semcache, agent)
+@no_var_expand
+def attention(line: str, cell: str | None = None) -> None:
+    """Add a relation graph to a model's attention.
+
+    %attention COMMAND    model, graph, bias, fit, heads, ask, map, compare, export or load; each takes --help
+    %%attention ask|map QUESTION    the cell is prose to read instead of the triples
+    """
+    from workbench.notebook import attention_magic
+
+    with _as_a_magic():
+        attention_magic.run(line, cell)
+
+
+_MAGICS = (semcache, agent, attention)
 
 
 @contextmanager

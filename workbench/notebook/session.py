@@ -18,6 +18,7 @@ from workbench.notebook import location
 if TYPE_CHECKING:
     from workbench.agent.agent import Agent
     from workbench.agent.verdict import Verdict
+    from workbench.attention.lab import AttentionLab
 
 T = TypeVar("T")
 
@@ -34,6 +35,7 @@ class Session:
     chats: dict[str, list[Turn]] = field(default_factory=dict)
     last: tuple[Result, ScopeArguments] | None = None
     verdict: "Verdict | None" = None
+    lab: "AttentionLab | None" = None
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None
 
@@ -100,3 +102,12 @@ def live_cache() -> SemanticCache:
 def live_agent() -> "Agent":
     """The agent that this notebook's `%agent` lines use."""
     return session().agent
+
+
+def live_lab() -> "AttentionLab":
+    """The lab that this notebook's `%attention` lines use. Its `.bias` and `.graph` are the present ones."""
+    from workbench.attention.lab import AttentionLab
+
+    live = session()
+    live.lab = live.lab or AttentionLab()
+    return live.lab

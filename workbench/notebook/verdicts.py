@@ -1,6 +1,6 @@
 """Static displays of the agent. All user text passes through `escape`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from workbench.agent.journal import Rates
 from workbench.agent.tools import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
-from workbench.notebook.displays import Bundle, bundle, duration, marks, quiet, shortened, table
+from workbench.notebook.displays import Bundle, bundle, duration, marks, quiet, rows, shortened
 from workbench.retrieval.documents import Document
 from workbench.retrieval.library import Contents
 from workbench.text.prose import occurrences
@@ -112,14 +112,6 @@ def verdict(found: Verdict, classes: str = "") -> Bundle:
     quotes = [f"  {one.place}: {shortened(quoted(one), 300)}" for one in found.evidence]
     text = [*filter(None, [lead]), f"[{label} · {' · '.join(facts)}]", *quotes, *notes]
     return bundle(html, "\n".join(text), f"wb-verdict {classes}")
-
-
-def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str = "") -> Bundle:
-    """A plain table whose first column is bold."""
-    lines, notes = list(lines), list(notes)
-    html = table([f"<b>{escape(first)}</b>", *map(escape, rest)] for first, *rest in lines)
-    text = [*("  ".join(filter(None, line)) for line in lines), *notes]
-    return bundle(html + "".join(quiet(escape(note)) for note in notes), "\n".join(text), classes)
 
 
 def timeline(trace: Span, classes: str = "") -> Bundle:

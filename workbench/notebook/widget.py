@@ -1,6 +1,7 @@
 """What all widgets share: messages from the page, a status line, plotly, and a static view for when no kernel runs."""
 
 from importlib.resources import files
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
 
     def __init__(self) -> None:
         self._handles: list[Any] = []
+        self._serials = count(1)  # the same words twice still have to reach the page
         super().__init__()
         self.marker = f"wb-static-{self.model_id}"
         self.on_msg(self._receive)
@@ -47,7 +49,7 @@ class Widget(anywidget.AnyWidget):  # type: ignore[misc]
         display({**data, "text/plain": "Run this cell for the interactive view."}, metadata=metadata, raw=True)
 
     def say(self, text: str, kind: str = "done") -> None:
-        self.status = {"text": text, "kind": kind, "serial": self.status.get("serial", 0) + 1}
+        self.status = {"text": text, "kind": kind, "serial": next(self._serials)}
 
     def _receive(self, _widget: object, message: dict[str, Any], _buffers: object) -> None:
         action = message.pop("do")

@@ -206,12 +206,11 @@ class Search:
         ]
         with self.trace.child("rerank", input=f"{len(texts)} sections") as span:
             try:
-                first = relevance(self.question, texts[0], self.settings)  # loads the model, once
-                rest = on_all_cores(lambda text: relevance(self.question, text, self.settings), texts[1:])
+                logits = on_all_cores(lambda text: relevance(self.question, text, self.settings), texts)
             except Exception as error:
                 span.fail(f"dropped out: {first_line(error)}")
                 return {}
-        return dict(zip(sections, [first, *rest], strict=True))
+        return dict(zip(sections, logits, strict=True))
 
     def _followed(self, order: list[int], named: list[int], passage: Callable[..., Passage]) -> list[Passage]:
         """A second hop shares few words with the question, so no ranking finds it. But a mention links it to one of

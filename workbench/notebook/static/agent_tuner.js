@@ -7,20 +7,7 @@ function render({ model, el }) {
   const settings = () => Object.fromEntries([...moved].map((name) => [name, Number(inputs[name].value)]));
   const act = (message, waiting) => request(model, { ...message, settings: settings() }, waiting);
 
-  // At most one request is under way. The newest position follows when it is answered.
-  let busy = false;
-  let again = false;
-  function update() {
-    if (busy) return void (again = true);
-    busy = true;
-    act({ do: "set" }, "Working …");
-  }
-  const answered = () => {
-    if (model.get("status").kind === "busy") return;
-    busy = false;
-    if (again) (again = false), update();
-  };
-  listen(model, "change:status", answered, life.signal);
+  const update = paced(model, () => act({ do: "set" }, "Working …"), life.signal);
 
   function slider([name, label, min, max, step, value]) {
     const reading = h("output", null, value);

@@ -96,3 +96,21 @@ function statusLine(model, signal) {
 function frame(model, kind, ...parts) {
   return [h("style", null, `.${model.get("marker")} { display: none; }`), h(`div.widget.${kind}`, null, parts)];
 }
+
+/** Wraps `send` so that at most one request is under way. The newest wish follows when that one is answered. */
+function paced(model, send, signal) {
+  let busy = false;
+  let again = false;
+  function update() {
+    if (busy) return void (again = true);
+    busy = true;
+    send();
+  }
+  const answered = () => {
+    if (model.get("status").kind === "busy") return;
+    busy = false;
+    if (again) (again = false), update();
+  };
+  listen(model, "change:status", answered, signal);
+  return update;
+}

@@ -1,0 +1,1 @@
+"""The attention lab: a relation graph as a bias on a frozen model's attention."""
