@@ -9,7 +9,7 @@ from workbench import AttentionLab, Bias
 from workbench.attention.examples import read_examples
 from workbench.attention.lab import DEFAULT_MODEL
 
-PARTS = ("fit", "chains", "fixed", "missing", "wrong", "mquake")
+PARTS = ("fit", "chains", "mquake", "missing", "wrong", "fixed")
 
 
 def main() -> None:
@@ -21,12 +21,13 @@ def main() -> None:
     lab = AttentionLab(options.model)
     train, test = (read_examples(options.data / "multihop" / f"chains_{part}.jsonl") for part in ("train", "test"))
     third = [one for hops in (2, 3, 4) for one in [one for one in test if one.hops == hops][:34]]
+    worded = mquake(options.data)
     experiments = {
         "chains": lambda: (train, test, {}),
-        "fixed": lambda: (train, third, {f"{kind} bias": Bias(kind) for kind in ("edge", "hop_decay", "span")}),
+        "fixed": lambda: (train, third[::2], {f"{kind} bias": Bias(kind) for kind in ("edge", "hop_decay", "span")}),
         "missing": lambda: (train, with_faults(third, wrong=False), {}),
         "wrong": lambda: (train, with_faults(third, wrong=True), {}),
-        "mquake": lambda: (*mquake(options.data), {}),
+        "mquake": lambda: (worded[0], worded[1][::2], {}),
     }
     for part in options.parts:
         started = time.perf_counter()

@@ -20,6 +20,7 @@ from workbench.progress import progress
 _BATCH = 4
 _FEWEST_STEPS = 40
 _RATE = 0.15
+_SMALL_GRAPH = 200
 _SCORER_EPOCHS = 8
 
 
@@ -28,20 +29,35 @@ def _schedule(count: int, epochs: int, size: int, draw: random.Random) -> list[l
     return [order[at : at + size] for at in range(0, len(order), size)]
 
 
+def _with_dead_ends(example: Example, relations: list[str], draw: random.Random) -> Example:
+    """In a small graph a path often has nowhere to go past its answer, so nothing would teach the scorer to stop."""
+    graph = example.graph
+    if len(graph.triples) > _SMALL_GRAPH:
+        return example
+    offered = (
+        (entity, relation) for entity in graph.network for relation in draw.sample(relations, min(2, len(relations)))
+    )
+    taken = {triple[:2] for triple in graph.triples}
+    return example.with_graph(
+        [*graph.triples, *((*edge, f"deadend{at}") for at, edge in enumerate(offered) if edge not in taken)]
+    )
+
+
 def fit_scorer(examples: Sequence[Example], seed: int) -> PathScorer:
     """Raises the odds of all paths that end at the answer. Which of them is the intended one, it is never told."""
-    wordings = list(map(wording_of, progress(examples, "Reading the questions")))
+    draw, relations = random.Random(seed), sorted({triple.relation for one in examples for triple in one.graph.triples})
+    wordings = [
+        wording_of(_with_dead_ends(one, relations, draw)) for one in progress(examples, "Reading the questions")
+    ]
     language = Counter(wording.language for wording in wordings).most_common(1)[0][0]
-    scorer = PathScorer(sorted({name for wording in wordings for name in wording.relations}), language)
+    scorer = PathScorer(relations, language)
     groups = [
-        {"params": [scorer.gain, scorer.costs, scorer.lengths], "lr": 0.05, "weight_decay": 0.0},
+        {"params": [scorer.gain, scorer.costs], "lr": 0.05, "weight_decay": 0.0},
         {"params": [scorer.from_phrase], "lr": 0.002, "weight_decay": 1.0},
-        {"params": [scorer.own], "lr": 0.005, "weight_decay": 1.0},
+        {"params": [scorer.own, scorer.follows], "lr": 0.005, "weight_decay": 1.0},
     ]
     optimiser, taught = torch.optim.AdamW(groups), 0
-    for batch in progress(
-        _schedule(len(examples), _SCORER_EPOCHS, 8, random.Random(seed)), "Relating questions to relations"
-    ):
+    for batch in progress(_schedule(len(examples), _SCORER_EPOCHS, 8, draw), "Relating questions to relations"):
         losses = []
         for at in batch:
             (paths, odds), answers = scorer(wordings[at]), examples[at].graph.named(examples[at].answer)

@@ -24,7 +24,8 @@ SIZE = 128
 MOST_HOPS = 5
 _WIDTH = 384  # of the embedders
 _BEAM, _STARTS, _PHRASE, _WORDS = 64, 4, 5, 40
-_ASKING = {"where", "when", "who", "谁", "哪里"}
+# A hop that no word asks for must never come free, even if no training graph offers such a detour.
+_LEAST_COST, _HABIT = 3.0, 2.5
 
 
 class Hop(NamedTuple):
@@ -74,7 +75,7 @@ def _side(text: str, outward: int, relations: list[str], language: Language) -> 
         spans = [(start, end) for _, start, end in rjieba.tokenize(text)]
     else:
         spans = [found.span() for found in re.finditer(r"\w+", text)]
-    content = [span for span in spans if search_terms(text[slice(*span)]) or text[slice(*span)].lower() in _ASKING]
+    content = [span for span in spans if search_terms(text[slice(*span)])]
     content = content[::outward][:_WORDS]
     ranges = [
         (first, last) for first in range(len(content)) for last in range(first, min(len(content), first + _PHRASE))
@@ -138,11 +139,11 @@ class PathScorer(nn.Module):
         self.from_name = nn.Parameter(torch.randn(_WIDTH, SIZE, generator=torch.Generator().manual_seed(0)) / SIZE**0.5)
         self.own = nn.Parameter(torch.zeros(len(relations) + 1, SIZE))  # row 0 is for relations that are new
         self.from_phrase = nn.Parameter(torch.zeros(_WIDTH, SIZE))
+        self.follows = nn.Parameter(torch.zeros(SIZE, SIZE))  # how readily one relation leads on to another
         # A phrase's gain: likeness, shared stems, offset, and the power of its length.
-        self.gain = nn.Parameter(torch.tensor([8.0, 3.0, -3.5, 0.5]))
+        self.gain = nn.Parameter(torch.tensor([8.0, 3.0, -3.5, 0.8]))
         # A path's costs: each hop, each backward hop; and what a longer name for its start is worth.
-        self.costs = nn.Parameter(torch.tensor([1.5, 3.0, 1.0]))
-        self.lengths = nn.Parameter(torch.zeros(MOST_HOPS))
+        self.costs = nn.Parameter(torch.tensor([3.5, 3.5, 1.0]))
 
     def embeddings(self, wording: Wording) -> Tensor:
         """[relation, 128]. What was learned belongs to one embedder, so in another language there is nothing."""
@@ -154,7 +155,7 @@ class PathScorer(nn.Module):
         """[relation, i, j]: the gain of the best phrase among the content words i to j - 1, or of none."""
         likeness = side.vectors @ wording.names.T + (side.vectors @ self.from_phrase) @ embeddings.T
         gains = nn.functional.softplus(self.gain[0] * likeness + self.gain[1] * side.shared + self.gain[2])
-        gains = gains * (side.last - side.first + 1.0)[:, None] ** self.gain[3]
+        gains = gains * (side.last - side.first + 1.0)[:, None] ** self.gain[3].clamp(min=0.7)
         size = side.words + 1
         exact = torch.zeros(size, size, len(wording.relations)).index_put((side.first, side.last + 1), gains)
         inside = exact.cummax(1).values.flip(0).cummax(0).values.flip(0).permute(2, 0, 1)
@@ -163,12 +164,17 @@ class PathScorer(nn.Module):
     def forward(self, wording: Wording) -> tuple[list[Path], Tensor]:
         """Paths of one to five hops, and their log-probabilities. Only the best ones of each length are extended."""
         embeddings, number = self.embeddings(wording), {name: at for at, name in enumerate(wording.relations)}
+        onward = torch.cat([(embeddings @ self.follows @ embeddings.T).tanh() * _HABIT, torch.zeros(1, len(number))])
         found, scores = list[Path](), list[Tensor]()
         for entity, letters, sides in wording.starts:
             steps = [self._steps(side, wording, embeddings) for side in sides]
             paths: list[Path] = [()]
-            reached, spent = [torch.zeros(1, side.words + 1) for side in sides], -self.costs[2:] * np.log(letters)
-            for length in range(MOST_HOPS):
+            latest = torch.tensor([-1])
+            reached, spent = (
+                [torch.zeros(1, side.words + 1) for side in sides],
+                -self.costs[2:].clamp(min=0) * np.log(letters),
+            )
+            for _ in range(MOST_HOPS):
                 longer = [
                     (at, hop)
                     for at, path in enumerate(paths)
@@ -184,15 +190,18 @@ class PathScorer(nn.Module):
                     (so_far[parents, :, None] + step[kinds]).amax(1)
                     for so_far, step in zip(reached, steps, strict=True)
                 ]
-                spent = spent[parents] + self.costs[0] + self.costs[1] * backward
-                score = -spent + sum(
-                    share * so_far[:, -1] for share, so_far in zip((1, 1, 0.25), reached, strict=False)
+                spent = (
+                    spent[parents]
+                    + self.costs[0].clamp(min=_LEAST_COST)
+                    + self.costs[1].clamp(min=_LEAST_COST) * backward
                 )
+                spent = spent - onward[latest[parents], kinds]
+                score = -spent + sum(share * so_far[:, -1] for share, so_far in zip((1, 1, 0.6), reached, strict=False))
                 best = score.topk(min(_BEAM, len(score))).indices
                 paths = [(*paths[longer[at][0]], longer[at][1]) for at in best.tolist()]
                 reached, spent = [so_far[best] for so_far in reached], spent[best]
-                found += paths
-                scores.append(score[best] + self.lengths[length])
+                found, latest = found + paths, kinds[best]
+                scores.append(score[best])
         return found, torch.cat(scores).log_softmax(0) if scores else torch.zeros(0)
 
 
