@@ -4,7 +4,6 @@ import time
 
 from common import header, parser, row
 from multihop import mquake, with_faults
-
 from workbench import AttentionLab, Bias
 from workbench.attention.examples import read_examples
 from workbench.attention.lab import DEFAULT_MODEL

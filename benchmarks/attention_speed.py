@@ -11,8 +11,8 @@ from pathlib import Path
 import tokenizers
 import torch
 import transformers
-from common import header, row
 
+from common import header, row
 from workbench import AttentionLab, Bias
 from workbench.attention.backend import Field
 from workbench.attention.examples import Example

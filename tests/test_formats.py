@@ -4,7 +4,12 @@ import sqlite3
 from contextlib import closing
 
 from helpers import ROOT
-from workbench import SemanticCache
+from workbench import Agent, SemanticCache, recheck
+from workbench.attention import weights
+from workbench.attention.examples import Example
+from workbench.attention.exported import read_export
+from workbench.attention.learned import LearnedWeights
+from workbench.attention.paths import wording_of
 from workbench.cache.labels import LabelBook, Pair
 
 FIRST = ROOT / "tests" / "formats" / "1"
@@ -39,3 +44,24 @@ def test_an_export_of_format_1_decides_by_its_weights_and_policies(tmp_path):
     assert found.hit
     assert found.reviews[-1].score > 0.8
     assert not cache.put("Is this api key valid?", "No.")
+
+
+def test_an_agents_export_trace_and_journal_of_format_1_open_whole(tmp_path):
+    assert recheck(FIRST / "trace.json").answer == "Tea was 2.5 on 2026-01-05."
+    with closing(sqlite3.connect(tmp_path / "agent.sqlite")) as connection:
+        connection.executescript((FIRST / "agent.sql").read_text(encoding="utf-8"))
+    agent = Agent.from_yaml(FIRST / "agent.yaml", folder=tmp_path)
+    (reviewed,) = agent.journal.reviewed()
+    assert (reviewed.evidence[0].quote, reviewed.review) == ("price: 2.5", (False, "3", "cy"))
+    assert (agent.ask("Price?").answer, agent.settings.arbiter.threshold) == ("Tea was 2.5 on 2026-01-05.", 0.8)
+
+
+def test_a_bias_of_format_1_keeps_its_settings_weights_and_graph():
+    export = read_export(FIRST / "bias.yaml")
+    learned = weights.from_bytes(export.weights, "")
+    paths, odds = learned.scorer(wording_of(Example.of("What is the home city of Annie's employer?", export.graph)))
+    assert paths[odds.argmax()][-1].end == "Lima"
+    assert (export.settings.bias.off, learned.projection.shape) == (
+        [(0, 1)],
+        LearnedWeights(2, 2, learned.scorer).projection.shape,
+    )

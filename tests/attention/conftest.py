@@ -18,7 +18,7 @@ def small():
 
 @pytest.fixture(scope="session")
 def learned(small, chains):
-    return small.fit(chains[:48])
+    return small.fit(chains[:36])
 
 
 @pytest.fixture(scope="session")

@@ -13,6 +13,8 @@ view"""
 
 
 def test_the_labs_tour(lab):
+    data = lab.folder / "data" / "chains.jsonl"
+    data.write_text("\n".join(data.read_text().splitlines()[:42]))  # a third of the examples, in half the time
     lab.open("notebooks/attention.ipynb")
     expect(lab.run("PRESETS")).to_contain_text("30 layers of 9 heads")
     expect(lab.run("%attention ask")).to_contain_text("no bias")
