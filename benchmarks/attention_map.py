@@ -25,7 +25,7 @@ SWITCHES = """async widget => {
     const times = [], head = widget.querySelector("[aria-label=Head]");
     for (let move = 0; move < 40; move++) {
         const started = performance.now();
-        const drawn = new Promise(done => new MutationObserver(done).observe(widget, {attributeFilter: ["data-shown"]}));
+        const drawn = new Promise(done => new MutationObserver(done).observe(widget, {attributes: true}));
         head.value = (Number(head.value) + 1) % 9;
         head.dispatchEvent(new Event("change"));
         await drawn;

@@ -33,7 +33,8 @@ def test_mentions_are_whole_longest_names_in_either_language():
     ("triples", "aliases", "cause"),
     [
         ([("a", "b")], None, "triple 1: expected"),
-        ([{"x": 1}], None, "needs the columns subject"),
+        ([{"x": 1}], None, "expected the columns subject"),
+        ([("a", "kids", ["b", "c"])], None, "a part is a list"),
         (7, None, "not int"),
         (TRIPLES, {"Bo": ["B"]}, "not in the graph"),
     ],
@@ -41,3 +42,11 @@ def test_mentions_are_whole_longest_names_in_either_language():
 def test_bad_triples_name_the_cause(triples, aliases, cause):
     with pytest.raises(InputError, match=cause):
         RelationGraph(triples, aliases)
+
+
+def test_signs_tell_names_apart():
+    names = ["5", "-5", "B", "B+", "B-", "$12", "Ann"]
+    graph, text = RelationGraph([("x", "is", name) for name in names]), ", ".join(names) + "-5"
+    assert [(entity, text[start:end]) for entity, start, end in graph.mentions(text)] == [
+        (name, name) for name in [*names, "5"]
+    ]

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple, Self
 import networkx as nx
 
 from workbench.errors import InputError
-from workbench.tables import plain_name, read_table, text_of
+from workbench.tables import places_of, read_records, text_of
 from workbench.text.normal import HAN, simplified
 
-_TOKEN = re.compile(rf"[{HAN}]|(?:[^\W_{HAN}]|[\u0300-\u036f])+(?:\+\+|#)?")
-_COLUMNS = [
-    ("subject", "head", "source", "from", "s", "entity1", "主体", "主语", "头实体"),
-    ("relation", "predicate", "relationship", "rel", "r", "p", "edge", "关系", "谓语"),
-    ("object", "tail", "target", "to", "o", "entity2", "客体", "宾语", "尾实体"),
-]
+# Punctuation is no part of a name, except where it is all that tells two apart: -5, B+, B-, C++ and C#.
+_TOKEN = re.compile(rf"[{HAN}]|(?:(?<![\w-])-(?=\d))?(?:[^\W_{HAN}]|[\u0300-\u036f])+(?:\+\+?|#|(?<=\b[A-Z])-(?!\w))?")
+_COLUMNS = {
+    "subject": ("subject", "head", "source", "from", "s", "entity1", "主体", "主语", "头实体"),
+    "relation": ("relation", "predicate", "relationship", "rel", "r", "p", "edge", "关系", "谓语"),
+    "object": ("object", "tail", "target", "to", "o", "entity2", "客体", "宾语", "尾实体"),
+}
 
 
 class Triple(NamedTuple):
@@ -46,9 +47,8 @@ def name_key(name: str) -> tuple[str, ...]:
 
 def triple_columns(columns: Sequence[str]) -> list[int] | None:
     """Where subject, relation and object are, if a table has all three."""
-    names = [plain_name(column) for column in columns]
-    places = [next((names.index(name) for name in known if name in names), -1) for known in _COLUMNS]
-    return None if -1 in places else places
+    places = places_of(columns, _COLUMNS)
+    return list(places.values()) if len(places) == 3 else None
 
 
 def read_triples(source: Any) -> list[Triple]:
@@ -65,17 +65,14 @@ def read_triples(source: Any) -> list[Triple]:
         source = list(source)
         if not any(isinstance(row, Mapping) for row in source):
             return [_triple(row, f"triple {number}") for number, row in enumerate(source, 1)]
-    table = read_table(source, lambda names: triple_columns(names) is not None)
-    if not (places := triple_columns(table.columns)):
-        found = ", ".join(table.columns)
-        raise InputError(f"{table.source} needs the columns subject, relation and object; it has {found:.100}")
-    return [
-        _triple([cells[at] for at in places], f"{table.source}, {table.unit} {number}") for number, cells in table.rows
-    ]
+    table, records = read_records(source, _COLUMNS, Triple._fields)
+    return [_triple(row.values(), f"{table.source}, {table.unit} {number}") for number, row in records]
 
 
 def _triple(row: Any, place: str) -> Triple:
     parts = [] if isinstance(row, str) or not isinstance(row, Iterable) else [text_of(cell) for cell in row]
+    if parts and any(isinstance(cell, list | tuple | set | dict) for cell in row):
+        raise InputError(f"{place}: a part is a list; give one triple for each of its items")
     if len(parts) != 3 or not all(parts):
         raise InputError(f"{place}: expected a subject, a relation and an object")
     return Triple(*parts)
@@ -141,7 +138,8 @@ class RelationGraph:
                 first, last = tokens[at].start(), tokens[at + size - 1].end()
                 entities = self._names[tuple(keys[at : at + size])]
                 for entity in [text[first:last]] if text[first:last] in entities else entities:
-                    yield Mention(entity, first, last)
+                    sign = entity[: found.start()] if (found := _TOKEN.search(entity)) else ""  # as in $5 and #12
+                    yield Mention(entity, first - len(sign) * text.endswith(sign, start, first), last)
             at += size or 1
 
     def __repr__(self) -> str:

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -64,6 +64,25 @@ class Table:
 def plain_name(name: object) -> str:
     """A column name or label without case, spaces or punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+
+
+def places_of(columns: Iterable[str], roles: Mapping[str, Iterable[str]]) -> dict[str, int]:
+    """For each role that has a column, its place. A role's names are plain, and the likeliest comes first."""
+    plain = [plain_name(column) for column in columns]
+    found = {role: [plain.index(name) for name in names if name in plain] for role, names in roles.items()}
+    return {role: places[0] for role, places in found.items() if places}
+
+
+def read_records(
+    source: Any, roles: Mapping[str, Iterable[str]], needed: Sequence[str]
+) -> tuple[Table, list[tuple[int, dict[str, Any]]]]:
+    """The table, and each row's number with its cells by role."""
+    table = read_table(source, lambda names: places_of(names, roles).keys() >= set(needed))
+    if not (places := places_of(table.columns, roles)).keys() >= set(needed):
+        raise InputError(
+            f"{table.source}: expected the columns {', '.join(needed)}; found {', '.join(table.columns):.100}"
+        )
+    return table, [(number, {role: cells[at] for role, at in places.items()}) for number, cells in table.rows]
 
 
 def text_of(cell: Any) -> str:

@@ -63,6 +63,21 @@ def test_order_repeats_and_unseen_relations_are_told_from_names_alone(question, 
     assert paths[odds.argmax()][-1].end == end
 
 
+@pytest.mark.parametrize(
+    ("question", "end"),
+    [("Who reports to Ann?", "Bo"), ("Who does Ann report to?", "Will"), ("Who will be the mentor of Ann?", "Di")],
+)
+def test_direction_and_the_entity_are_read_from_the_question(question, end):
+    triples = [
+        ("Bo", "reports_to", "Ann"),
+        ("Ann", "reports_to", "Will"),
+        ("Ann", "mentor", "Di"),
+        ("Will", "mentor", "Zed"),
+    ]
+    paths, odds = PathScorer()(wording_of(Example.of(question, triples)))
+    assert paths[odds.argmax()][-1].end == end
+
+
 def test_a_learned_bias_answers_held_out_chains_that_the_model_alone_does_not(small, learned, chains):
     def right(bias):
         return sum(
@@ -274,8 +289,12 @@ def test_an_export_is_tied_to_its_model_and_its_weights(small, learned, random_m
         (lambda lab: lab.answer(QUESTION, GRAPH, bias="edge"), "should come from"),
         (lambda lab: lab.answer(QUESTION, []), "no triples"),
         (lambda lab: Bias("edge", strenght=2), "did you mean strength"),
+        (lambda lab: Bias("edge", spans="x"), "only for the kind span"),
         (lambda lab: Bias("learned"), "comes from lab.fit"),
-        (lambda lab: lab.fit([{"question": QUESTION, "answer": "x"}]), "no column triples"),
+        (
+            lambda lab: lab.fit([{"question": QUESTION, "answer": "x"}]),
+            "expected the columns question, answer, triples",
+        ),
         (lambda lab: lab.fit([{"question": QUESTION, "answer": "", "triples": GRAPH}]), "row 1: the answer is empty"),
         (lambda lab: lab.fit([{"question": QUESTION, "answer": "Mars"}], graph=GRAPH), "in no example does a path"),
     ],

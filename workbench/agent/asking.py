@@ -18,7 +18,7 @@ from workbench.config.base import validated
 from workbench.errors import InputError, StoreError
 from workbench.models.fingerprint import identity
 from workbench.retrieval.documents import content_hash
-from workbench.retrieval.search import Filter
+from workbench.retrieval.metadata import Filter
 from workbench.text.normal import has_chinese, normalise
 from workbench.tracing import Span
 

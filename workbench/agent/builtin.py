@@ -9,8 +9,8 @@ from workbench.agent.fit import relevance_factor
 from workbench.agent.tools import tool
 from workbench.errors import InputError
 from workbench.expressions import evaluate, names_in
+from workbench.retrieval.metadata import is_file
 from workbench.retrieval.records import column_named
-from workbench.retrieval.search import is_file
 
 _MOST_MATCHES = 50
 

@@ -15,7 +15,8 @@ from workbench.retrieval import search
 from workbench.retrieval.documents import Document
 from workbench.retrieval.index import Index
 from workbench.retrieval.library import Contents
-from workbench.retrieval.search import Filter, Passage, Retriever, Search
+from workbench.retrieval.metadata import Filter
+from workbench.retrieval.search import Passage, Retriever, Search
 from workbench.text.prose import Range, occurrences, other_terms, search_terms, sentence_around
 from workbench.text.values import clause_number
 from workbench.tracing import Span

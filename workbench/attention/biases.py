@@ -34,6 +34,8 @@ class Bias:
     ) -> None:
         if (kind == "learned") != (weights is not None):
             raise InputError("a learned bias comes from lab.fit; the fixed ones are edge, hop_decay and span")
+        if settings.get("spans") and kind != "span":
+            raise InputError("spans is only for the kind span")
         listed = {name: list(value) if isinstance(value, range) else value for name, value in settings.items()}
         made = validated(BiasSettings, {"kind": kind, "strength": 1.0 if weights else 2.0, **listed})
         vars(self).update(settings=made, weights=weights, model=model, _features=WeakKeyDictionary())

@@ -12,7 +12,7 @@ import networkx as nx
 from workbench.errors import InputError
 from workbench.graph import Mention, RelationGraph, Triple, name_key
 from workbench.inputs import check_question
-from workbench.tables import plain_name, read_table, text_of
+from workbench.tables import read_records, text_of
 from workbench.text.normal import has_chinese
 
 _COLUMNS = {
@@ -65,8 +65,11 @@ class Example:
 
     @cached_property
     def starts(self) -> list[Mention]:
-        """The entities that the question names, longest name first."""
-        return sorted(self.graph.mentions(self.question), key=lambda mention: mention.start - mention.end)
+        """The entities that the question names, longest first. "will" is Will only if there is no other."""
+        found = sorted(self.graph.mentions(self.question), key=lambda mention: mention.start - mention.end)
+        return [
+            one for one in found if one.entity.islower() or not self.question[one.start : one.end].islower()
+        ] or found
 
     @cached_property
     def distances(self) -> dict[str, int]:
@@ -107,18 +110,9 @@ def read_examples(source: Any, graph: Any = None) -> list[Example]:
     """From a file, DataFrame or rows. `graph` serves the rows that have no triples of their own."""
     if isinstance(source, Sequence) and source and all(isinstance(one, Example) for one in source):
         return list(source)
-    needed = {"question", "answer", *(["triples"] if graph is None else [])}
-
-    def places(names: list[str]) -> dict[str, int]:
-        plain = [plain_name(name) for name in names]
-        return {role: plain.index(name) for role, known in _COLUMNS.items() for name in known if name in plain}
-
-    table = read_table(source, lambda names: needed <= places(names).keys())
-    if missing := needed - (columns := places(table.columns)).keys():
-        raise InputError(f"{table.source} has no column {min(missing)}; it has {', '.join(table.columns):.100}")
+    table, records = read_records(source, _COLUMNS, ["question", "answer", *(["triples"] if graph is None else [])])
     shared, examples = None if graph is None else RelationGraph.of(graph), []
-    for number, cells in table.rows:
-        row = {role: cells[at] for role, at in columns.items()}
+    for number, row in records:
         try:
             own, aliases = (_structure(row.get(role), role) for role in ("triples", "aliases"))
             names = aliases if isinstance(aliases, Mapping) else None

@@ -57,7 +57,7 @@ def write_export(
         weights=beside(weights, ".safetensors") if weights else None,
         graph=beside(facts, ".json") if facts else None,
     )
-    write_output(path, to_yaml(Config(attention=settings), ("format", "attention"), _HEADER), SUFFIXES, f"# {_HEADER}")
+    write_output(path, to_yaml(Config(attention=settings), ("format", "attention"), _HEADER), SUFFIXES)
     return path
 
 

@@ -31,7 +31,7 @@ Pathlike = str | os.PathLike[str]
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Answer:
-    """`probability` is that of these tokens. `unlinked` is what of the graph the text does not state."""
+    """`probability` is that of these tokens. `unlinked` is what of the graph was not found in the text."""
 
     text: str
     probability: float
@@ -57,7 +57,7 @@ class RankedHead(NamedTuple):
 class AttentionLab:
     """`model` is a hub name or a folder, or a loaded model with its `tokenizer`. It runs on a GPU if there is one.
 
-    `bias` and `graph` are those of a loaded export, or of the notebook. No method uses them unless it is given them.
+    `bias` and `graph` are those of a loaded export, or of the notebook. Only `export` uses one unasked: the graph.
     """
 
     def __init__(self, model: Any = DEFAULT_MODEL, tokenizer: Any = None, *, revision: str | None = None) -> None:
@@ -167,6 +167,7 @@ class AttentionLab:
         if self.name is None:
             raise InputError("an export names its model: save it to a folder, and open the lab on that")
         self._checked(bias)
+        graph = self.graph if graph is None else graph
         local = Path(self.name).is_dir()
         ref = (
             ModelRef(model=self.name, sha256=self.version)

@@ -108,7 +108,7 @@ class Wording(NamedTuple):
     language: Language
     relations: list[str]
     names: Tensor
-    starts: list[tuple[str, int, list[_Side]]]
+    starts: list[tuple[str, int, list[_Side], set[str]]]
     hops: dict[str, list[Hop]]
 
 
@@ -125,8 +125,15 @@ def wording_of(example: Example) -> Wording:
     starts = []
     for entity, start, end in named:
         sides = [_side(question[:start], -1, spaced, language), _side(question[end:], 1, spaced, language)]
+        # In "Who reports to Ann?" the relation's own words lead up to the entity, which is therefore its object.
+        lead = " ".join(_spaced(question[:start]).split())
+        inward = {
+            name
+            for name, words in zip(relations, spaced, strict=True)
+            if re.search(rf"(?<!\bthe)(?<!\bof) {re.escape(words)}$", lead)
+        }
         possessive = re.match(r"""["”]?['’]s?\s""", question[end:])
-        starts.append((entity, end - start, sides + [_joined(*sides[::-1])] * bool(possessive)))
+        starts.append((entity, end - start, sides + [_joined(*sides[::-1])] * bool(possessive), inward))
     return Wording(language, relations, _vectors(spaced, language), starts, hops)
 
 
@@ -166,7 +173,7 @@ class PathScorer(nn.Module):
         embeddings, number = self.embeddings(wording), {name: at for at, name in enumerate(wording.relations)}
         onward = torch.cat([(embeddings @ self.follows @ embeddings.T).tanh() * _HABIT, torch.zeros(1, len(number))])
         found, scores = list[Path](), list[Tensor]()
-        for entity, letters, sides in wording.starts:
+        for entity, letters, sides, inward in wording.starts:
             steps = [self._steps(side, wording, embeddings) for side in sides]
             paths: list[Path] = [()]
             latest = torch.tensor([-1])
@@ -184,7 +191,14 @@ class PathScorer(nn.Module):
                 if not longer:
                     break
                 parents, kinds, backward = torch.tensor(
-                    [(at, number[hop.triple.relation], hop.backward) for at, hop in longer]
+                    [
+                        (
+                            at,
+                            number[hop.triple.relation],
+                            hop.backward != (not paths[at] and hop.triple.relation in inward),
+                        )
+                        for at, hop in longer
+                    ]
                 ).T
                 reached = [
                     (so_far[parents, :, None] + step[kinds]).amax(1)

@@ -155,7 +155,7 @@ class Runner:
 
     def _trim(self) -> None:
         held = sum(one.nbytes for one in self._remembered.values())
-        free = psutil.virtual_memory().available if self.on_cpu else torch.accelerator.get_memory_info()[0]
+        free = torch.cuda.mem_get_info()[0] if self.model.device.type == "cuda" else psutil.virtual_memory().available
         while held > min(_MOST_REMEMBERED, (held + free) // 3):
             held -= self._remembered.popitem(last=False)[1].nbytes
 

@@ -66,6 +66,10 @@ class Parser(argparse.ArgumentParser):
 
 def assignments(words: list[str]) -> dict[str, Any]:
     """NAME=VALUE words as settings."""
+    words = list(words)
+    for at in reversed(range(1, len(words))):  # a list that was typed with spaces
+        if "=" not in words[at] and words[at - 1].endswith(","):
+            words[at - 1 : at + 1] = [" ".join(words[at - 1 : at + 1])]
     if bad := next((word for word in words if "=" not in word.lstrip("=")), None):
         raise InputError(f"expected NAME=VALUE, not {bad!r}")
     return {name: parse_value(value) for name, _, value in (word.partition("=") for word in words)}

@@ -35,7 +35,12 @@ def _commands() -> Parser:
     parser.command(_model, "model", "Choose the model (default SmolLM2-135M-Instruct).")("name", nargs="?")
     parser.command(_graph, "graph", "Choose the graph that questions are asked about.")("triples", nargs="?")
     add = parser.command(_bias, "bias", "Choose a fixed bias, or change the present one.")
-    add("settings", nargs="*", metavar="KIND or NAME=VALUE", help=f"{', '.join(_FIXED)}; strength=4, layers=[20,21]")
+    add(
+        "settings",
+        nargs="*",
+        metavar="KIND or NAME=VALUE",
+        help=f"{', '.join(_FIXED)}, learned or none; strength=4, layers=[20,21]",
+    )
     add = parser.command(_fit, "fit", "Learn a bias from examples.")
     add("examples", help="with question, answer, and triples unless there is a graph")
     add("--seed", type=int, default=0)
@@ -110,15 +115,23 @@ def _graph(options: argparse.Namespace, live: Session) -> None:
     _say(repr(_with_graph().graph).strip("<>"))
 
 
-def _bias(options: argparse.Namespace, _: Session) -> None:
+def _bias(options: argparse.Namespace, live: Session) -> None:
     from workbench.attention.biases import Bias
 
     kind = options.settings[0] if options.settings and "=" not in options.settings[0] else None
     settings = assignments(options.settings[bool(kind) :])
-    bias = Bias(kind, **settings) if kind else _present_bias().changed(**settings)
+    if live.lab and live.lab.bias and live.lab.bias.weights:
+        live.learned = live.lab.bias
+    if kind == "none":
+        live_lab().bias = None
+        return _say("No bias is in use.")
+    if kind == "learned" and live.learned:
+        bias = live.learned.changed(**settings)
+    else:
+        bias = Bias(kind, **settings) if kind else _present_bias().changed(**settings)
     bias.gains(*live_lab().runner.shape)
     live_lab().bias = bias
-    _say(f"{repr(bias).strip('<>')}, in {int(bias.gains(*live_lab().runner.shape).count_nonzero())} heads.")
+    return _say(f"{repr(bias).strip('<>')}, in {int(bias.gains(*live_lab().runner.shape).count_nonzero())} heads.")
 
 
 def _fit(options: argparse.Namespace, live: Session) -> None:

@@ -18,6 +18,7 @@ from workbench.notebook import location
 if TYPE_CHECKING:
     from workbench.agent.agent import Agent
     from workbench.agent.verdict import Verdict
+    from workbench.attention.biases import Bias
     from workbench.attention.lab import AttentionLab
 
 T = TypeVar("T")
@@ -36,6 +37,7 @@ class Session:
     last: tuple[Result, ScopeArguments] | None = None
     verdict: "Verdict | None" = None
     lab: "AttentionLab | None" = None
+    learned: "Bias | None" = None  # the last one, to come back to from a fixed bias
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None
 

@@ -4,7 +4,7 @@ import logging
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from workbench.graph import Mention, RelationGraph
 from workbench.models.embed import Embedders
 from workbench.retrieval.documents import Document, Section
 from workbench.retrieval.library import Contents
+from workbench.retrieval.metadata import Filter
 from workbench.retrieval.reading import triple_of
 from workbench.retrieval.shelf import Shelf
 from workbench.text.normal import Language
@@ -48,7 +49,12 @@ class Index:
         self.contents, self.embedders, self._shelf = contents, embedders, shelf
         documents = contents.documents
         self.sections = [(document, section) for document in documents for section in document.sections]
-        self._sizes = np.array([len(document.sections) for document in documents], np.intp)
+        sizes = np.array([len(document.sections) for document in documents], np.intp)
+
+        def mask(only: Filter) -> Mask:
+            return np.repeat(np.array([only.admits(document) for document in documents], bool), sizes)
+
+        self.mask = lru_cache(maxsize=64)(mask)
         self._parts: dict[object, Any] = {}
         self._lock = threading.RLock()
 
@@ -59,9 +65,6 @@ class Index:
                     self._parts[name] = build()
         part: T = self._parts[name]
         return part
-
-    def mask(self, wanted: Callable[[Document], bool]) -> Mask:
-        return np.repeat(np.array([wanted(document) for document in self.contents.documents], bool), self._sizes)
 
     @cached_property
     def restrictions(self) -> frozenset[str]:

@@ -1,9 +1,11 @@
-"""What a document says about itself, and what its owner declares."""
+"""What a document says about itself, what its owner declares, and filtering by both."""
 
+import datetime
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from workbench.config.agent import Source
 from workbench.errors import InputError
@@ -79,3 +81,30 @@ def declared(document: Document, sources: Iterable[Source]) -> Document:
 def may_read(permission: Iterable[frozenset[str]], names: frozenset[str]) -> bool:
     """`names` are a user's own and their groups'."""
     return all(not allowed.isdisjoint(names) for allowed in permission)
+
+
+class Filter(NamedTuple):
+    """Applied before any ranking. `names` are the user's and their groups'."""
+
+    names: frozenset[str] = frozenset()
+    title: str | None = None
+    source: str | None = None
+    after: datetime.date | None = None
+    before: datetime.date | None = None
+    above: float | None = None  # authority
+
+    def admits(self, document: Document) -> bool:
+        day = document.date
+        return (
+            may_read(document.permission, self.names)
+            and (self.above is None or document.authority > self.above)
+            and (self.title is None or self.title.casefold() in document.title.casefold())
+            and (self.source is None or is_file(document.source, self.source))
+            and (self.after is None or (day is not None and day >= self.after))
+            and (self.before is None or (day is not None and day <= self.before))
+        )
+
+
+def is_file(path: str, name: str) -> bool:
+    """Whether a name such as "a.md" or "docs/a.md" means this path."""
+    return path.endswith(Path(name).name) and Path(path).parts[-len(Path(name).parts) :] == Path(name).parts

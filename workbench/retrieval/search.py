@@ -1,10 +1,8 @@
 """A search: filter, rank three ways, fuse by reciprocal rank, rerank, and follow mentions."""
 
-import datetime
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
-from pathlib import Path
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +13,7 @@ from workbench.errors import first_line
 from workbench.models.ranking import reranker
 from workbench.retrieval.documents import Document, Section
 from workbench.retrieval.index import Index, Mask, highest, label_of
-from workbench.retrieval.metadata import may_read
+from workbench.retrieval.metadata import Filter
 from workbench.text.prose import main_language, search_terms
 from workbench.tracing import Span
 from workbench.workers import Job, on_all_cores
@@ -27,33 +25,6 @@ _RANK_OFFSET = 10
 _SEEDS, _FOLLOWED = 2, 3
 # Links are scored in BM25's units: what the whole question counts for, what being named is worth, and a later seed.
 _WHOLE, _NAMED, _FADING = 0.3, 3.0, 0.7
-
-
-class Filter(NamedTuple):
-    """Applied before any ranking. `names` are the user's and their groups'."""
-
-    names: frozenset[str] = frozenset()
-    title: str | None = None
-    source: str | None = None
-    after: datetime.date | None = None
-    before: datetime.date | None = None
-    above: float | None = None  # authority
-
-    def admits(self, document: Document) -> bool:
-        day = document.date
-        return (
-            may_read(document.permission, self.names)
-            and (self.above is None or document.authority > self.above)
-            and (self.title is None or self.title.casefold() in document.title.casefold())
-            and (self.source is None or is_file(document.source, self.source))
-            and (self.after is None or (day is not None and day >= self.after))
-            and (self.before is None or (day is not None and day <= self.before))
-        )
-
-
-def is_file(path: str, name: str) -> bool:
-    """Whether a name such as "a.md" or "docs/a.md" means this path."""
-    return path.endswith(Path(name).name) and Path(path).parts[-len(Path(name).parts) :] == Path(name).parts
 
 
 class Link(NamedTuple):
@@ -99,13 +70,8 @@ class Passage:
         return f"<Passage of {self.document.name}: {' '.join(self.text.split()):.70}>"
 
 
-@lru_cache(maxsize=32)
-def _mask(index: Index, only: Filter) -> Mask:
-    return index.mask(only.admits)
-
-
 def allowed_in(index: Index, only: Filter) -> Mask:
-    return _mask(index, only._replace(names=only.names & index.restrictions))
+    return index.mask(only._replace(names=only.names & index.restrictions))
 
 
 def relevance(question: str, text: str, settings: AgentSettings) -> float:

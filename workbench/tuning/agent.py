@@ -15,7 +15,7 @@ from workbench.agent.verdict import Verdict
 from workbench.config.agent import AgentSettings
 from workbench.errors import InputError
 from workbench.progress import progress
-from workbench.tables import plain_name, read_table, text_of
+from workbench.tables import read_records, text_of
 from workbench.text.prose import occurrences, search_terms
 
 _COLUMNS = {
@@ -48,19 +48,10 @@ class Counts(NamedTuple):
 
 
 def read_questions(source: Any) -> list[Labelled]:
-    def places(names: list[str]) -> dict[str, int]:
-        plain = [plain_name(name) for name in names]
-        found = {role: [plain.index(name) for name in known if name in plain] for role, known in _COLUMNS.items()}
-        return {role: at[0] for role, at in found.items() if at}
-
-    table = read_table(source, lambda names: {"question", "answer"} <= places(names).keys())
-    if not {"question", "answer"} <= (columns := places(table.columns)).keys():
-        raise InputError(
-            f"{table.source} needs the columns question and answer; it has {', '.join(table.columns):.100}"
-        )
+    table, records = read_records(source, _COLUMNS, ("question", "answer"))
     labelled = []
-    for number, cells in table.rows:
-        row = {role: text_of(cells[at]) for role, at in columns.items()}
+    for number, cells in records:
+        row = {role: text_of(cell) for role, cell in cells.items()}
         if not row["question"]:
             raise table.error(number, "the question is empty")
         labelled.append(Labelled(row["question"], row["answer"], row.get("user") or None, row.get("source") or None))
