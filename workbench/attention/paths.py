@@ -148,7 +148,7 @@ class PathScorer(nn.Module):
         self.from_phrase = nn.Parameter(torch.zeros(_WIDTH, SIZE))
         self.follows = nn.Parameter(torch.zeros(SIZE, SIZE))  # how readily one relation leads on to another
         # A phrase's gain: likeness, shared stems, offset, and the power of its length.
-        self.gain = nn.Parameter(torch.tensor([8.0, 3.0, -3.5, 0.8]))
+        self.gain = nn.Parameter(torch.tensor([14.0, 2.0, -4.5, 0.8]))
         # A path's costs: each hop, each backward hop; and what a longer name for its start is worth.
         self.costs = nn.Parameter(torch.tensor([3.5, 3.5, 1.0]))
 
