@@ -70,7 +70,11 @@ def read_triples(source: Any) -> list[Triple]:
 
 
 def _triple(row: Any, place: str) -> Triple:
-    parts = [] if isinstance(row, str) or not isinstance(row, Iterable) else [text_of(cell) for cell in row]
+    parts = (
+        []
+        if isinstance(row, str) or not isinstance(row, Iterable)
+        else [" ".join(text_of(cell).split()) for cell in row]
+    )
     if parts and any(isinstance(cell, list | tuple | set | dict) for cell in row):
         raise InputError(f"{place}: a part is a list; give one triple for each of its items")
     if len(parts) != 3 or not all(parts):

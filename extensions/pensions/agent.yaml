@@ -16,8 +16,8 @@ agent:
           ask_zh: 请问是哪位参保人？请提供一个编号，例如 M-1001。
       key: member:{member}
       tools:
-        - {use: lookup, gives: years, args: {table: members, key: "{member}", column: contribution_years}}
-        - {use: lookup, gives: born, args: {table: members, key: "{member}", column: born}}
+        - {use: lookup, gives: years, args: {table: members, by: member, key: "{member}", column: contribution_years}}
+        - {use: lookup, gives: born, args: {table: members, by: member, key: "{member}", column: born}}
         - {use: calculate, gives: age, args: {expression: "years_between(born, today)"}}
         - {use: find, gives: least_years, args: {pattern: 'at least (\d+) years of contributions|累计缴费满(\S+?)年'}}
         - {use: find, gives: least_age, args: {pattern: 'reached the age of (\d+)|年满(\S+?)周岁'}}

@@ -82,8 +82,8 @@ class Comparison:
         lines = [["condition", *names, "points behind the learned bias (95%)"]]
         for name in self.right:
             *_, whole = own = [one for one in scores if one.condition == name]
-            gap = f"{whole.behind * 100:.0f} ({whole.behind_low * 100:.0f} to {whole.behind_high * 100:.0f})"
-            lines.append([name, *(f"{one.accuracy:.0%}" for one in own), gap * (name != LEARNED)])
+            gap = f"{whole.behind * 100:z.1f} ({whole.behind_low * 100:z.1f} to {whole.behind_high * 100:z.1f})"
+            lines.append([name, *(f"{one.accuracy:.1%}" for one in own), gap * (name != LEARNED)])
         return lines
 
     def chart(self) -> Any:

@@ -138,7 +138,9 @@ def row_document(source: str, table: str, key: str, fields: Mapping[str, Any]) -
 def triple_of(document: Document) -> Triple | None:
     places = triple_columns(list(document.fields)) if document.fields else None
     cells = list(document.fields.values())
-    return Triple(*(cells[at] for at in places)) if places and all(cells[at] for at in places) else None
+    return (
+        Triple(*(" ".join(cells[at].split()) for at in places)) if places and all(cells[at] for at in places) else None
+    )
 
 
 def _rows(path: Path) -> list[Document]:
