@@ -18,7 +18,7 @@ def test_every_kind_of_source_gives_the_same_triples(tmp_path):
     network = nx.DiGraph([(s, o, {"relation": r}) for s, r, o in TRIPLES])
     frame = pd.DataFrame(TRIPLES, columns=["subject", "predicate", "object"])
     for source in (
-        TRIPLES + [("Ann", "employer", "Acme,\xa0Inc.")],
+        [*TRIPLES, ("Ann", "employer", "Acme,\xa0Inc.")],
         iter(TRIPLES),
         tmp_path / "a.csv",
         tmp_path / "b.jsonl",
