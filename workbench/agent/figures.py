@@ -43,7 +43,7 @@ def stated_figure(case: Case, question: str, text: str, has: set[str]) -> tuple[
         return None
     terms = set(search_terms(asked.replace(kind[0][0], " ")))
     # Another verb is often a rewording. Another noun or unit is another question.
-    lacking = [word for word, tag in rjieba.tag(asked) if word in terms - has and tag[0] in "nmqt"]
+    lacking = [word for word, tag in rjieba.tag(asked) if word in terms - has and (tag[0] in "nmqt" or word[0] == "每")]
     shared = len(terms & set(search_terms(sentence))) / max(1, len(terms))
     return (
         start + figures[0].start(),
