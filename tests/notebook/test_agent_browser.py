@@ -27,7 +27,7 @@ def test_the_agents_tour(lab):
     trace.get_by_role("button", name="Brindlewick").click()
     expect(trace.locator("mark")).to_have_text("It is manufactured by Brindlewick Metalworks.")
     lab.shoot("hop-trace", trace)
-    trace.get_by_role("button", name="bm25").click()
+    trace.get_by_role("button", name="bm25").first.click()
     expect(trace.locator(".wb-detail")).to_contain_text("sections")
     trace.get_by_label("The right answer").fill("1963")
     trace.get_by_role("button", name="Overturn").click()
