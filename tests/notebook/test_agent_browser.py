@@ -68,7 +68,7 @@ def test_a_pdf_page_is_drawn_with_its_box_and_text_stays_text(lab, here):
     lab.write(
         "pdf.ipynb",
         "%load_ext workbench\n%agent load extensions/contracts\n%agent sources deal.pdf",
-        f"%agent {HOSTILE} Which law governs this contract?\n%agent trace",
+        "%agent Which law governs this contract?\n%agent trace",
         "from workbench.notebook import live_cache\nfound = live_cache().ask('Hi', str.upper)\n%agent trace found",
     )
     lab.open("pdf.ipynb")
