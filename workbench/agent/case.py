@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
-from workbench.agent.checking import same_clause
+from workbench.agent.checking import UNKNOWN_SOURCE, same_clause
 from workbench.agent.evidence import Evidence, Value, shown
 from workbench.config.agent import AgentSettings
 from workbench.errors import InputError
@@ -71,12 +71,14 @@ class Case:
         wanted = other_terms(self.question, vocabulary)
         names = {name for name in names_and_numbers(self.question) if parties and not name[0].isdigit()}
 
-        def has(document: Document, term: str) -> bool:
-            sections = (f" {term} " in f" {section.terms} " for section in document.sections)
-            untitled = other_terms(self.question, f"{document.title} {document.name}")
-            return term not in untitled or (term in names and any(sections))
+        def fits(document: Document) -> bool:
+            untitled = wanted and wanted & other_terms(self.question, f"{document.title} {document.name}")
+            return all(
+                term in names and any(f" {term} " in f" {section.terms} " for section in document.sections)
+                for term in untitled
+            )
 
-        return [document for document in documents if all(has(document, term) for term in wanted)]
+        return list(filter(fits, documents))
 
     def rows(self, table: str, key: object, by: str | None = None) -> list[Document]:
         """The rows whose column `by`, by default the key column, holds `key`. Their cells are in `.fields`."""
@@ -126,7 +128,7 @@ class Case:
             only = Filter(self.only.names, source=str(source))
             documents = [one for one in self.contents.documents if only.admits(one)]
         if not documents:
-            raise InputError("it cites a source that is not there, or that this user may not read")
+            raise InputError(UNKNOWN_SOURCE)
         found = [Evidence.at(one, *span) for one in documents for span in occurrences(quote, one.text)]
         if not found:
             first = documents[0]

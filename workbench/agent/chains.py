@@ -29,6 +29,12 @@ def prose_of(passage: Passage) -> Range:
     return trimmed(passage.document.text, passage.section.start + (len(opening) if headed else 0), passage.section.end)
 
 
+def best_sentence(question: str, text: str, start: int = 0, end: int | None = None) -> Range:
+    """The one that has the most words of the question."""
+    asked = set(search_terms(question))
+    return max(sentences(text, start, end), key=lambda span: len(asked & set(search_terms(text[slice(*span)]))))
+
+
 def chains_of(question: str, passages: list[Passage]) -> list[Chain]:
     """Two linked passages are read as one, and not alone, if each has words of the question that the other lacks."""
     asked, pairs = set(search_terms(question)), list[Chain]()
@@ -59,11 +65,7 @@ def hops_of(case: Case, question: str, chain: Chain, last: Passage, cited: Evide
     if len(chain) == 1:
         return [cited]
     other = chain[chain[0] is last]
-    asked, text = set(search_terms(question)), other.document.text
-    fitting = max(
-        sentences(text, *prose_of(other)), key=lambda span: len(asked & set(search_terms(text[slice(*span)])))
-    )
-    evidence = [case.quote(other.document, *fitting)]
+    evidence = [case.quote(other.document, *best_sentence(question, other.document.text, *prose_of(other)))]
     for one, two, relation in ((other, last, "names"), (last, other, "is named by")):
         if span := _naming(one, two):
             link = replace(case.quote(one.document, *span, sentence=True), hop=(other.title, relation, last.title))

@@ -18,7 +18,7 @@ from workbench.retrieval.metadata import may_read
 from workbench.text.prose import cuts_a_word, occurrences
 from workbench.text.values import dates_in, numbers_in
 
-_UNKNOWN = "it cites a source that is not there, or that this user may not read"
+UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not read"
 
 
 def typed(value: Value, kind: Kind | None) -> Value:
@@ -65,14 +65,14 @@ class Checker:
     def checked(self, claim: Claim, need: Need) -> Claim:
         """The claim with its problem if it has one, and with what its sources really declare."""
         finding = claim.finding
-        if claim.problem == _UNKNOWN:
+        if claim.problem == UNKNOWN_SOURCE:
             return claim
         documents = [None if one.source == CALCULATION else self._document(one) for one in finding.evidence]
         pairs = list(zip(finding.evidence, documents, strict=True))
         if any(document is None and one.source != CALCULATION for one, document in pairs):
             # The tool may have gone round the permissions, so nothing that it said is kept.
             hidden = self.names is not None
-            return Claim(claim.fact, claim.tool, Finding(None, [], 0) if hidden else finding, _UNKNOWN)
+            return Claim(claim.fact, claim.tool, Finding(None, [], 0) if hidden else finding, UNKNOWN_SOURCE)
         if self.names is not None:
             cited = [replace(one, **declared_of(document)) if document else one for one, document in pairs]
             finding = replace(finding, evidence=tuple(cited))

@@ -4,7 +4,7 @@ import math
 import re
 
 from workbench.agent.case import Case, names_and_numbers
-from workbench.agent.chains import Chain, terms_of, text_of
+from workbench.agent.chains import Chain, best_sentence, terms_of, text_of
 from workbench.agent.evidence import Evidence
 from workbench.text.prose import main_language, search_terms, sentences
 from workbench.vectors import cosines
@@ -42,10 +42,10 @@ def relevance_factor(logit: float) -> float:
 
 def relevance_of(case: Case, question: str, chain: Chain) -> float:
     """The cross-encoder overlooks one good sentence in a long passage, so its best sentence counts too, for less."""
-    whole, asked, text = case.relevance(question, text_of(chain)), set(search_terms(question)), chain[0].body
+    whole, text = case.relevance(question, text_of(chain)), chain[0].body
     if whole > _DISCOUNT or len(chain) > 1:
         return whole
-    best = max((text[start:end] for start, end in sentences(text)), key=lambda one: len(asked & set(search_terms(one))))
+    best = text[slice(*best_sentence(question, text))]
     return max(whole, case.relevance(question, best) - _DISCOUNT)
 
 
