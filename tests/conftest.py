@@ -1,9 +1,11 @@
 import os
 import shutil
+import time
 
 import pytest
 from hypothesis import settings
 
+from endpoint import scripted_endpoint
 from helpers import DATA
 from workbench import Agent, SemanticCache, tune
 
@@ -23,6 +25,24 @@ def pytest_runtest_makereport():
 def cache(tmp_path):
     with SemanticCache(tmp_path / "cache") as opened:
         yield opened
+
+
+@pytest.fixture
+def new_place(tmp_path_factory):
+    return lambda: tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    now = [1_000_000.0]
+    monkeypatch.setattr(time, "time", lambda: now[0])
+    return now
+
+
+@pytest.fixture
+def endpoint():
+    with scripted_endpoint() as server:
+        yield server
 
 
 @pytest.fixture

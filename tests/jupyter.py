@@ -13,7 +13,7 @@ from helpers import ROOT, free_port, serving
 TOKEN = "test"
 SHOTS = ROOT / "test-output"
 _OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
-expect.set_options(timeout=300_000)
+expect.set_options(timeout=int(os.environ.get("WORKBENCH_PATIENCE", 300)) * 1000)
 
 
 class Lab:
@@ -66,6 +66,15 @@ class Lab:
         expect(prompt).not_to_have_text(before)
         expect(prompt).not_to_contain_text("*")
         return cell.locator(".jp-OutputArea").first
+
+    @contextmanager
+    def dark_and_narrow(self):
+        self.command("apputils:change-theme", theme="JupyterLab Dark")
+        expect(self.page.locator("body")).to_have_attribute("data-jp-theme-light", "false")
+        expect(self.page.locator("#jupyterlab-splash")).to_have_count(0)
+        self.page.set_viewport_size({"width": 620, "height": 2200})
+        self.page.wait_for_timeout(500)  # charts follow their width
+        yield
 
     def shoot(self, name, part=None):
         SHOTS.mkdir(exist_ok=True)

@@ -65,3 +65,12 @@ def test_a_bias_of_format_1_keeps_its_settings_weights_and_graph():
         [(0, 1)],
         LearnedWeights(2, 2, learned.scorer).projection.shape,
     )
+
+
+def test_entries_of_format_1_gain_the_keys_in_their_questions(tmp_path):
+    with closing(sqlite3.connect(tmp_path / "cache.sqlite")) as connection:
+        connection.executescript((FIRST / "cache.sql").read_text(encoding="utf-8"))
+        connection.executescript("UPDATE entries SET question = '取消订单48213' WHERE key IS NULL")
+    cache = SemanticCache(tmp_path)
+    assert cache.get("请取消订单48213").hit
+    assert [len(cache.invalidate(key=key)) for key in ("order:48213", "account:7")] == [1, 1]

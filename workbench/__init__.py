@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from workbench.tuning.patterns import find_patterns
     from workbench.tuning.pollution import pollution
     from workbench.tuning.tuner import tune
+    from workbench.tuning.warming import warm
 
 __all__ = [
     "Agent",
@@ -40,6 +41,7 @@ __all__ = [
     "tool",
     "tune",
     "tune_agent",
+    "warm",
 ]
 
 # Imported on first use, so that `%load_ext workbench` costs next to nothing.
@@ -61,6 +63,7 @@ _HOMES = {
     "find_patterns": "workbench.tuning.patterns",
     "pollution": "workbench.tuning.pollution",
     "tune": "workbench.tuning.tuner",
+    "warm": "workbench.tuning.warming",
     "load_ipython_extension": "workbench.notebook.magics",
     "unload_ipython_extension": "workbench.notebook.magics",
 }

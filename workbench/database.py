@@ -4,7 +4,7 @@ import re
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -13,9 +13,17 @@ from workbench.errors import StoreError
 
 _PATIENCE = 60.0
 _OURS = re.compile(r"(/\w+\.sqlite\*\n)+")
+_READ_ONLY = "; is the folder read-only? Make it writable, or copy it to where it is"
+_ADVICE = {
+    sqlite3.SQLITE_FULL: "; make room, and what was stored before is still there",
+    sqlite3.SQLITE_IOERR: "; is the disk or a quota full? What was stored before is still there",
+    sqlite3.SQLITE_READONLY: _READ_ONLY,
+    sqlite3.SQLITE_CANTOPEN: _READ_ONLY,
+    sqlite3.SQLITE_CORRUPT: "; the file is damaged: restore it, or move it away to start afresh",
+}
 
 # Named steps, applied in order and never edited once released. A file's format version is how many it has had.
-Migrations = list[tuple[str, list[str]]]
+Migrations = list[tuple[str, list[str | Callable[[sqlite3.Connection], None]]]]
 
 
 class Database:
@@ -27,6 +35,7 @@ class Database:
     def __init__(self, file: Path, migrations: Migrations, noun: str, *, durable: bool = True) -> None:
         folder, self._migrations, self._name = file.parent, migrations, f"the {noun} in {file.parent}"
         self._lock = threading.RLock()
+        self._synchronous = f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
         try:
             folder.mkdir(parents=True, exist_ok=True)
             ignore = folder / ".gitignore"
@@ -44,7 +53,7 @@ class Database:
         with self as connection:
             self._check_version()
             self._use_write_ahead_log()
-            connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+            connection.execute(self._synchronous)
             connection.execute("PRAGMA foreign_keys = ON")
         self._migrate()
 
@@ -73,7 +82,7 @@ class Database:
         with self.transaction() as connection:
             for _, statements in self._migrations[self._check_version() :]:
                 for statement in statements:
-                    connection.execute(statement)
+                    statement(connection) if callable(statement) else connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
 
     def __enter__(self) -> sqlite3.Connection:
@@ -83,13 +92,24 @@ class Database:
     def __exit__(self, _kind: object, error: BaseException | None, _trace: Any) -> None:
         self._lock.release()
         if isinstance(error, sqlite3.Error):
-            raise StoreError(f"{self._name} cannot be used: {error}") from None
+            advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, "")
+            raise StoreError(f"{self._name} cannot be used: {error}{advice}") from None
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
             yield connection
+
+    @contextmanager
+    def unsynced(self) -> Iterator[sqlite3.Connection]:
+        """For writes that a loss of power may take back. The next synced one makes them last too."""
+        with self as connection:
+            connection.execute("PRAGMA synchronous = NORMAL")
+            try:
+                yield connection
+            finally:
+                connection.execute(self._synchronous)
 
     def close(self) -> None:
         with self as connection:

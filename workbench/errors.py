@@ -1,5 +1,8 @@
 """Errors whose message is one line that a user can act on."""
 
+import logging
+from functools import lru_cache
+
 
 class WorkbenchError(Exception):
     """The base of all expected failures. Magics and the command line show it without a traceback."""
@@ -17,6 +20,12 @@ class ModelError(WorkbenchError):
     """A model could not be found, loaded or reached."""
 
 
+class ModelUnavailable(ModelError):
+    """A model is down, late or overloaded, so a retry or another model may help. `wait` is in seconds."""
+
+    wait: float | None = None
+
+
 class StoreError(WorkbenchError):
     """A cache's storage could not be read or written."""
 
@@ -25,3 +34,9 @@ def first_line(error: BaseException) -> str:
     """The gist of another library's error, to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
+
+
+@lru_cache(maxsize=256)
+def warn_once(message: str) -> None:
+    """Log a fault that was worked around."""
+    logging.getLogger("workbench").warning("workbench: %s", message)

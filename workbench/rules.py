@@ -25,8 +25,12 @@ class Matcher:
     def captures(self, question: str) -> list[str]:
         """What the keywords and patterns find, without repeats: a pattern's first group, or else all of it."""
         text = simplified(narrow(question))
+        return list(dict.fromkeys(text[start:end] for start, end in self.spans(text)))
+
+    def spans(self, text: str) -> list[tuple[int, int]]:
+        """Where those captures stand, in a text that is already narrow and simplified."""
         found = (match for pattern in self._patterns for match in pattern.finditer(text))
-        return list(dict.fromkeys(next(filter(None, match.groups()), match[0]) for match in found))
+        return [match.span(next((at for at, part in enumerate(match.groups(), 1) if part), 0)) for match in found]
 
     def matches(self, question: str) -> bool:
         forms = {question, simplified(narrow(question))}

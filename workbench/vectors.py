@@ -1,11 +1,17 @@
 """The one vector index."""
 
+from pathlib import Path
+from typing import BinaryIO, Self
+
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
 # Unit vectors, kept in half precision everywhere, so that a stored vector is exactly the one that was embedded.
 Vectors = NDArray[np.float16]
+
+SAMPLE_PER_CLUSTER = 40  # the fewest that FAISS trains on without complaint
+_PROBED = 24
 
 
 def unit(vectors: NDArray[np.floating]) -> Vectors:
@@ -23,11 +29,34 @@ def cosines(vectors: Vectors, query: Vectors) -> list[float]:
 
 
 class VectorIndex:
-    """Exhaustive inner-product search over vectors with integer ids. Callers do their own locking."""
+    """Inner-product search over vectors with integer ids, exhaustive unless clustered. Callers do their own locking."""
 
     def __init__(self, size: int) -> None:
         flat = faiss.IndexScalarQuantizer(size, faiss.ScalarQuantizer.QT_fp16, faiss.METRIC_INNER_PRODUCT)
         self._index = faiss.IndexIDMap(flat)
+
+    @classmethod
+    def clustered(cls, sample: Vectors) -> Self:
+        """An empty index that searches only the clusters nearest a query, at one byte a number: rescore its finds."""
+        index, clusters = cls(sample.shape[1]), max(1, len(sample) // SAMPLE_PER_CLUSTER)
+        index._index = faiss.index_factory(sample.shape[1], f"IVF{clusters},SQ8", faiss.METRIC_INNER_PRODUCT)
+        index._index.nprobe = _PROBED
+        index._index.train(sample.astype(np.float32))
+        return index
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        """FAISS trusts what it reads, so check the file first."""
+        index = cls(1)
+        index._index = faiss.read_index(str(file))
+        return index
+
+    def write(self, file: BinaryIO) -> None:
+        faiss.write_index(self._index, faiss.PyCallbackIOWriter(file.write))
+
+    @property
+    def exhaustive(self) -> bool:
+        return isinstance(self._index, faiss.IndexIDMap)
 
     def __len__(self) -> int:
         return int(self._index.ntotal)

@@ -19,6 +19,14 @@ cache:
       treat: strict
       when:
         keywords: [tax, loan, mortgage, invest, interest rate, 税, 贷款, 利率, 投资]
+    - name: terms of business
+      lifetime: slow
+      when:
+        keywords: [return policy, opening hours, shipping cost, warranty, 退货政策, 营业时间, 运费, 保修]
+    - name: mathematics
+      lifetime: static
+      when:
+        keywords: [theorem, derivative of, prime number, 定理, 导数, 质数]
     - name: creative writing
       treat: loose
       when:

@@ -1,5 +1,4 @@
 import asyncio
-import time
 
 import pytest
 from hypothesis import given
@@ -21,13 +20,6 @@ SCOPES = [
     {"key": "order:1"},
     {"version": "v2"},
 ]
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    now = [1_000_000.0]
-    monkeypatch.setattr(time, "time", lambda: now[0])
-    return now
 
 
 def stages(result):

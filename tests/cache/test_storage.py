@@ -37,7 +37,8 @@ def test_kill_9_loses_no_acknowledged_put(tmp_path):
     assert [name for name in acknowledged if cache.get(f"Where is order {name}?").answer != name] == []
     with sqlite3.connect(tmp_path / database.FILE) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-        assert connection.execute("SELECT count(*) FROM vectors").fetchone() == (len(cache),)
+        whole = "SELECT count(*) FROM entries JOIN shared USING (template) JOIN marks ON entry = id"
+        assert connection.execute(whole).fetchone() == (len(cache),)
 
 
 def test_processes_that_create_and_write_one_store_lose_nothing_and_see_each_other(tmp_path):

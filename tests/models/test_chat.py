@@ -1,7 +1,5 @@
-import json
 import sys
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -72,63 +70,38 @@ def test_a_real_model_s_labels_stay_marked_as_its_own(tmp_path):
     assert book.pairs() == [mine]
 
 
-@pytest.fixture
-def scripted():
-    """An endpoint that sends the given deltas and finish reason, or an error that repeats the key."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            server.asked.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
-            self.end_headers()
-            for delta, reason in server.script:
-                chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": reason}]}
-                self.wfile.write(f"data: {json.dumps(chunk)}\n\n".encode())
-            if not server.script:
-                error = {"error": {"message": f"bad key {self.headers['Authorization']}"}}
-                self.wfile.write(f"data: {json.dumps(error)}\n\n".encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.asked, server.script, server.url = [], [], f"http://127.0.0.1:{server.server_port}/v1"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def test_broken_streams_and_tool_calls_are_never_stored(cache, scripted):
-    model = chat_model("m", base_url=scripted.url)
-    scripted.script = [({"content": "half"}, None)]
+def test_broken_streams_and_tool_calls_are_never_stored(cache, endpoint):
+    model = chat_model("m", base_url=endpoint.url)
+    endpoint.script = [({"content": "half"}, None)]
     with pytest.raises(ModelError, match="before the answer was finished"):
         cache.ask("q", model)
-    scripted.script = [({"content": "Checking.", "tool_calls": [{"index": 0, "id": "1"}]}, None), ({}, "stop")]
+    endpoint.script = [({"content": "Checking.", "tool_calls": [{"index": 0, "id": "1"}]}, None), ({}, "stop")]
     assert "tool call" in cache.ask("q", model).reason
     assert len(cache) == 0
 
 
-def test_the_key_is_sent_but_never_shown_or_stored(cache, scripted, monkeypatch, tmp_path):
+def test_the_key_is_sent_but_never_shown_or_stored(cache, endpoint, monkeypatch, tmp_path):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-private")
-    cache.configure(model="m", base_url=scripted.url)
+    endpoint.script = []
+    cache.configure(model="m", base_url=endpoint.url)
     with pytest.raises(ModelError, match=r"bad key Bearer \*\*\*"):
         cache.ask("q")
-    scripted.script = [({"content": "a"}, "stop")]
+    endpoint.script = [({"content": "a"}, "stop")]
     assert cache.ask("q").stored
     cache.export(tmp_path / "out.yaml")
     assert not any(b"sk-private" in file.read_bytes() for file in tmp_path.rglob("*") if file.is_file())
 
 
 @pytest.mark.parametrize(("word", "hit"), [("Yes", True), ("No", False), ("Perhaps", False), (None, False)])
-def test_the_judge_has_the_last_word_in_one_token(cache, scripted, word, hit):
-    scripted.script = [({"content": word}, "length")] if word else []
-    cache.configure(judge={"model": "m", "base_url": scripted.url})
+def test_the_judge_has_the_last_word_in_one_token(cache, endpoint, word, hit):
+    endpoint.script = [({"content": word}, "length")] if word else []
+    cache.configure(judge={"model": "m", "base_url": endpoint.url})
     cache.put("How do I pay?", "By card.")
     assert cache.get("How can I pay?").hit is hit
-    assert scripted.asked[0]["max_tokens"] == 1
-    assert "By card." in scripted.asked[0]["messages"][0]["content"]
+    assert endpoint.asked[0]["max_tokens"] == 1
+    assert "By card." in endpoint.asked[0]["messages"][0]["content"]
     cache.get("How do I pay?"), cache.get("How do I pay 5 dollars?")
-    assert len(scripted.asked) == 1
+    assert len(endpoint.asked) == 1
 
 
 def test_a_function_of_the_messages_is_a_model(cache):

@@ -70,7 +70,7 @@ def test_the_main_job_from_the_tour_to_production(lab):
     expect(lab.run("production = ")).to_contain_text(
         re.compile(r"cancel my subscription <Hit.*pause my subscription\? <Miss", re.S)
     )
-    lab.shoot("stats", lab.run("%semcache stats"))
+    expect(lab.run("%semcache stats").locator(".wb-drawn")).to_have_count(2)
     code = """import sys, workbench
 cache = workbench.SemanticCache.from_yaml(sys.argv[1], sys.argv[2])
 print(cache.config.cache.learned.threshold)

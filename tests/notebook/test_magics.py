@@ -115,6 +115,10 @@ def test_a_real_model_streams_markdown(kernel):
         ("%semcache load missing.yaml", "cannot read missing.yaml"),
         ("%semcache config threshold=high", "cache.threshold: should be a valid number"),
         ("%semcache export --labels", "no labels yet"),
+        ("%semcache invalidate", "say which entries"),
+        ("%semcache invalidate --key order:{number}", "add --format"),
+        ("%semcache track order missing", "missing is not defined"),
+        ("%semcache recheck", "no sources"),
         ("%semcache frobnicate", "invalid choice"),
     ],
 )
@@ -126,7 +130,24 @@ def test_bad_input_is_one_line_and_changes_nothing(kernel, cell, message):
     assert "Entries: 1\n" in kernel.run("%semcache stats")
 
 
-@pytest.mark.parametrize("command", ["", "tune", "explain", "stats", "config", "export", "load", "clear"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "",
+        "tune",
+        "explain",
+        "stats",
+        "config",
+        "export",
+        "load",
+        "clear",
+        "track",
+        "invalidate",
+        "wrong",
+        "warm",
+        "recheck",
+    ],
+)
 def test_each_command_has_help(kernel, command):
     assert kernel.run(f"%semcache {command} --help").startswith(f"usage: %semcache {command}")
     assert kernel.run("%%semcache --help").startswith("usage: %%semcache")
@@ -142,3 +163,25 @@ def test_settings_go_out_and_come_back_and_a_dataframe_can_be_tuned(kernel):
     assert "of 50 requests" in kernel.run("%semcache tune frame -o tuner")
     assert kernel.run("tuner.tuning.threshold") == "0.9"
     kernel.run("%semcache config threshold=0.55 system=null")
+
+
+def test_state_is_tracked_invalidated_rated_and_warmed_from_the_magics(kernel):
+    cell = "%%semcache --call echo --tag orders\nWhere is order 48213?"
+    assert "not stored: it is about live state" in kernel.run(cell)
+    kernel.run("def version(number): return 1\n%semcache track order version")
+    assert ["[Hit" in kernel.run(cell) for _ in range(2)] == [False, True]
+    kernel.run("def version(number): return 2")
+    assert "the state has changed" in kernel.run(cell)
+    assert "Would delete 1 entry" in kernel.run("%semcache invalidate --key order:48213 --dry-run")
+    assert "Deleted 1 entry" in kernel.run("%semcache invalidate --tag orders")
+    assert "kept for 1 hour" in kernel.run("%%semcache --call echo\nWhat is the latest model?")
+    assert kernel.run("%semcache wrong") == "The answer is deleted."
+    assert "Stored 1 answers" in kernel.run("log = ['Hi', 'Bye', 'Bye']\n%semcache warm log --call echo --calls 1")
+    assert "[Hit" in kernel.run("%%semcache --call echo\nBye")
+
+
+def test_a_cache_that_cannot_be_opened_does_not_stop_an_answer(tmp_path):
+    (tmp_path / ".semcache").write_text("in the way")
+    with kernel_in(tmp_path) as kernel:
+        assert "temporary folder" in kernel.run("%%semcache --call echo -o said\nHello")
+        assert kernel.run("said") == "'Hello'"

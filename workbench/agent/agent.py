@@ -15,12 +15,13 @@ from typing import Any, Self
 from workbench.agent import saved
 from workbench.agent.asking import Asking, filter_of
 from workbench.agent.case import Case
-from workbench.agent.checking import Checker
+from workbench.agent.checking import Checker, restates
 from workbench.agent.journal import Journal, Rates
 from workbench.agent.packs import located, source_of, write_pack
 from workbench.agent.setup import Rules, Setup
 from workbench.agent.tools import Tool
 from workbench.agent.verdict import Review, Verdict
+from workbench.cache.upkeep import Support
 from workbench.config.agent import AgentSettings, Source
 from workbench.config.base import validated
 from workbench.errors import InputError
@@ -185,6 +186,23 @@ class Agent:
         ):
             now = replace(now, trace=Span("recheck"))  # the old one tells of what this user may no longer read
         return now.under(self.journal.review_of(now))
+
+    def supports(self, question: str, answer: str, user: Any = None) -> Support:
+        """What the sources say now, and whether `answer` states the same facts. Nothing is recorded."""
+        if len(question) > LONGEST_QUESTION:
+            return Support(None, False)
+        self.contents(now=True)
+        verdict = self.asking(question, user, {}).verdict()
+        verdict = verdict.under(self.journal.review_of(verdict))
+        if verdict.status != "verified" or not verdict.intent:
+            return Support(None, False)
+        needs = verdict.intent.needs()
+        agrees = all(restates(answer, fact.value, needs[name]) for name, fact in verdict.facts.items())
+        return Support(verdict.answer, agrees)
+
+    def version(self) -> str:
+        """It changes when a source does: `cache.track("knowledge", agent.version)`."""
+        return self.contents().version()
 
     def accept(self, verdict: Verdict | int, *, reviewer: str | None = None) -> None:
         """A person agrees with the answer, the proposal, or that there is none."""

@@ -10,7 +10,7 @@ from workbench.agent.evidence import Finding
 from workbench.config.agent import Intent
 from workbench.config.base import validated
 from workbench.errors import InputError
-from workbench.models.function import pieces_of
+from workbench.models.pieces import pieces_of
 
 if TYPE_CHECKING:
     from workbench.agent.case import Case

@@ -99,6 +99,9 @@ class BiasedModel(ChatModel):
         with unhurried():
             return AttentionLab.of(self._export)
 
+    def prepare(self) -> None:
+        self._plain.prepare()
+
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         last = str(messages[-1]["content"])
         before, question = found.groups() if (found := _QUESTION.fullmatch(last)) else ("", last)

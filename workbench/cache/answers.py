@@ -1,12 +1,10 @@
 """Answers on their way in: collected from pieces, and checked for whether they can be stored."""
 
 import json
-from collections.abc import Generator, Iterator
-from time import perf_counter
+import time
 from typing import Any
 
-from workbench.cache.result import Result
-from workbench.cache.store import Cost
+from workbench.cache.history import Cost
 from workbench.errors import InputError
 from workbench.models.chat import Usage, estimate_tokens
 from workbench.tracing import Span
@@ -30,7 +28,7 @@ class Draft:
     """An answer while it is produced. Pieces of text are joined; several other values make a list."""
 
     def __init__(self, question: str, span: Span) -> None:
-        self._question, self.span = question, span
+        self._question, self.span, self.began = question, span, time.time()
         self._pieces: list[Any] = []
         self._usage: Usage | None = None
 
@@ -39,12 +37,12 @@ class Draft:
         if isinstance(piece, Usage):
             self._usage = piece
             return False
-        self.span.attributes.setdefault("first_piece_seconds", perf_counter() - self.span.started)
+        self.span.attributes.setdefault("first_piece_seconds", time.perf_counter() - self.span.started)
         self._pieces.append(piece)
         return True
 
-    def finish(self) -> tuple[Any, Cost, str | None]:
-        """The answer, its cost, and why it is incomplete if it is."""
+    def finish(self) -> tuple[Any, Cost, Usage]:
+        """The answer, its cost, and what the model said of it."""
         self.span.end()
         pieces = self._pieces
         # A stream of an API's deltas often opens or closes with None.
@@ -54,36 +52,4 @@ class Draft:
             answer = pieces[0] if len(pieces) == 1 else pieces
         usage = self._usage or Usage(estimate_tokens(self._question), estimate_tokens(str(answer)))
         self.span.attributes.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-        return answer, Cost(usage.seconds or self.span.seconds, usage.input_tokens, usage.output_tokens), usage.cut
-
-
-class Stream:
-    """Iterate for the pieces of an answer; a hit comes as one piece. Leaving early stores nothing."""
-
-    def __init__(self, hit: bool, run: Generator[Any, None, Result]) -> None:
-        self.hit = hit
-        self._run = run
-        self._result: Result | None = None
-
-    def __iter__(self) -> Iterator[Any]:
-        return self
-
-    def __next__(self) -> Any:
-        try:
-            return next(self._run)
-        except StopIteration as end:
-            if self._result is None:
-                self._result = end.value
-            raise StopIteration from None
-
-    @property
-    def result(self) -> Result:
-        """The outcome. Reads the rest of the stream if there is any."""
-        for _ in self:
-            pass
-        if self._result is None:
-            raise InputError("the stream was left before its end, so it has no result")
-        return self._result
-
-    def close(self) -> None:
-        self._run.close()
+        return answer, Cost(usage.seconds or self.span.seconds, usage.input_tokens, usage.output_tokens), usage

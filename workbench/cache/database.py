@@ -1,10 +1,35 @@
 """The layout of a cache folder's SQLite file."""
 
+import sqlite3
 from pathlib import Path
 
 from workbench.database import Database, Migrations
 
 FILE = "cache.sqlite"
+# The fields of an `Entry`, and an entry's vector in the space that `:space` names.
+ENTRY = "id, question, answer, seconds, input_tokens, output_tokens, created, expires, confidence, subject, state"
+VECTOR = """CASE WHEN template IS NULL THEN (SELECT vector FROM vectors WHERE entry = id AND space = :space)
+    ELSE (SELECT vector FROM shared WHERE shared.template = entries.template AND space = :space) END"""
+ALIVE = "(expires IS NULL OR expires > :horizon)"
+
+
+def _file_under_keys(connection: sqlite3.Connection) -> None:
+    """Give earlier entries the keys that the built-in policies find. Their shared vectors are made on first use."""
+    from workbench.cache.kinds import Kinds
+    from workbench.cache.store import marks_of
+    from workbench.config.schema import Cache
+    from workbench.models.embed import Embedders
+
+    kinds = Kinds(Cache(), Embedders(Cache().embedders).one)
+    for entry, question, key, language in connection.execute(
+        "SELECT id, question, key, language FROM entries"
+    ).fetchall():
+        if (found := kinds.keys(question, key)).keys:
+            row = found.subject, found.template if language else None, entry
+            connection.execute("UPDATE entries SET subject = ?, template = ? WHERE id = ?", row)
+            connection.execute("DELETE FROM vectors WHERE entry = ?", (entry,))
+            connection.executemany("INSERT INTO marks VALUES (?, ?)", [(entry, m) for m in marks_of(found.keys, ())])
+
 
 MIGRATIONS: Migrations = [
     (
@@ -37,6 +62,38 @@ MIGRATIONS: Migrations = [
             """CREATE TABLE labels (
                 a TEXT NOT NULL, b TEXT NOT NULL, same INTEGER NOT NULL, labelled_by TEXT NOT NULL,
                 drawn TEXT NOT NULL, time REAL NOT NULL, UNIQUE (a, b))""",
+        ],
+    ),
+    (
+        "business keys, shared vectors, invalidation, feedback, counts and index files",
+        [
+            "ALTER TABLE entries ADD subject TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE entries ADD state TEXT NOT NULL DEFAULT ''",
+            "ALTER TABLE entries ADD template TEXT",
+            "ALTER TABLE entries ADD confidence REAL",
+            "ALTER TABLE entries ADD standing REAL NOT NULL DEFAULT 0",
+            "ALTER TABLE entries ADD supported INTEGER NOT NULL DEFAULT 0",
+            "DROP INDEX entries_by_scope",
+            "DROP INDEX entries_by_use",
+            "CREATE INDEX entries_by_scope ON entries (scope, subject, language)",
+            "CREATE INDEX entries_by_weight ON entries (used + standing)",
+            "CREATE INDEX entries_by_template ON entries (template) WHERE template IS NOT NULL",
+            "CREATE INDEX entries_rated ON entries (confidence, expires) WHERE confidence IS NOT NULL",
+            "CREATE TABLE shared (template TEXT, space TEXT, vector BLOB NOT NULL, PRIMARY KEY (template, space))",
+            """CREATE TRIGGER template_gone AFTER DELETE ON entries WHEN old.template IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM entries WHERE template = old.template)
+                BEGIN DELETE FROM shared WHERE template = old.template; END""",
+            """CREATE TABLE marks (
+                entry INTEGER REFERENCES entries ON DELETE CASCADE, mark TEXT,
+                PRIMARY KEY (entry, mark)) WITHOUT ROWID""",
+            "CREATE INDEX marks_by_name ON marks (mark)",
+            "CREATE TABLE invalidations (id INTEGER PRIMARY KEY AUTOINCREMENT, mark TEXT NOT NULL)",
+            "CREATE TABLE refusals (stored TEXT, asked TEXT, PRIMARY KEY (stored, asked)) WITHOUT ROWID",
+            "CREATE TABLE models (model TEXT, version TEXT, PRIMARY KEY (model, version)) WITHOUT ROWID",
+            """CREATE TABLE counts (
+                step INTEGER, start INTEGER, name TEXT, value REAL, PRIMARY KEY (step, start, name)) WITHOUT ROWID""",
+            "CREATE TABLE indexes (name TEXT PRIMARY KEY, checksum TEXT, newest INTEGER, trained_on INTEGER)",
+            _file_under_keys,
         ],
     ),
 ]

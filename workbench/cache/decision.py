@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from workbench.cache.kinds import Kinds
 from workbench.cache.learned import Floats, Scorer, read_scorers
 from workbench.cache.meaning import Meaning, judged
 from workbench.cache.review import Decision, Review, Step
 from workbench.config.schema import Cache, Policy, Treatment
 from workbench.models.embed import Embedders
-from workbench.rules import Matcher
 from workbench.text.alignment import Alignment, align
 from workbench.text.differences import Difference, differences, looks_alike, negates_shared_word
 from workbench.text.normal import language_of
@@ -20,6 +20,7 @@ from workbench.vectors import Vectors, cosines
 
 # A longer question is past what the embedders read. It is matched exactly or not at all, and gets no vector.
 LONGEST_COMPARED = 1000
+_WEIGHT = 0.05  # the most similarity that trust and recency make up for, among close candidates
 _TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
 _WAIVED_WHEN_LOOSE = frozenset({"small_word", "condition", "wording", "modal", "tense", "person"})
 _VALUES = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
@@ -30,6 +31,7 @@ class Candidate(NamedTuple):
     question: str
     vector: Vectors
     answer: str | None = None  # only the judge reads it
+    weight: float = 1.0  # confidence x recency; 1 for a new entry that nobody has rated
 
 
 class Comparison(NamedTuple):
@@ -69,8 +71,9 @@ class Decider:
         self.meaning = Meaning(settings, self.embedders)
         self._scorers = read_scorers(settings.learned.weights) if settings.learned else {}
         self._views: dict[str, Floats] = {}
-        ranked = sorted(settings.policies, key=lambda policy: _TREATMENTS.index(policy.treat))
-        self._policies = [(policy, Matcher(policy.when, self.embedders.one)) for policy in ranked]
+        self.kinds = Kinds(settings, self.embedders.one)
+        treating = (row for row in self.kinds.table if row[0].treat)
+        self._policies = sorted(treating, key=lambda row: _TREATMENTS.index(row[0].treat))
 
     def policy(self, question: str, only: Treatment | None = None) -> Policy | None:
         """The strictest policy that covers a question."""
@@ -87,7 +90,12 @@ class Decider:
             return Decision(())
         similarities = cosines(np.array([candidate.vector for candidate in candidates]), vector)
         scores = self._scores(question, vector, candidates, similarities)
-        ranks = scores or similarities
+        close = max(self.settings.close, self.settings.threshold if threshold is None else threshold)
+        weighed = len({candidate.weight for candidate in candidates}) > 1
+        ranks = [
+            rank + _WEIGHT * candidate.weight * (weighed and similarity >= close)
+            for rank, similarity, candidate in zip(scores or similarities, similarities, candidates, strict=True)
+        ]
         reviews: list[Review] = []
         for place in sorted(range(len(candidates)), key=lambda place: -ranks[place]):
             stored, similarity = candidates[place], similarities[place]
@@ -153,7 +161,8 @@ class Decider:
         self, asked: str, stored: Candidate, similarity: float, treat: Treatment | None, learned: bool
     ) -> list[Step]:
         started = perf_counter()
-        comparison = compare(asked, stored.question)
+        asked, theirs = (self.kinds.keys(text).plain or text for text in (asked, stored.question))
+        comparison = compare(asked, theirs)
         found = tuple(d for d in comparison.found if not self._waived(d, comparison, treat, learned))
         if found:
             return [Step("checks", False, str(found[0]), perf_counter() - started, found)]
@@ -166,7 +175,7 @@ class Decider:
         steps = [Step("checks", True, finding, perf_counter() - started)]
         if not settled:
             started, close = perf_counter(), learned or similarity >= self.settings.close
-            passed, finding = self.meaning.same(asked, stored.question, comparison.pair, close, treat)
+            passed, finding = self.meaning.same(asked, theirs, comparison.pair, close, treat)
             steps.append(Step("meaning", passed, finding, perf_counter() - started))
         if steps[-1].passed and self.settings.judge and stored.answer is not None:
             started = perf_counter()

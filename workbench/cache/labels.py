@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.cache.database import open_cache
+from workbench.database import Database
 from workbench.errors import InputError
 from workbench.outputs import write_output
 
@@ -13,7 +14,10 @@ PERSON = "user"
 
 
 class Pair(NamedTuple):
-    """`a` is stored and `b` is asked. `labelled_by` is "user" or a model's name; `drawn` is "random" or "hard"."""
+    """`a` is stored and `b` is asked. `labelled_by` is "user" or a model's name.
+
+    `drawn` is "random", "hard" or "feedback".
+    """
 
     a: str
     b: str
@@ -27,8 +31,8 @@ class Pair(NamedTuple):
 
 
 class LabelBook:
-    def __init__(self, folder: Path) -> None:
-        self._database = open_cache(folder)
+    def __init__(self, place: Path | Database) -> None:
+        self._database = place if isinstance(place, Database) else open_cache(place)
 
     def add(self, pair: Pair) -> None:
         """A person's label replaces any earlier one; a model's never replaces a person's."""

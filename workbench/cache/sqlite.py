@@ -1,143 +1,267 @@
 """The store in a folder. Any number of threads and processes may share it."""
 
+import json
 import sqlite3
 import weakref
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from workbench.cache.database import open_cache
+import numpy as np
+
+from workbench.cache.database import ALIVE, ENTRY, VECTOR, open_cache
+from workbench.cache.history import KEPT, Batch, Cost, History
+from workbench.cache.labels import LabelBook, Pair
 from workbench.cache.partitions import Partitions
 from workbench.cache.scope import Scope
-from workbench.cache.store import Cost, Entry, Lookup, Neighbour, NewEntry, Search, Totals
+from workbench.cache.store import (
+    EVERYTHING,
+    Entry,
+    Filed,
+    Guard,
+    Neighbour,
+    NewEntry,
+    Room,
+    Search,
+    Selection,
+    Superseded,
+    Totals,
+    standing_of,
+)
 from workbench.database import Database
 from workbench.errors import StoreError
 
-_COLUMNS = "id, question, answer, seconds, input_tokens, output_tokens"
-_ALIVE = "(expires IS NULL OR expires > :now)"
 _EXACT = f"""
-    SELECT {_COLUMNS}, NULL FROM entries WHERE scope = :scope AND wording = :wording AND {_ALIVE}
+    SELECT {ENTRY}, NULL FROM entries WHERE scope = ?1 AND wording = ?2
     UNION ALL
-    SELECT {_COLUMNS}, similarity FROM wordings AS w JOIN entries ON id = entry
-    WHERE w.scope = :scope AND w.wording = :wording AND settings = :settings AND {_ALIVE}
-    LIMIT 1"""
-_FLUSH_AT = 512
-_FLUSH_AFTER = 5.0
-
-
-class _History:
-    """Lookups wait here and are written together, since a commit costs more than an exact hit."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
-        self.waiting: list[Lookup] = []
-        self.keep = 0
-
-    def write(self, connection: sqlite3.Connection) -> None:
-        lookups, self.waiting = self.waiting, []
-        if not lookups:
-            return
-        used = {lookup.entry: lookup.time for lookup in lookups if lookup.entry}
-        connection.executemany("UPDATE entries SET used = ? WHERE id = ?", zip(used.values(), used, strict=True))
-        tiers = [lookup.tier for lookup in lookups]
-        saved = (sum(part) for part in zip(*(lookup.saved for lookup in lookups), strict=True))
-        connection.execute(
-            """UPDATE totals SET lookups = lookups + ?, exact_hits = exact_hits + ?, semantic_hits = semantic_hits + ?,
-            seconds = seconds + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?""",
-            (len(lookups), tiers.count("exact"), tiers.count("semantic"), *saved),
-        )
-        if self.keep:
-            rows = [(lookup.time, lookup.question, lookup.tier, lookup.seconds) for lookup in lookups]
-            connection.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", rows)
-            connection.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (self.keep,))
-
-    def flush(self) -> None:
-        if self.waiting:
-            with self._database.transaction() as connection:
-                self.write(connection)
-
-    def close(self) -> None:
-        with suppress(StoreError):  # only counts are at stake, and at exit nobody is left to tell
-            self.flush()
-        self._database.close()
+    SELECT {ENTRY}, similarity FROM wordings AS w JOIN entries ON id = entry
+    WHERE w.scope = ?1 AND w.wording = ?2 AND settings = ?3"""
+_FILED = f"""
+    SELECT {ENTRY}, scope, model, user, key, version, language, template,
+    (SELECT json_group_array(mark) FROM marks WHERE entry = id), supported, {{}}
+    FROM entries WHERE id < :before AND {ALIVE} {{}} ORDER BY id DESC LIMIT :page"""
+_CONDITIONS = {
+    "model": "model = :model",
+    "user": "user = :user",
+    "ids": "id IN (SELECT value FROM json_each(:ids))",
+    "text": """(instr(lower(question), lower(:text)) OR instr(lower(answer ->> '$'), lower(:text))
+        OR instr(answer, :escaped)
+        OR id IN (SELECT entry FROM marks WHERE mark IN ('key:' || lower(:text), 'tag:' || :text)))""",
+}
+_INVALIDATIONS_KEPT = 100_000
 
 
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
         self._database = open_cache(folder)
-        self._partitions = Partitions(self._database)
-        self._history = _History(self._database)
-        self._close = weakref.finalize(self, self._history.close)
+        self._partitions = Partitions(self._database, folder)
+        history = History(partial(_write, self._database))
+        self.record, self.count, self.flush = history.record, history.count, history.flush
+        self.prepare = self._partitions.wait
+        self._close = weakref.finalize(self, _close, self._database, history, self._partitions)
 
-    def exact(self, scope: Scope, wording: bytes, settings: bytes, now: float) -> tuple[Entry, float | None] | None:
-        given = {"scope": scope.digest, "wording": wording, "settings": settings, "now": now}
+    def _rows(self, query: str, values: Any = ()) -> list[Any]:
         with self._database as connection:
-            rows = connection.execute(_EXACT, given).fetchall()
-        return (Entry.of(rows[0]), rows[0][6]) if rows else None
+            return connection.execute(query, values).fetchall()
 
-    def nearest(self, scope: Scope, search: Search, now: float) -> list[Neighbour]:
-        return self._partitions.nearest(scope.digest, search, now)
+    def exact(self, scope: Scope, wording: bytes, settings: bytes) -> list[tuple[Entry, float | None]]:
+        return [(Entry.of(row), row[-1]) for row in self._rows(_EXACT, (scope.digest, wording, settings))]
 
-    def put(self, scope: Scope, entries: Sequence[NewEntry], capacity: int, now: float, replaces: int | None) -> None:
+    def nearest(self, scope: Scope, search: Search, horizon: float) -> list[Neighbour]:
+        return self._partitions.nearest(scope.digest, search, horizon)
+
+    def put(self, scope: Scope, entries: Sequence[NewEntry], room: Room, guard: Guard | None = None) -> int | None:
+        added = None
         with self._database.transaction() as connection:
-            if replaces:
-                connection.execute("DELETE FROM entries WHERE id = ?", (replaces,))
+            if guard:
+                self._check(scope, entries[0], guard)
             for new in entries:
-                connection.execute("DELETE FROM entries WHERE scope = ? AND wording = ?", (scope.digest, new.wording))
-                facts = scope.digest, new.wording, new.language, now, now, new.expires, *new.cost, *scope[1:]
-                added = connection.execute(
-                    f"INSERT INTO entries VALUES (NULL{', ?' * 15})", (*facts, new.question, new.answer)
-                )
-                if new.vector is not None:
-                    row = added.lastrowid, new.space, new.vector.tobytes()
-                    connection.execute("INSERT INTO vectors VALUES (?, ?, ?)", row)
-            connection.execute("DELETE FROM entries WHERE expires <= ?", (now,))
-            if (excess := connection.execute("SELECT entries FROM totals").fetchall()[0][0] - capacity) > 0:
-                self._history.write(connection)
-                oldest = "SELECT id FROM entries ORDER BY used, id LIMIT ?"
-                connection.execute(f"DELETE FROM entries WHERE id IN ({oldest})", (excess,))
+                added = _insert(connection, scope, new, room.now)
+            connection.execute("DELETE FROM entries WHERE expires <= ?", (room.horizon,))
+            full = self._rows("SELECT entries FROM totals")[0][0] > room.capacity
+        if full:
+            self._evict(room.capacity, added)
+        self._partitions.grown(scope.digest, entries, added or 0)
+        return added
+
+    def _check(self, scope: Scope, new: NewEntry, guard: Guard) -> None:
+        if self.invalidated(guard):
+            raise Superseded("it was invalidated while it was computed")
+        newer = "SELECT 1 FROM entries WHERE scope = ? AND wording = ? AND created > ?"
+        if self._rows(newer, (scope.digest, new.wording, new.created)):
+            raise Superseded("a newer answer was stored while it was computed")
+        self._rows("DELETE FROM entries WHERE id = ?", (guard.replaces,))
+
+    def _evict(self, capacity: int, spared: int | None) -> None:
+        """The entries are stored by now, so a failure here must not say otherwise. The next put tries again."""
+        self.flush()
+        weakest = """SELECT id FROM entries WHERE id != ? ORDER BY used + standing, id
+            LIMIT max(0, (SELECT entries FROM totals) - ?)"""
+        with suppress(StoreError), self._database.unsynced() as connection:
+            gone = connection.execute(f"DELETE FROM entries WHERE id IN ({weakest})", (spared or 0, capacity))
+            self.count({"evicted": gone.rowcount})
 
     def accept(self, scope: Scope, wording: bytes, settings: bytes, entry: int, similarity: float) -> None:
-        with self._database as connection:
+        with self._database.unsynced() as connection:
             connection.execute(
                 "INSERT OR REPLACE INTO wordings SELECT ?, ?, ?, ?, id FROM entries WHERE id = ?",
                 (scope.digest, wording, settings, similarity, entry),
             )
 
-    def record(self, lookup: Lookup, keep: int) -> None:
-        with self._database:
-            waiting, self._history.keep = self._history.waiting, keep
-            waiting.append(lookup)
-            if len(waiting) >= _FLUSH_AT or lookup.time - waiting[0].time > _FLUSH_AFTER:
-                self.flush()
+    def retire(self, scope: Scope, subject: str, state: str, now: float) -> None:
+        self._rows(
+            f"""UPDATE entries INDEXED BY entries_by_scope SET expires = :horizon
+            WHERE scope = :scope AND subject = :subject AND state != :state AND {ALIVE}""",
+            {"scope": scope.digest, "subject": subject, "state": state, "horizon": now},
+        )
 
-    def flush(self) -> None:
-        self._history.flush()
+    def entries(self, only: Selection, horizon: float, spaces: Mapping[str, str] | None = None) -> Iterator[Filed]:
+        given: dict[str, Any] = {**only._asdict(), "horizon": horizon, "before": 2**62, "page": 64}
+        given |= {"ids": json.dumps(only.ids), "escaped": json.dumps(only.text)[1:-1]}
+        given |= {f"mark{at}": mark for at, mark in enumerate(only.marks)} | {"spaces": json.dumps(dict(spaces or {}))}
+        conditions = [sql for name, sql in _CONDITIONS.items() if getattr(only, name) is not None]
+        conditions += [f"id IN (SELECT entry FROM marks WHERE mark = :mark{at})" for at in range(len(only.marks))]
+        vector = VECTOR.replace(":space", ":spaces ->> language") if spaces else "NULL"
+        query = _FILED.format(vector, "".join(f" AND {condition}" for condition in conditions))
+        while rows := self._rows(query, given):
+            for *row, language, template, marks, supported, data in rows:
+                numbers = data and np.frombuffer(data, np.float16)
+                yield Filed(
+                    Entry.of(row), Scope(*row[11:]), language, template, (*json.loads(marks),), supported, numbers
+                )
+            if len(rows) < given["page"]:
+                return
+            given |= {"before": rows[-1][0], "page": min(given["page"] * 4, 16_384)}
+
+    def remove(self, ids: Sequence[int]) -> None:
+        self._rows("DELETE FROM entries WHERE id IN (SELECT value FROM json_each(?))", (json.dumps(list(ids)),))
+
+    def announce(self, marks: Sequence[str]) -> None:
+        with self._database.transaction() as connection:
+            _announce(connection, marks)
+
+    def revision(self) -> int:
+        return int(self._rows("SELECT max(id) FROM invalidations")[0][0] or 0)
+
+    def invalidated(self, guard: Guard) -> bool:
+        later = [row[0] for row in self._rows("SELECT mark FROM invalidations WHERE id > ?", (guard.since,))]
+        return len(later) >= _INVALIDATIONS_KEPT or not {EVERYTHING, *guard.marks}.isdisjoint(later)
+
+    def rate(self, entry: int, confidence: float | None = None, supported: bool | None = None) -> None:
+        if confidence is not None:
+            row = confidence, standing_of(confidence), entry
+            self._rows("UPDATE entries SET confidence = ?, standing = ? WHERE id = ?", row)
+        if supported is not None:
+            self._rows("UPDATE entries SET supported = ? WHERE id = ?", (supported, entry))
+
+    def label(self, pair: Pair) -> None:
+        with self._database.transaction() as connection:
+            LabelBook(self._database).add(pair)
+            if pair.same:
+                connection.execute("DELETE FROM refusals WHERE stored = ? AND asked = ?", pair[:2])
+            else:
+                connection.execute("INSERT OR IGNORE INTO refusals VALUES (?, ?)", pair[:2])
+                connection.execute("DELETE FROM wordings")  # its neighbours' too; they are only reviewed again
+
+    def refusals(self, stored: Sequence[str]) -> list[tuple[str, str]]:
+        return self._rows(f"SELECT * FROM refusals WHERE stored IN ({','.join('?' * len(stored))})", stored)
+
+    def is_new_version(self, model: str, version: str, only: bool) -> bool:
+        with self._database.transaction() as connection:
+            known = [row[0] for row in self._rows("SELECT version FROM models WHERE model = ?", (model,))]
+            if version not in known:
+                connection.execute("DELETE FROM models WHERE model = ? AND ?", (model, only))
+                connection.execute("INSERT INTO models VALUES (?, ?)", (model, version))
+        return bool(known) and version not in known
+
+    def counts(self, step: int, since: float) -> dict[int, dict[str, float]]:
+        self.flush()
+        periods: dict[int, dict[str, float]] = defaultdict(dict)
+        query = "SELECT start, name, value FROM counts WHERE step = ? AND start > ?"
+        for start, name, value in self._rows(query, (step, since - step)):
+            periods[start][name] = value
+        return dict(periods)
 
     def questions(self) -> list[str]:
         self.flush()
-        with self._database as connection:
-            return [
-                row[0] for row in connection.execute("SELECT question FROM history WHERE question != '' ORDER BY id")
-            ]
+        return [row[0] for row in self._rows("SELECT question FROM history WHERE question != '' ORDER BY id")]
 
     def totals(self, now: float) -> Totals:
         self.flush()
-        with self._database as connection:
-            row = connection.execute("SELECT *, (SELECT count(*) FROM entries WHERE expires <= ?) FROM totals", (now,))
-            entries, lookups, exact, semantic, *saved, expired = row.fetchall()[0]
+        query = "SELECT *, (SELECT count(*) FROM entries WHERE expires <= ?) FROM totals"
+        entries, lookups, exact, semantic, *saved, expired = self._rows(query, (now,))[0]
         return Totals(entries - expired, lookups, exact, semantic, Cost(*saved))
 
+    def confidence(self, now: float) -> tuple[int, float]:
+        query = f"SELECT count(*), total(confidence) FROM entries WHERE confidence IS NOT NULL AND {ALIVE}"
+        count, total = self._rows(query, {"horizon": now})[0]
+        return count, total
+
     def clear(self, history: bool) -> int:
+        self.flush()
+        self._partitions.wait()
         with self._database.transaction() as connection:
-            self._history.write(connection)
+            _announce(connection, [EVERYTHING])
             removed = connection.execute("DELETE FROM entries").rowcount
+            for table in ("indexes", *(("history", "totals", "counts") if history else ())):
+                connection.execute(f"DELETE FROM {table}")
             if history:
-                connection.execute("DELETE FROM history")
-                connection.execute("DELETE FROM totals")
                 connection.execute("INSERT INTO totals VALUES (0, 0, 0, 0, 0, 0, 0)")
         self._partitions.forget()
         return removed
 
     def close(self) -> None:
         self._close()
+
+
+def _insert(connection: sqlite3.Connection, scope: Scope, new: NewEntry, now: float) -> int | None:
+    connection.execute("DELETE FROM entries WHERE scope = ? AND wording = ?", (scope.digest, new.wording))
+    facts = scope.digest, new.wording, new.language, new.created, now, new.expires, *new.cost, *scope[1:]
+    filing = new.subject, new.state, new.template, new.confidence, standing_of(new.confidence)
+    added = connection.execute(
+        f"INSERT INTO entries VALUES (NULL{', ?' * 20}, 0)", (*facts, new.question, new.answer, *filing)
+    ).lastrowid
+    if new.vector is not None:
+        table, owner = ("vectors", added) if new.template is None else ("shared", new.template)
+        connection.execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?, ?)", (owner, new.space, new.vector.tobytes()))
+    for mark in new.marks:
+        connection.execute("INSERT INTO marks VALUES (?, ?)", (added, mark))
+    return added
+
+
+def _announce(connection: sqlite3.Connection, marks: Sequence[str]) -> None:
+    connection.executemany("INSERT INTO invalidations VALUES (NULL, ?)", [(mark,) for mark in marks])
+    old = "DELETE FROM invalidations WHERE id <= (SELECT max(id) FROM invalidations) - ?"
+    connection.execute(old, (_INVALIDATIONS_KEPT,))
+
+
+def _write(database: Database, batch: Batch) -> None:
+    lookups = batch.lookups
+    used = {lookup.entry: lookup.time for lookup in lookups if lookup.entry}
+    sums = ("hit:exact", "hit:semantic", "saved:seconds", "saved:input_tokens", "saved:output_tokens")
+    with database.unsynced(), database.transaction() as connection:
+        connection.executemany("UPDATE entries SET used = ? WHERE id = ?", zip(used.values(), used, strict=True))
+        connection.execute(
+            """UPDATE totals SET lookups = lookups + ?, exact_hits = exact_hits + ?, semantic_hits = semantic_hits + ?,
+            seconds = seconds + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?""",
+            (len(lookups), *map(batch.total, sums)),
+        )
+        for step, kept in KEPT.items():
+            connection.executemany(
+                "INSERT INTO counts VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = value + excluded.value",
+                [(step, at - at % step, *count) for at, counts in batch.counts.items() for count in counts.items()],
+            )
+            connection.execute("DELETE FROM counts WHERE step = ? AND start < ?", (step, max(batch.counts) - kept))
+        if batch.keep:
+            rows = [(lookup.time, lookup.question, lookup.tier, lookup.seconds) for lookup in lookups]
+            connection.executemany("INSERT INTO history VALUES (NULL, ?, ?, ?, ?)", rows)
+            connection.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (batch.keep,))
+
+
+def _close(database: Database, history: History, partitions: Partitions) -> None:
+    partitions.stop()
+    history.flush()
+    database.close()

@@ -1,18 +1,27 @@
 """What a cache needs from its storage, and the records that it keeps there."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from workbench.cache.history import Cost, Counts, Lookup
+from workbench.cache.labels import Pair
 from workbench.cache.scope import Scope
+from workbench.errors import StoreError
 from workbench.vectors import Vectors
 
+UNRATED = 0.8  # the confidence of an entry that has none of its own
+_HALF_LIFE = 7 * 86_400
+EVERYTHING = "*"  # a mark that every answer carries
 
-class Cost(NamedTuple):
-    """What computing an answer took, and so what a hit on it saves."""
 
-    seconds: float = 0.0
-    input_tokens: int = 0
-    output_tokens: int = 0
+def standing_of(confidence: float | None) -> float:
+    """Seconds to add to the time of last use, so that this sum orders entries as confidence x recency does."""
+    return 0.0 if confidence is None else _HALF_LIFE * math.log2(max(confidence, 0.01) / UNRATED)
+
+
+def marks_of(keys: Sequence[str], tags: Sequence[str]) -> tuple[str, ...]:
+    return tuple({f"key:{key.casefold()}" for key in keys} | {f"tag:{tag}" for tag in tags})
 
 
 class NewEntry(NamedTuple):
@@ -22,8 +31,14 @@ class NewEntry(NamedTuple):
     language: str  # empty for a question that is only ever matched exactly
     space: str
     vector: Vectors | None
+    created: float  # when the work on the answer began
     expires: float | None
-    cost: Cost
+    cost: Cost = Cost()
+    subject: str = ""
+    state: str = ""  # the versions of its keys
+    template: str | None = None  # entries with one template share a vector
+    marks: tuple[str, ...] = ()
+    confidence: float | None = None
 
 
 class Entry(NamedTuple):
@@ -31,11 +46,33 @@ class Entry(NamedTuple):
     question: str
     answer: str  # JSON
     cost: Cost
+    created: float
+    expires: float | None
+    confidence: float | None
+    subject: str
+    state: str
 
     @classmethod
     def of(cls, row: Sequence[Any]) -> "Entry":
         """From a row that starts with these fields, the cost's three spelt out."""
-        return cls(row[0], row[1], row[2], Cost(*row[3:6]))
+        return cls(row[0], row[1], row[2], Cost(*row[3:6]), *row[6:11])
+
+    def weight(self, now: float) -> float:
+        """Confidence x recency. Age counts in whole days, so that a replay chooses as the live cache did."""
+        days = max(0.0, now - self.created) // 86_400
+        return float(2 ** ((standing_of(self.confidence) - days * 86_400) / _HALF_LIFE))
+
+
+class Filed(NamedTuple):
+    """An entry with all that it is filed under. `supported` says that a check once found it in the sources."""
+
+    entry: Entry
+    scope: Scope
+    language: str
+    template: str | None
+    marks: tuple[str, ...]
+    supported: bool
+    vector: Vectors | None
 
 
 class Neighbour(NamedTuple):
@@ -46,6 +83,7 @@ class Neighbour(NamedTuple):
 class Search(NamedTuple):
     """`embed` supplies the vectors of entries that were stored under another embedder."""
 
+    subject: str
     language: str
     space: str
     vector: Vectors
@@ -53,15 +91,30 @@ class Search(NamedTuple):
     embed: Callable[[Sequence[str]], list[Vectors]]
 
 
-class Lookup(NamedTuple):
-    """One line of the history. `tier` is None for a miss."""
+class Selection(NamedTuple):
+    """The entries that meet all of these. `text` is looked for in the question and the answer."""
 
-    time: float
-    question: str
-    tier: str | None
-    entry: int | None
-    seconds: float
-    saved: Cost
+    marks: tuple[str, ...] = ()
+    model: str | None = None
+    user: str | None = None
+    ids: tuple[int, ...] | None = None
+    text: str | None = None
+
+
+class Guard(NamedTuple):
+    """Store an answer only if none of its marks was invalidated after `since`, and no newer one is there."""
+
+    since: int
+    marks: tuple[str, ...]
+    replaces: int | None = None
+
+
+class Room(NamedTuple):
+    """Entries that expired before `horizon` may go, and so do the weakest beyond `capacity`."""
+
+    capacity: int
+    now: float
+    horizon: float
 
 
 class Totals(NamedTuple):
@@ -72,30 +125,77 @@ class Totals(NamedTuple):
     saved: Cost
 
 
+class Superseded(StoreError):
+    """A guard held."""
+
+
+class Rebuilding(StoreError):
+    """There is no index to search just now."""
+
+
 class Store(Protocol):
     """Safe to call from several threads. A write is durable when it returns. Failures raise `StoreError`."""
 
-    def exact(self, scope: Scope, wording: bytes, settings: bytes, now: float) -> tuple[Entry, float | None] | None:
-        """The live entry with this wording, or the one that `settings` accepted it for, with their similarity."""
+    def exact(self, scope: Scope, wording: bytes, settings: bytes) -> list[tuple[Entry, float | None]]:
+        """The entry with this wording, then the one that `settings` accepted it for, with their similarity.
+        They may have expired."""
 
-    def nearest(self, scope: Scope, search: Search, now: float) -> list[Neighbour]:
-        """The nearest live entries of the scope."""
+    def nearest(self, scope: Scope, search: Search, horizon: float) -> list[Neighbour]:
+        """The nearest entries of the scope and subject that had not expired by `horizon`."""
 
-    def put(self, scope: Scope, entries: Sequence[NewEntry], capacity: int, now: float, replaces: int | None) -> None:
-        """Add all or none, in place of entries with the same wording and of the entry `replaces`."""
+    def put(self, scope: Scope, entries: Sequence[NewEntry], room: Room, guard: Guard | None = None) -> int | None:
+        """Add all or none, in place of entries with the same wording. Returns the last one's id."""
 
     def accept(self, scope: Scope, wording: bytes, settings: bytes, entry: int, similarity: float) -> None:
         """Remember that a wording matched, for as long as its entry lives."""
 
+    def retire(self, scope: Scope, subject: str, state: str, now: float) -> None:
+        """Let the subject's entries of any other state expire now."""
+
+    def entries(self, only: Selection, horizon: float, spaces: Mapping[str, str] | None = None) -> Iterator[Filed]:
+        """Newest first. With `spaces`, one for each language, they come with the vectors that there are."""
+
+    def remove(self, ids: Sequence[int]) -> None: ...
+
+    def announce(self, marks: Sequence[str]) -> None:
+        """Note an invalidation, for the answers that are being computed."""
+
+    def revision(self) -> int:
+        """The number of the last invalidation."""
+
+    def invalidated(self, guard: Guard) -> bool: ...
+
+    def rate(self, entry: int, confidence: float | None = None, supported: bool | None = None) -> None: ...
+
+    def label(self, pair: Pair) -> None:
+        """Keep a person's word on a match as a label. If it was wrong, forget the accepted wordings."""
+
+    def refusals(self, stored: Sequence[str]) -> list[tuple[str, str]]:
+        """For these stored questions, the (stored, asked) matches that were marked wrong."""
+
+    def is_new_version(self, model: str, version: str, only: bool) -> bool:
+        """Note a model's version. True if it had others and not this one. With `only`, those are forgotten."""
+
     def record(self, lookup: Lookup, keep: int) -> None:
-        """Note a lookup, and keep the last `keep`. This write alone may be delayed."""
+        """Note a lookup, and keep the last `keep`. This write and `count` alone may be delayed, and never fail."""
+
+    def count(self, counts: Counts) -> None: ...
+
+    def counts(self, step: int, since: float) -> dict[int, dict[str, float]]:
+        """For each period of `step` seconds, by its start."""
 
     def flush(self) -> None: ...
+
+    def prepare(self) -> None:
+        """Wait for any index that is being built."""
 
     def questions(self) -> list[str]:
         """The questions in the history, oldest first."""
 
     def totals(self, now: float) -> Totals: ...
+
+    def confidence(self, now: float) -> tuple[int, float]:
+        """How many entries have a confidence, and its sum."""
 
     def clear(self, history: bool) -> int: ...
 

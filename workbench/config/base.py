@@ -24,6 +24,8 @@ def listed(value: object) -> object:
 
 
 Share = Annotated[float, BeforeValidator(no_flag), Field(ge=0, le=1)]
+Seconds = Annotated[float, BeforeValidator(no_flag), Field(gt=0)]
+Count = Annotated[int, BeforeValidator(no_flag), Field(ge=1)]
 S = TypeVar("S", bound="Settings")
 
 

@@ -137,7 +137,7 @@ def _commented(settings: Settings, indent: int) -> CommentedMap:
         if name in ("sha256", "agent", "attention") and value is None:
             continue
         tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
-        if name in ("intents", "sources"):  # long lists, which their defaults would bury
+        if name in ("intents", "sources", "policies"):  # long lists, which their defaults would bury
             tree[name] = [item.model_dump(mode="json", exclude_defaults=True) for item in value]
         if field.description:
             tree.yaml_set_comment_before_after_key(name, ("" if indent else "\n") + field.description, indent)

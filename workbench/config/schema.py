@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
+from pydantic import model_validator as validator
 
 from workbench.config.agent import AgentSettings
 from workbench.config.attention import AttentionSettings
-from workbench.config.base import Settings, Share, no_flag
+from workbench.config.base import Count, Seconds, Settings, Share
 from workbench.config.parts import Chat, Embedders, Endpoint, Entailment, Rule
+from workbench.config.state import DAY, Alerts, Faults, Lifetime, Lifetimes, Prefetch, VersionFunction
 from workbench.errors import ConfigError
 
 FORMAT = 1
-DAY = 86_400
 
 
 Relaxable = Literal[
@@ -26,9 +27,21 @@ Treatment = Literal["never", "strict", "loose"]
 
 
 class Policy(Settings):
+    """A kind of question. With `key`, the first group of a pattern is the id in a business key of that kind."""
+
     name: str
-    treat: Treatment
+    treat: Treatment | None = None
+    lifetime: Lifetime | None = None
+    key: str | None = Field(None, pattern=r"^[\w-]+$")
     when: Rule
+
+    @validator(mode="after")
+    def _does_something(self) -> Self:
+        if not (self.treat or self.lifetime or self.key):
+            raise ValueError("needs treat, lifetime or key")
+        if self.key and not (self.when.patterns or self.when.keywords):
+            raise ValueError("a key needs patterns, whose first group is the id")
+        return self
 
 
 class Learned(Settings):
@@ -52,18 +65,26 @@ class Cache(Settings):
     entailment: Entailment = Field(default_factory=Entailment, description="The model that settles English rewordings.")
     judge: Endpoint | None = Field(None, description="A chat model that may veto a reworded hit.")
     learned: Learned | None = Field(None, description="Fitted to labels; applies to questions that resemble them.")
-    policies: list[Policy] = Field([], description="Kinds of question treated as strict, loose or never cached.")
-    ttl: Annotated[float, BeforeValidator(no_flag), Field(gt=0)] | None = Field(
-        30 * DAY, description="Seconds that an entry lives; null for no limit."
+    policies: list[Policy] = Field([], description="Kinds of question, with their treatment, lifetime or key.")
+    builtin_policies: bool = Field(True, description="After those: order numbers, recent things and live state.")
+    ttl: Seconds | None = Field(30 * DAY, description="Seconds that an entry of no class lives; null for no limit.")
+    lifetimes: Lifetimes = Field(default_factory=Lifetimes, description="The same for each class.")
+    versions: dict[str, VersionFunction | None] = Field(
+        {}, description="For a kind of key, the module:function that gives its version; null if the program tracks it."
     )
-    capacity: Annotated[int, BeforeValidator(no_flag), Field(ge=1)] = Field(
-        1_000_000, description="Beyond this many entries the least recently used go."
-    )
+    knowledge_version: str | None = Field(None, coerce_numbers_to_str=True, description="Change this ...")
+    model_version: str | None = Field(None, coerce_numbers_to_str=True, description="... or this to start afresh.")
+    stale_for: Seconds | None = Field(None, description="How long an outdated answer may be served as it refreshes.")
+    audit: Share = Field(0.0, description="The share of hits compared with a fresh answer, in the background.")
+    prefetch: Prefetch = Field(default_factory=Prefetch, description="Answers fetched before they are asked for.")
+    alerts: Alerts = Field(default_factory=Alerts, description="When the dashboard raises an alert.")
+    capacity: Count = Field(1_000_000, description="Beyond this, the least trusted and least recently used go.")
     history: int = Field(100_000, ge=0, description="How many lookups are remembered for stats and labelling.")
 
     def decision(self) -> str:
         """The settings that decide hits, as text to compare or hash."""
-        return self.model_dump_json(exclude={"ttl": True, "capacity": True, "history": True, "learned": {"weights"}})
+        deciding = "threshold close margin candidates embedders entailment judge learned policies builtin_policies"
+        return self.model_dump_json(include=set(deciding.split()), exclude={"learned": {"weights"}})
 
 
 class Figures(Settings):
@@ -81,6 +102,7 @@ class Config(Settings):
     format: Literal[1] = Field(1, description="The version of this file's layout.")
     cache: Cache = Field(default_factory=Cache, description="All that a hit or a miss depends on.")
     chat: Chat = Field(default_factory=Chat, description="The model that answers a miss. Keys are never stored.")
+    faults: Faults = Field(default_factory=Faults, description="What happens when a model or a search fails.")
     agent: AgentSettings | None = Field(None, description="All that a verdict depends on.")
     attention: AttentionSettings | None = Field(None, description="A model with a bias on its attention.")
     tuning: Figures | None = Field(None, description="What the settings were tuned to. A record: it decides nothing.")

@@ -12,20 +12,36 @@ Message = Mapping[str, Any]
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What an answer cost. `cut` says why it is incomplete, if it is. `seconds` leaves out loading the model."""
+    """What an answer cost. `cut` says why it is incomplete, if it is. `seconds` leaves out loading the model.
+
+    `version` is what the endpoint called the model that answered, such as gpt-4o-mini-2024-07-18.
+    """
 
     input_tokens: int
     output_tokens: int
     cut: str | None = None
     seconds: float | None = None
+    version: str | None = None
 
 
 class ChatModel(ABC):
     name: str  # what the model is called in a cache's scope
+    remote = False  # an endpoint, whose calls are cancelled at once and have time limits by default
 
     @abstractmethod
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
         """Pieces of the answer, then a `Usage` if it is known. Closing the generator stops the work."""
+
+    def pieces(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Any:
+        """One attempt, as a stream that may be async."""
+        return self.stream(messages, params)
+
+    def prepare(self) -> None:  # noqa: B027 - most models have nothing to load
+        """Do now what should not count against a time limit."""
+
+    def version(self) -> str | None:
+        """What changes when the weights behind the name do, if that can be told without asking."""
+        return None
 
 
 def complete(model: ChatModel, prompt: str, most: int) -> tuple[str, Usage]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
@@ -16,6 +16,7 @@ from workbench.models.hub import fetch, version_of
 from workbench.progress import progress
 from workbench.text.normal import Language, language_of, narrow, simplified
 from workbench.vectors import Vectors, unit
+from workbench.workers import loaded_once
 
 _CHUNK = 64
 _READY_MADE = ["config.json", "tokenizer.json", "onnx/model_quantized.onnx"]
@@ -68,7 +69,7 @@ def pinned(ref: parts.Embedder) -> parts.Embedder:
     return ref.model_copy(update={"revision": version_of(ref)})
 
 
-@cache
+@loaded_once
 def load(ref: parts.Embedder) -> Embedder:
     return OnnxEmbedder(ref) if ref.runtime == "onnx" else SentenceEmbedder(ref)
 

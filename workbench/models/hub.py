@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -54,6 +55,19 @@ def version_of(ref: ModelRef) -> str:
 
         return checksum(Path(ref.model))
     return fetch(ref.model, ref.revision).name
+
+
+def version_on_disk(model: str, revision: str | None) -> str | None:
+    """A quick stand-in that reads no weights and downloads nothing. None if the model is not here."""
+    if Path(model).is_dir():
+        files = sorted(Path(model).glob("*.safetensors"))
+        return " ".join(f"{file.stat().st_size}:{file.stat().st_mtime_ns}" for file in files) or None
+    import huggingface_hub as hub
+
+    with suppress(ValueError):  # no valid name, which loading will say
+        config = hub.try_to_load_from_cache(model, "config.json", revision=revision)
+        return Path(config).parent.name if isinstance(config, str) else None
+    return None
 
 
 def _complete(folder: Path, files: list[str] | None) -> bool:

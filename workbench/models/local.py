@@ -10,12 +10,15 @@ from typing import Any
 
 from workbench.errors import InputError, ModelError, first_line
 from workbench.models.chat import ChatModel, Message, Usage
-from workbench.models.hub import fetch
+from workbench.models.hub import fetch, version_on_disk
 from workbench.progress import announce
 from workbench.workers import unhurried
 
 _PARAMS = ("max_tokens", "temperature", "top_p", "top_k", "repetition_penalty", "seed")
 _MAX_TOKENS = 512
+_versions: dict[
+    tuple[str, str | None], str | None
+] = {}  # of the weights in memory, which the disk may have left behind
 
 
 @lru_cache(maxsize=2)
@@ -27,6 +30,7 @@ def load(name: str, revision: str | None = None) -> tuple[Any, Any]:
 
 def _load(name: str, revision: str | None) -> tuple[Any, Any]:
     folder = fetch(name, revision)
+    _versions[name, revision] = version_on_disk(name, revision)
     announce(f"Loading {name} …")
     import torch
     import transformers
@@ -59,6 +63,12 @@ class LocalModel(ChatModel):
 
     def __init__(self, name: str, revision: str | None = None) -> None:
         self.name, self._revision = name, revision
+
+    def prepare(self) -> None:
+        load(self.name, self._revision)
+
+    def version(self) -> str | None:
+        return _versions.get((self.name, self._revision)) or version_on_disk(self.name, self._revision)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         if unknown := [key for key in params if key not in _PARAMS]:

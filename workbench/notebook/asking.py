@@ -9,14 +9,17 @@ from functools import cache
 from time import monotonic
 from typing import Any
 
-from workbench.cache.answers import Stream
+from IPython.display import display
+
+from workbench.cache.kinds import LIFETIMES
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
+from workbench.cache.streams import Stream
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
 from workbench.models.fingerprint import identity, running
-from workbench.models.function import pieces_of
+from workbench.models.pieces import pieces_of
 from workbench.notebook import displays
 from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal, variable
 from workbench.notebook.session import Session, Turn, session
@@ -38,6 +41,9 @@ def _parser() -> Parser:
     add("--key", help="a business key, such as order:48213")
     add("--version", help="the version of the state behind the answer")
     add("--ttl", type=float, metavar="SECONDS", help="how long a new answer lives")
+    add("--lifetime", choices=LIFETIMES, help="the same by class, in place of what the policies say")
+    add("--tag", action="append", default=[], help="a name to invalidate a new answer by; may be repeated")
+    add("--fallback", metavar="MODEL", help="answers if the model is down")
     add("--threshold", type=float, help="the least similarity, for this cell")
     add("--refresh", action="store_true", help="get a new answer, and replace the cached one")
     add("--format", action="store_true", help="fill {name} from the notebook, in the prompt and the options")
@@ -49,6 +55,7 @@ def _parser() -> Parser:
 def ask(line: str, cell: str) -> None:
     options, live = _parser().read(line), session()
     namespace = live.shell.user_ns
+    live.open_any_cache()
     check_name(options.output)
     check_name(options.result)
     for name in ("user", "key", "version"):
@@ -75,11 +82,11 @@ def ask(line: str, cell: str) -> None:
         key=options.key,
         version=options.version,
     )
-    source, scope = _function(options, live, given) if options.call else live.cache.chat(_model(options, live), **given)
-    stream = live.cache.stream(
-        question, source, ttl=options.ttl, threshold=options.threshold, refresh=options.refresh, **scope
-    )
-    result = _show(stream, live)
+    source, scope = answer_source(options, live, given)
+    wishes: Any = {name: getattr(options, name) for name in ("ttl", "lifetime", "threshold", "refresh")}
+    wishes["tags"] = [filled(tag, namespace) if options.format else tag for tag in options.tag]
+    wishes["fallback"] = options.fallback and _model(options.fallback, options.base_url, live)
+    result = _show(live.cache.stream(question, source, **wishes, **scope), live)
     live.cache.store.flush()
     live.last = result, scope
     if options.chat:
@@ -94,11 +101,18 @@ def ask(line: str, cell: str) -> None:
     )
 
 
-def _model(options: argparse.Namespace, live: Session) -> ChatModel:
-    own = live.shell.user_ns.get(options.model)
+def answer_source(options: argparse.Namespace, live: Session, scope: ScopeArguments) -> tuple[Any, ScopeArguments]:
+    """What `--call`, or `--model` and `--base-url`, name, and the scope of its answers."""
+    if options.call:
+        return _function(options, live, scope)
+    return live.cache.chat(_model(options.model, options.base_url, live), **scope)
+
+
+def _model(model: str | None, base_url: str | None, live: Session) -> ChatModel:
+    own = live.shell.user_ns.get(model)
     if callable(own) or isinstance(own, ChatModel):
         return chat_model(own)
-    changes = {name: value for name in ("model", "base_url") if (value := getattr(options, name))}
+    changes = {name: value for name, value in (("model", model), ("base_url", base_url)) if value}
     chat = live.cache.config.chat
     return chat_model(chat.changed(changes) if changes else chat)
 
@@ -143,4 +157,8 @@ def _show(stream: Stream, live: Session) -> Result:
         raise
     first = live.last is None
     displays.show(displays.answer(result, live.cache.folder if first else None), handle)
+    if result.hit and hasattr(live.shell, "kernel"):
+        from workbench.notebook.feedback import Feedback
+
+        display(Feedback(live.cache, result))
     return result

@@ -7,7 +7,7 @@ from IPython.display import display
 
 from workbench.config.files import read_config, to_yaml
 from workbench.errors import InputError
-from workbench.notebook import displays
+from workbench.notebook import displays, upkeep
 from workbench.notebook.arguments import Parser, assignments, check_name
 from workbench.notebook.session import Session, session
 
@@ -24,7 +24,7 @@ def _parser() -> Parser:
     add("-o", "--output", metavar="VAR", help="put the widget in a variable; VAR.tuning is its result")
     add = parser.command(_explain, "explain", "Show each candidate and stage, for the last cell or for a question.")
     add("question", nargs="?", help="the rest of the line, as it is; looked up in the last cell's scope")
-    parser.command(_stats, "stats", "Show entries, hits, savings and the cache's folder.")
+    upkeep.add_commands(parser)
     add = parser.command(_config, "config", "Show the settings, or change them until the kernel restarts.")
     add(
         "settings",
@@ -75,10 +75,6 @@ def _explain(options: argparse.Namespace, live: Session) -> displays.Bundle:
     if live.last is None:
         raise InputError("nothing has been asked yet: run a %%semcache cell, or write a question after explain")
     return displays.explanation(live.last[0])
-
-
-def _stats(_: argparse.Namespace, live: Session) -> displays.Bundle:
-    return displays.stats(live.cache.stats(), live.cache.config.chat, live.cache.folder)
 
 
 def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:

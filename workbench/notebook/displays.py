@@ -1,6 +1,7 @@
 """Static displays. Each has an HTML and a plain-text form, and all user text passes through `escape`."""
 
 import json
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
@@ -13,8 +14,6 @@ from markdown_it import MarkdownIt
 
 from workbench.cache.result import Result
 from workbench.cache.review import Review
-from workbench.cache.store import Totals
-from workbench.config.parts import Chat
 from workbench.progress import reporting
 from workbench.text.differences import Marked, marked
 
@@ -25,6 +24,7 @@ _QUIET = "opacity:.72;font-size:.88em"
 _CELL = "text-align:left;vertical-align:top;padding:3px 14px 3px 0;border:0"
 _MARK = "background-color:rgba(232,113,10,.25);color:inherit;font-weight:600;border-radius:2px"
 _COLOURS = {True: "#2f7de1", False: "#8a8f98"}
+_STALE = '<b><span style="color:#e8710a">▲</span> Stale</b>'
 
 
 @cache
@@ -79,11 +79,11 @@ def table(rows: Iterable[Sequence[str]]) -> str:
     return f'<table style="margin:4px 0;font-size:inherit;table-layout:auto">{body}</table>'
 
 
-def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str = "") -> Bundle:
+def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str = "", gap: str = "  ") -> Bundle:
     """A plain table whose first column is bold."""
     lines, notes = list(lines), list(notes)
     html = table([f"<b>{escape(first)}</b>", *map(escape, rest)] for first, *rest in lines)
-    text = [*("  ".join(filter(None, line)) for line in lines), *notes]
+    text = [*(gap.join(filter(None, line)) for line in lines), *notes]
     return bundle(html + "".join(quiet(escape(note)) for note in notes), "\n".join(text), classes)
 
 
@@ -100,6 +100,12 @@ def duration(seconds: float) -> str:
         if seconds >= 1
         else f"{milliseconds:.{2 if milliseconds < 1 else 1 if milliseconds < 10 else 0}f} ms"
     )
+
+
+def span_of(seconds: float) -> str:
+    units = (("day", 86_400), ("hour", 3600), ("minute", 60))
+    unit, size = next((unit for unit in units if seconds + 1 >= unit[1]), ("second", 1))
+    return f"{round(seconds / size)} {unit}{'s' * (round(seconds / size) != 1)}"
 
 
 def shortened(text: str, most: int = 120) -> str:
@@ -134,9 +140,13 @@ def answer(result: Result, folder: Path | None) -> Bundle:
         facts += [f"saved {duration(result.cost.seconds)} and {tokens:,} tokens"] if tokens else []
     else:
         facts.append(f"{duration(result.seconds)}, {tokens:,} tokens")
+    if result.stored and result.expires and result.lifetime:
+        facts.append(f"kept for {span_of(result.expires - time.time())}")
     line = " · ".join(facts + ([f"cache in {_place(folder)}"] if folder else []))
-    status = quiet(f"{_badge(result.hit)} · {escape(line)}")
-    return bundle(body + status, f"{text}\n[{'Hit' if result.hit else 'Miss'} · {line}]", "wb-answer")
+    status = quiet(f"{_STALE if result.stale else _badge(result.hit)} · {escape(line)}")
+    return bundle(
+        body + status, f"{text}\n[{'Stale' if result.stale else 'Hit' if result.hit else 'Miss'} · {line}]", "wb-answer"
+    )
 
 
 def _review(question: str, review: Review) -> tuple[str, list[str]]:
@@ -163,23 +173,6 @@ def explanation(result: Result) -> Bundle:
     ending = [f"Matched “{shortened(result.matched)}”."] if result.matched and not result.reviews else []
     ending += [f"Time: {stages}"] if stages else []
     return bundle("".join(html) + "".join(quiet(escape(line)) for line in ending), "\n".join(lines + ending))
-
-
-def stats(totals: Totals, chat: Chat, folder: Path) -> Bundle:
-    hits, saved = totals.exact_hits + totals.semantic_hits, totals.saved
-    tiers = f"{totals.exact_hits:,} exact, {totals.semantic_hits:,} reworded"
-    prices = f"at ${chat.input_price:g} and ${chat.output_price:g} per million input and output tokens"
-    rows = {
-        "Entries": f"{totals.entries:,}",
-        "Lookups": f"{totals.lookups:,}",
-        "Hits": f"{hits:,} ({hits / totals.lookups:.0%}): {tiers}" if totals.lookups else "none yet",
-        "Time saved": duration(saved.seconds) if saved.seconds else "none yet",
-        "Tokens saved": f"{saved.input_tokens + saved.output_tokens:,}",
-        "Money saved": f"${chat.price(saved.input_tokens, saved.output_tokens):,.4f} {prices}",
-        "Folder": str(folder),
-    }
-    html = table((f'<span style="opacity:.72">{name}</span>', escape(value)) for name, value in rows.items())
-    return bundle(html, "\n".join(f"{name}: {value}" for name, value in rows.items()))
 
 
 def settings(yaml: str, folder: Path) -> Bundle:

@@ -34,7 +34,7 @@ def semcache(line: str, cell: str | None = None) -> None:
     """Ask a chat model or your own function through this notebook's semantic cache.
 
     %%semcache [options]    the cell is the prompt; `%%semcache --help` lists the options
-    %semcache COMMAND       tune, explain, stats, config, export, load or clear; each takes --help
+    %semcache COMMAND       tune, explain, stats, track, invalidate and more; `%semcache --help` lists them
     """
     from workbench.notebook import asking, commands
 

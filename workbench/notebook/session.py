@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from IPython.core.getipython import get_ipython
@@ -12,7 +13,7 @@ from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
 from workbench.cache.semantic import SemanticCache
 from workbench.config.schema import Config
-from workbench.errors import InputError
+from workbench.errors import InputError, StoreError, warn_once
 from workbench.notebook import location
 
 if TYPE_CHECKING:
@@ -47,6 +48,15 @@ class Session:
             self._cache = self._opened(SemanticCache)
         return self._cache
 
+    def open_any_cache(self) -> None:
+        """A broken cache must not stop an answer."""
+        try:
+            _ = self.cache
+        except StoreError as error:
+            self._scratch = TemporaryDirectory(prefix="semcache-", ignore_cleanup_errors=True)
+            self._cache = SemanticCache(self._scratch.name)
+            warn_once(f"{error}. Until the kernel restarts, answers are cached in a temporary folder")
+
     @property
     def agent(self) -> "Agent":
         """With the tools that the notebook's variables hold right now."""
@@ -69,7 +79,10 @@ class Session:
 
     def move(self, folder: str, settings: dict[str, Any]) -> None:
         """Use another folder from now on. The old one is left as it is, and need never have been opened."""
-        self._cache = SemanticCache(folder, self._cache.config if self._cache else Config(), **settings)
+        old = self._cache
+        self._cache = SemanticCache(folder, old.config if old else Config(), **settings)
+        for kind, function in old.setup.versions.functions.items() if old else ():
+            self._cache.track(kind, function)
 
     @property
     def cell(self) -> str | None:

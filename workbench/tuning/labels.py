@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from workbench.cache.labels import PERSON, Pair
 from workbench.errors import InputError
-from workbench.tables import Table, plain_name, read_table, text_of, truth_of
+from workbench.tables import Table, plain_name, read_records, read_table, text_of, truth_of
 
 _SHAPES = (("a", "b", "same"), ("text", "group"), ("text",))
 _HOW = "name them: --columns a=…,b=…,same=… or text=…,group=… (in Python, columns={…})"
@@ -78,6 +78,22 @@ def read_labels(source: Any, columns: Mapping[str, str] | str | None = None) -> 
     if "a" in places:
         return Labels(table.source, [_pair(table, number, row) for number, row in rows], [])
     return Labels(table.source, [], [Logged(row["text"], row.get("group")) for _, row in rows])
+
+
+def read_log(source: Any, columns: Mapping[str, str] | str | None = None, *, sessions: bool = False) -> list[Logged]:
+    """Only the questions. With `sessions`, each row's group is its session."""
+    named = {role: [plain_name(name)] for role, name in _named(columns).items()}
+    roles = {"text": _known()["text"], "session": named.get("group") or _known()["session"]} | named
+    if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
+        source = [
+            dict(zip(roles, row, strict=False)) if isinstance(row, tuple | list) else _record(row) for row in source
+        ]
+    table, rows = read_records(source, roles, ["text", "session"] if sessions else ["text"])
+    return [
+        Logged(text_of(row["text"]), _cell(table, number, "session", row["session"]) if sessions else None)
+        for number, row in rows
+        if text_of(row["text"])
+    ]
 
 
 def _named(columns: Mapping[str, str] | str | None) -> dict[str, str]:

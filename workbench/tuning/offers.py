@@ -34,7 +34,7 @@ def offers(texts: Iterable[str], settings: Cache) -> list[Offer]:
     A pair's hash assigns it to one pool or the other. Taking hard pairs out of a single pool would leave the random
     ones too easy to certify anything.
     """
-    questions = Questions(list(dict.fromkeys(texts))[-_MOST_QUESTIONS:], Embedders(settings.embedders))
+    questions = Questions(list(dict.fromkeys(texts))[-_MOST_QUESTIONS:], Embedders(settings.embedders), settings)
     distinct = {asked.wording: (text, asked.language, asked.vector) for text, asked in questions.items()}
     rows = [(text, language, vector) for text, language, vector in distinct.values() if vector is not None]
     indexes: dict[str, VectorIndex] = {}

@@ -57,7 +57,8 @@ def find_patterns(questions: Iterable[str], config: Config | None = None) -> Pat
     """Cluster up to 2,000 distinct questions with HDBSCAN, on their t-SNE map. Each language has its own part of it."""
     texts = sorted(set(questions))
     random.Random(0).shuffle(texts)
-    embedded = Questions(texts[:_MOST_QUESTIONS], Embedders((config or Config()).cache.embedders))
+    settings = (config or Config()).cache
+    embedded = Questions(texts[:_MOST_QUESTIONS], Embedders(settings.embedders), settings)
     everywhere = Counter(word for text in embedded for word in _words(text))
     patterns, places, left = [], dict[str, tuple[float, float]](), 0.0
     for language in ("english", "multilingual"):

@@ -150,7 +150,7 @@ def pollution(questions: Iterable[str], config: Config | None = None) -> Polluti
             "no look-alike can be made: these questions hold no number, name, direction, negation or opposite"
         )
     decider = Decider((config or Config()).cache)
-    embedded = Questions((text for row in made for text in row[1:]), decider.embedders)
+    embedded = Questions((text for row in made for text in row[1:]), decider.embedders, decider.settings)
     outcomes = try_pairs(decider, [(text, changed, False) for _, text, changed in made], embedded)
     return Pollution(
         tuple(Probe(*row, outcome.hit, outcome.reason) for row, outcome in zip(made, outcomes.rows, strict=True))

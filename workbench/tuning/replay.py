@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider
+from workbench.cache.kinds import Kinds
 from workbench.cache.review import Decision
+from workbench.config.schema import Cache
 from workbench.models.embed import Embedders
 from workbench.progress import progress
 from workbench.text.normal import language_of, normalise
@@ -22,16 +24,19 @@ class Asked(NamedTuple):
     wording: str
     language: str
     vector: Vectors | None
+    subject: str  # its business keys: only questions with the same ones are compared
 
 
 class Questions(dict[str, Asked]):
     """Each text normalised and embedded once, however many settings are tried on it."""
 
-    def __init__(self, texts: Iterable[str], embedders: Embedders) -> None:
-        distinct = list(dict.fromkeys(texts))
-        compared = [text for text in distinct if len(text) <= LONGEST_COMPARED]
-        vectors = dict(zip(compared, embedders.many(compared), strict=True))
-        super().__init__({text: Asked(normalise(text), language_of(text), vectors.get(text)) for text in distinct})
+    def __init__(self, texts: Iterable[str], embedders: Embedders, settings: Cache) -> None:
+        kinds = Kinds(settings, embedders.one)
+        keyed = {text: kinds.keys(text) for text in dict.fromkeys(texts)}
+        compared = {text: keys.template or text for text, keys in keyed.items() if len(text) <= LONGEST_COMPARED}
+        vectors = dict(zip(compared, embedders.many(list(compared.values())), strict=True))
+        for text, keys in keyed.items():
+            self[text] = Asked(normalise(text), language_of(text), vectors.get(text), keys.subject)
 
 
 class Outcome(NamedTuple):
@@ -94,6 +99,8 @@ def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], question
             outcome = Outcome(b, a, False, same, np.nan, fresh, "a policy says never to cache this")
         elif len(wordings) == 1:
             outcome = Outcome(b, a, True, same, np.nan, fresh, "the same question")
+        elif stored.subject != asked.subject:
+            outcome = Outcome(b, a, False, same, np.nan, fresh, "the business key differs")
         elif stored.vector is None or asked.vector is None or stored.language != asked.language:
             outcome = _outcome(b, _UNMATCHED, decider, fresh)
         else:
@@ -104,13 +111,13 @@ def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], question
 
 def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Outcomes:
     """Ask in order from an empty cache, and store each miss. A hit is right when the two groups agree."""
-    indexes: dict[str, VectorIndex] = {}
+    indexes: dict[tuple[str, str], VectorIndex] = {}
     entries: list[Candidate] = []
     exact: dict[str, str] = {}
     groups: dict[str | None, str | None] = {}
     rows = []
     for text, group in log:
-        wording, language, vector = questions[text]
+        wording, language, vector, subject = questions[text]
         if decider.policy(text, only="never"):
             rows.append(Outcome(text, None, False, False, np.nan, False, "a policy says never to cache this"))
             continue
@@ -119,12 +126,12 @@ def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Ou
         elif vector is None:
             outcome = _outcome(text, _UNMATCHED, decider, True)
         else:
-            if language not in indexes:
-                indexes[language] = VectorIndex(len(vector))
-            near = [entries[place] for place in indexes[language].nearest(vector, decider.settings.candidates)]
+            if (language, subject) not in indexes:
+                indexes[language, subject] = VectorIndex(len(vector))
+            near = [entries[place] for place in indexes[language, subject].nearest(vector, decider.settings.candidates)]
             outcome = _outcome(text, decider.decide(text, vector, near), decider, True)
             if not outcome.hit:
-                indexes[language].add([len(entries)], vector[None])
+                indexes[language, subject].add([len(entries)], vector[None])
                 entries.append(Candidate(text, vector))
         if not outcome.hit:
             groups[text] = group
@@ -134,7 +141,7 @@ def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Ou
 
 
 def try_labels(decider: Decider, labels: Labels, questions: Questions | None = None) -> Outcomes:
-    questions = questions or Questions(labels.texts, decider.embedders)
+    questions = questions or Questions(labels.texts, decider.embedders, decider.settings)
     if labels.pairs:
         return try_pairs(decider, [pair[:3] for pair in labels.pairs], questions)
     return try_log(decider, progress(labels.log, "Replaying"), questions)

@@ -50,7 +50,7 @@ def tune(
     embedders = Embedders(start.cache.embedders)
     begun = start.cache.changed({"embedders": embedders.refs})
     plain = begun.changed({"learned": None, "threshold": max(begun.threshold, Cache().threshold)})
-    questions = Questions(given.texts, embedders)
+    questions = Questions(given.texts, embedders, begun)
 
     trusted = [at for at in range(given.size) if given.log or given.pairs[at].may_certify]
     learning = learn and given.size >= FEWEST_TO_LEARN and bool(trusted)
@@ -135,7 +135,7 @@ def _learned_curve(
                 settings = settings.changed({f"embedders.{language}": training.fine_tuned(ref, own)})
                 notes.append(f"Fine-tuned the {language} embedder on {own.size:,} labels.")
         embedders = Embedders(settings.embedders)
-        questions = Questions(fitting.texts + held_out.texts, embedders)
+        questions = Questions(fitting.texts + held_out.texts, embedders, settings)
     learned, choices = learning.learn(fitting, questions, Decider(settings, embedders), bound[0])
     if learned is None:
         return None, []

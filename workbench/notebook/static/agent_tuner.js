@@ -27,12 +27,11 @@ function render({ model, el }) {
     drawn = new AbortController();
     const { counts, figure, listed } = model.get("view");
     const all = counts.right + counts.wrong + counts.reviews;
-    const tile = (label, number, detail, over) => h(over ? "div.tile.over" : "div.tile", null, h("div.quiet", null, label), h("div.value", null, count(number)), h("div.quiet", null, detail));
     const bound = counts.bound === null ? "no right answer to compare with" : `at most ${percent(counts.bound)} of verified (95%)`;
     const tiles = [
-      tile("Verified and right", counts.right, `${percent(counts.right / all)} of ${count(all)} questions`),
-      tile("Verified and wrong", counts.wrong, bound, counts.wrong > 0),
-      tile("For review", counts.reviews, `${percent(counts.reviews / all)} of the questions`),
+      tile("Verified and right", count(counts.right), `${percent(counts.right / all)} of ${count(all)} questions`),
+      tile("Verified and wrong", count(counts.wrong), bound, counts.wrong > 0),
+      tile("For review", count(counts.reviews), `${percent(counts.reviews / all)} of the questions`),
     ];
     results.replaceChildren(h("div.tiles.small", null, tiles), chart(model, figure, "Right, wrong and reviewed verdicts at each threshold", drawn.signal));
     const list = (title, tone, items) =>

@@ -20,6 +20,29 @@ const count = (number) => number.toLocaleString("en");
 const empty = (text) => h("p.empty", null, text);
 const button = (label, onclick, primary) => h(primary ? "button.button.primary" : "button.button", { type: "button", onclick }, label);
 
+const tile = (label, value, detail, over) => h(over ? "div.tile.over" : "div.tile", null, h("div.quiet", null, label), h("div.value", null, value), h("div.quiet", null, detail));
+
+/** Tabs over one panel. A tab has a `name` and a `build`, is built again when what it `follows` changes, and may have `opened`. */
+function tabbed(model, tabs, signal, first = tabs[0]) {
+  const panel = h("div.panel", { role: "tabpanel" });
+  let active;
+  let shown = new AbortController();
+  function show(tab) {
+    shown.abort();
+    shown = new AbortController();
+    active = tab;
+    for (const other of tabs) other.button.setAttribute("aria-selected", other === tab);
+    panel.replaceChildren(tab.build(model, shown.signal));
+  }
+  for (const tab of tabs) {
+    tab.button = h("button.tab", { type: "button", role: "tab", onclick: () => (show(tab), tab.opened?.(panel)) }, tab.name);
+    if (tab.follows) listen(model, `change:${tab.follows}`, () => tab === active && show(tab), signal);
+  }
+  signal.addEventListener("abort", () => shown.abort());
+  show(first);
+  return { list: h("div.row", { role: "tablist" }, tabs.map((tab) => tab.button)), panel };
+}
+
 function marked(pieces) {
   return h("div.question", { dir: "auto" }, pieces.map(([text, differs]) => (differs ? h("mark", null, text) : text)));
 }

@@ -31,7 +31,7 @@ function pollutionTab(model) {
   const top = h("div.row", null, run, h("span.quiet", null, about));
   if (!counts) return top;
   const tiles = Object.entries(counts).map(([kind, [hit, tried]]) => {
-    const made = tile(kind);
+    const made = liveTile(kind);
     made.set(tried ? `${hit} of ${tried}` : "–", tried ? "would hit" : "none could be made");
     made.node.classList.toggle("wb-over", hit > 0);
     return made.node;

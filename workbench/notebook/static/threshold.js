@@ -1,6 +1,6 @@
 // The Threshold tab. Every figure for every threshold is already here, so the slider never waits for the kernel.
 
-function tile(label, ...extra) {
+function liveTile(label, ...extra) {
   const value = h("div.value");
   const detail = h("div.quiet");
   const node = h("div.tile", null, h("div.quiet", null, label), value, detail, extra);
@@ -27,9 +27,9 @@ function thresholdTab(model, signal) {
 
   const price = h("input.price", { type: "number", min: 0, step: "any", value: model.get("price"), "aria-label": "Dollars for one answer" });
   price.oninput = () => (model.set("price", Math.max(0, Number(price.value) || 0)), save());
-  const right = tile("Right hits");
-  const wrong = tile("Wrong hits");
-  const money = tile("Saved per million requests", h("label.quiet", null, "at $", price, " an answer"));
+  const right = liveTile("Right hits");
+  const wrong = liveTile("Wrong hits");
+  const money = liveTile("Saved per million requests", h("label.quiet", null, "at $", price, " an answer"));
 
   const lines = [];
   const charts = curve.charts.map((figure, at) => {

@@ -12,29 +12,18 @@ function render({ model, el }) {
   const cluster = () => model.get("patterns").patterns || request(model, { do: "patterns" }, "Finding patterns …");
   const tabs = [
     { name: "Threshold", build: thresholdTab, follows: "curve", opened: retune },
-    model.get("labelling").queue && { name: "Label", build: labelTab },
+    model.get("labelling").queue && { name: "Label", build: labelTab, opened: (panel) => panel.querySelector(".wb-labelling")?.focus({ preventScroll: true }) },
     { name: "Patterns", build: patternsTab, follows: "patterns", opened: cluster },
     { name: "Pollution", build: pollutionTab, follows: "pollution", opened: retune },
   ].filter(Boolean);
 
-  const panel = h("div.panel", { role: "tabpanel" });
+  const labelling = model.get("labelling");
+  const first = labelling.queue && (labelling.left || !model.get("curve").points) ? tabs[1] : tabs[0];
+  const { list, panel } = tabbed(model, tabs, life.signal, first);
   const source = h("span.quiet");
-  let active;
-  let shown = new AbortController();
-  function show(tab) {
-    shown.abort();
-    shown = new AbortController();
-    active = tab;
-    for (const other of tabs) other.button.setAttribute("aria-selected", other === tab);
-    const curve = model.get("curve");
-    source.textContent = curve.points ? `${curve.source} · ${count(curve.labels)} labels · ${curve.scale}` : "";
-    panel.replaceChildren(tab.build(model, shown.signal));
-  }
-  for (const tab of tabs) {
-    const open = () => (show(tab), tab.opened?.(), panel.querySelector(".wb-labelling")?.focus({ preventScroll: true }));
-    tab.button = h("button.tab", { type: "button", role: "tab", onclick: open }, tab.name);
-    if (tab.follows) listen(model, `change:${tab.follows}`, () => tab === active && show(tab), life.signal);
-  }
+  const name = (curve = model.get("curve")) => (source.textContent = curve.points ? `${curve.source} · ${count(curve.labels)} labels · ${curve.scale}` : "");
+  listen(model, "change:curve", () => name(), life.signal);
+  name();
 
   const file = h("input.file", { type: "text", value: "semcache.yaml", "aria-label": "File to export to", spellcheck: "false" });
   const act = (message, waiting) => request(model, { ...message, threshold: model.get("threshold") }, waiting);
@@ -43,7 +32,7 @@ function render({ model, el }) {
     ...frame(
       model,
       "tuner",
-      h("div.top", null, h("div.row", { role: "tablist" }, tabs.map((tab) => tab.button)), source),
+      h("div.top", null, list, source),
       panel,
       h(
         "div.row.bottom",
@@ -55,9 +44,7 @@ function render({ model, el }) {
       ),
     ),
   );
-  const labelling = model.get("labelling");
-  show(labelling.queue && (labelling.left || !model.get("curve").points) ? tabs[1] : tabs[0]);
-  return () => (shown.abort(), life.abort());
+  return () => life.abort();
 }
 
 export default { render };

@@ -1,0 +1,216 @@
+"""One asker's way to an answer: a hit, a call under way, a call of its own, or the fallback."""
+
+import asyncio
+import copy
+from collections import defaultdict
+from collections.abc import Callable, Generator
+from contextlib import aclosing, closing, suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from workbench.breaker import Breaker
+from workbench.cache.answers import Draft
+from workbench.cache.boarding import Board, Departure
+from workbench.cache.flight import Abandoned
+from workbench.cache.keeping import Keeper, is_unversioned_live, lifetime_of
+from workbench.cache.lookup import Finder, miss, unfailing
+from workbench.cache.request import Request, Setup, Terms
+from workbench.cache.result import Result
+from workbench.cache.sources import Source
+from workbench.cache.store import Guard, Store
+from workbench.errors import StoreError, first_line
+from workbench.models.chat import ChatModel
+from workbench.models.choice import chat_model
+from workbench.models.guard import is_outage
+from workbench.models.pieces import pieces_of
+
+
+@dataclass
+class Desk:
+    """What the askers of one cache share. `served` hears of each answer that a user got."""
+
+    store: Store
+    finder: Finder
+    served: Callable[["Asker", Result], None]
+    breakers: dict[str, Breaker] = field(default_factory=lambda: defaultdict(Breaker))
+
+    def __post_init__(self) -> None:
+        self.keeper, self.board = Keeper(self.store), Board(self.store, self.finder)
+
+
+class Wishes(NamedTuple):
+    """`whole`: the asker reads no pieces. `loop` is an async asker's own. A `chore` is the cache's own asking, which
+    is not counted and takes no stale answer. `replaces` is an entry that the answer takes the place of. An
+    answer `aside` is neither looked up nor stored."""
+
+    terms: Terms
+    threshold: float | None = None
+    refresh: bool = False
+    fallback: ChatModel | None = None
+    whole: bool = True
+    loop: asyncio.AbstractEventLoop | None = None
+    chore: bool = False
+    replaces: int | None = None
+    aside: bool = False
+
+
+class Asker:
+    """After `begin`, either `found` is a hit, or `departure` is the call to read and then to `leave`."""
+
+    def __init__(self, desk: Desk, setup: Setup, question: str, source: Source, wishes: Wishes) -> None:
+        self.desk, self.setup, self.question, self.source, self.wishes = desk, setup, question, source, wishes
+        self.departure: Departure | None = None
+        self.first = False
+        self._seated = False
+        self._similarity = 1.0
+        self._instead = ""
+
+    def begin(self) -> None:
+        """It blocks."""
+        self.departure, self.first = None, False
+        request = self.request = Request.of(self.question, self.setup, self.source.scope, self.wishes.threshold)
+        if self.wishes.aside:
+            request.barred = "refresh", "a fresh answer was asked for"
+        found = unfailing(request, lambda: self._exact(again=False))
+        if found is None and not self.wishes.refresh:
+            with self.desk.board.gate(request):
+                self._after_exact()
+            return
+        self.found = self.desk.finder.similar(request) if found is None else found
+        if self.wishes.refresh and self.found.cause not in ("policy", "version"):
+            self.found = miss(request, "refresh", "a fresh answer was asked for", entry=self.found.entry)
+        if not self.found.hit:
+            self._depart()
+
+    def _exact(self, again: bool) -> Result | None:
+        if (model := self.source.model) and not again:
+            self.desk.keeper.notice(self.source.name, model.version(), only=True)
+        return self.desk.finder.exact(self.request, stale=not self.wishes.chore, again=again)
+
+    def _after_exact(self) -> None:
+        # A call is listed until its answer is stored, so whoever finds none here will find the entry.
+        request, board = self.request, self.desk.board
+        if self._join(board.same):
+            return
+        found = unfailing(request, lambda: self._exact(again=True))
+        before = board.beside(request)
+        self.found = self.desk.finder.similar(request, stale=not self.wishes.chore) if found is None else found
+        if self.found.hit:
+            return
+        with board.deciding:
+            if self.found.cause not in ("degraded", "fault") and self._join(board.reworded):
+                return
+            if {*before} - {*board.beside(request)}:  # one has landed since the search
+                del request.trace.children[1:]
+                self.found = self.desk.finder.similar(request, stale=not self.wishes.chore)
+            if not self.found.hit:
+                self._depart()
+
+    def _join(self, how: Callable[..., tuple[Departure, float] | None]) -> bool:
+        joined = None
+        if self.desk.board.beside(self.request) and not is_unversioned_live(self.request, self.wishes.terms):
+            with suppress(Exception):  # then it makes a call of its own
+                joined = how(self.request, self.request.marks(self.wishes.terms.tags), self.wishes.loop is None)
+        if joined:
+            self.departure, self._similarity = joined
+            self.found, self._seated = miss(self.request, "new", "it shares a call"), True
+        return bool(joined)
+
+    def _depart(self) -> None:
+        request, terms, guard = self.request, self.wishes.terms, None
+        live = not request.barred and is_unversioned_live(request, terms)
+        if live:
+            self.found = replace(self.found, cause="live")
+        elif not request.barred:
+            with suppress(StoreError):
+                replaces = self.wishes.replaces or self.found.entry
+                guard = Guard(self.desk.store.revision(), request.marks(terms.tags), replaces)
+        departure = self.desk.board.departure(request, guard, lifetime_of(request, terms)[1])
+        self.departure, self.first, self._seated = departure, True, True
+        call = _Call(self.desk, request, self._noted(self.found), self.source, terms, guard)
+        loop = self.source.loop(self.setup.config.faults, self.wishes.loop)
+        if loop is None:
+            departure.flight.pull(call.pulled(), self.wishes.whole)
+        if not (request.barred or live):
+            self.desk.board.list(departure)
+        if loop is not None:
+            departure.flight.push(call.pushed, loop)
+
+    def _noted(self, found: Result) -> Result:
+        return found if self.wishes.chore else self.desk.finder.note(self.request, found)
+
+    def leave(self) -> None:
+        seated, self._seated = self._seated, False
+        if seated and self.departure:
+            self.departure.flight.leave()
+
+    def result(self) -> Result:
+        """Once the call has ended. Raises what it raised."""
+        if self.departure is None:
+            result = self._noted(self.found)
+        else:
+            result = self.departure.flight.result()
+            result = result if self.first else self._noted(self._shared(result))
+        if self._instead:
+            result = replace(result, reason=f"{result.reason}; {result.model} stood in: {self._instead}")
+        if not self.wishes.chore:
+            self.desk.served(self, result)
+        return result
+
+    def _shared(self, theirs: Result) -> Result:
+        answer, trace = theirs.answer, self.request.trace
+        with suppress(Exception):  # what cannot be copied is no JSON, and is shared as it is
+            answer = copy.deepcopy(answer)
+        trace.attributes["output"] = theirs.trace.attributes["output"]
+        trace.end()
+        own = {"question": self.question, "answer": answer, "trace": trace, "similarity": self._similarity}
+        reason = "it shared a call that was under way" + (f"; {theirs.cut}" if theirs.cut else "")
+        shared = {"hit": True, "tier": "joined", "matched": theirs.question, "cause": None, "stored": False}
+        return replace(theirs, **own, **shared, reason=reason, reviews=())  # type: ignore[arg-type]
+
+    def recovers(self, error: Exception, shown: bool) -> bool:
+        """Whether to `begin` again. Never once the asker has been `shown` any text."""
+        if shown or self.departure is None:
+            return False
+        if isinstance(error, Abandoned):
+            return not self.first
+        fallback = self.wishes.fallback or self.setup.config.faults.fallback
+        if not (fallback and self.source.model and is_outage(error)) or self._instead or self.departure.flight.pieces:
+            return False
+        self.source = Source.of(chat_model(fallback), self.source.scope, self.setup.config.chat)
+        self._instead = first_line(error)
+        self.desk.store.count({"fallback": 1})
+        return True
+
+
+class _Call(NamedTuple):
+    """It does not refer to its asker, who may be gone long before it ends."""
+
+    desk: Desk
+    request: Request
+    found: Result
+    source: Source
+    terms: Terms
+    guard: Guard | None
+
+    def pulled(self) -> Generator[Any, None, Result]:
+        question = self.request.question
+        with self.request.trace.child("answer") as span:
+            draft = Draft(question, span)
+            with closing(pieces_of(self.source.call(question))) as pieces:
+                yield from filter(draft.add, pieces)
+        return self._keep(draft)
+
+    async def pushed(self, emit: Callable[[Any], None]) -> Result:
+        question, faults = self.request.question, self.request.setup.config.faults
+        with self.request.trace.child("answer") as span:
+            draft = Draft(question, span)
+            pieces = await self.source.pieces(question, faults, self.desk.breakers[self.source.name])
+            async with aclosing(pieces):
+                async for piece in pieces:
+                    if draft.add(piece):
+                        emit(piece)
+        return await asyncio.to_thread(self._keep, draft)
+
+    def _keep(self, draft: Draft) -> Result:
+        return self.desk.keeper.keep(self.request, self.found, draft, self.terms, self.guard)

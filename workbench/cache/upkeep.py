@@ -1,0 +1,219 @@
+"""Looking after entries: listing and invalidating them, people's feedback, and checks against sources."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, TypedDict
+
+import numpy as np
+
+from workbench.cache.answers import encode
+from workbench.cache.keeping import room_of
+from workbench.cache.labels import Pair
+from workbench.cache.request import Request, Setup, check_share, scope_mark, texts_of
+from workbench.cache.result import Result
+from workbench.cache.scope import digest
+from workbench.cache.store import EVERYTHING, UNRATED, Filed, Guard, NewEntry, Selection, Store, Superseded, marks_of
+from workbench.errors import InputError
+from workbench.inputs import id_text
+from workbench.models.agreement import text_of
+from workbench.progress import progress
+from workbench.text.normal import language_of, normalise
+from workbench.vectors import cosines
+
+_LIKE = 0.8
+_DISTRUSTED = 0.25  # an entry whose confidence falls below this is dropped: at two wrongs in a row
+
+
+class Which(TypedDict, total=False):
+    """Entries that meet all of these."""
+
+    key: Any
+    tag: Any
+    model: str
+    user: Any
+    entry: int | Sequence[int]
+    containing: str
+    like: str
+    similarity: float
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Stored:
+    """An entry as users see it. Times are Unix times. `similarity` is to `like`, if that was given."""
+
+    id: int
+    question: str
+    answer: Any
+    created: float
+    expires: float | None
+    confidence: float | None
+    keys: tuple[str, ...]
+    tags: tuple[str, ...]
+    model: str | None
+    user: str | None
+    similarity: float | None = None
+
+    @classmethod
+    def of(cls, filed: Filed, similarity: float | None = None) -> "Stored":
+        entry, scope = filed.entry, filed.scope
+        keys, tags = (tuple(sorted(m[4:] for m in filed.marks if m.startswith(kind))) for kind in ("key:", "tag:"))
+        facts = entry.created, entry.expires, entry.confidence, keys, tags, scope.model, scope.user
+        return cls(entry.id, entry.question, json.loads(entry.answer), *facts, similarity)
+
+    def __repr__(self) -> str:
+        return f"<Entry {self.id}: {self.question:.80}>"
+
+
+class Support(NamedTuple):
+    """What the sources now say to a question, if anything, and whether a given answer says that too."""
+
+    answer: str | None
+    agrees: bool
+
+
+class Sources(Protocol):
+    def supports(self, question: str, answer: str, user: Any = None) -> Support: ...
+
+
+@dataclass(repr=False)
+class Recheck:
+    """`unknown` entries stay: the sources say nothing of them, and never did."""
+
+    held: list[Stored] = field(default_factory=list)
+    dropped: list[Stored] = field(default_factory=list)
+    renewed: list[Stored] = field(default_factory=list)
+    unknown: list[Stored] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        held, dropped, renewed, unknown = (len(part) for part in vars(self).values())
+        return f"{held:,} hold, {dropped:,} dropped, {renewed:,} answered afresh, {unknown:,} not in the sources"
+
+
+def _selection(which: Which) -> Selection:
+    if unknown := which.keys() - Which.__optional_keys__:
+        raise InputError(f"unknown argument {min(unknown)!r}; entries are chosen by {', '.join(Which.__annotations__)}")
+    if empty := [name for name, value in which.items() if value is None or value == ""]:
+        raise InputError(f"{empty[0]} is empty")  # leaving it out would choose more than was meant
+    one = {name: id_text(name, which.get(name)) for name in ("key", "tag", "model", "user", "containing")}
+    if several := [name for name in one if isinstance(which.get(name), list | tuple | set)]:
+        raise InputError(f"{several[0]} takes one value: make one call for each")
+    numbers = texts_of("entry", which.get("entry"))
+    if not all(number.isdecimal() for number in numbers):
+        raise InputError("entry should be an entry's id, or a list of ids")
+    marks = marks_of(texts_of("key", one["key"]), texts_of("tag", one["tag"]))
+    ids = tuple(map(int, numbers)) if "entry" in which else None
+    return Selection(marks, one["model"], one["user"], ids, one["containing"])
+
+
+def select(store: Store, setup: Setup, which: Which, horizon: float) -> Iterator[tuple[Filed, float | None]]:
+    only = _selection(which)
+    if "like" not in which:
+        return ((filed, None) for filed in store.entries(only, horizon))
+    request = Request.of(which["like"], setup, {})
+    only = only._replace(marks=only.marks + marks_of(request.keys.keys, ()))
+    least = check_share("similarity", which.get("similarity", _LIKE)) or 0.0
+    return iter(sorted(_alike(store, request, only, least, horizon), key=lambda row: -row[1]))
+
+
+def _alike(store: Store, like: Request, only: Selection, least: float, horizon: float) -> Iterator[tuple[Filed, float]]:
+    """In every scope."""
+    if like.embedded is None:
+        same = (one for one in store.entries(only, horizon) if digest(normalise(one.entry.question)) == like.wording)
+        yield from ((one, 1.0) for one in same)
+        return
+    embedders, language = like.setup.decider.embedders, language_of(like.question)
+    filed = store.entries(only, horizon, {language: embedders.of(language).space})
+    comparable = (one for one in progress(filed, "Comparing") if one.language == language)
+    while page := list(islice(comparable, 4096)):
+        vectors = [
+            embedders.one(one.template or one.entry.question) if one.vector is None else one.vector for one in page
+        ]
+        similarities = cosines(np.array(vectors), embedders.one(like.embedded))
+        yield from (row for row in zip(page, similarities, strict=True) if row[1] >= least - 1e-9)
+
+
+def invalidate(store: Store, setup: Setup, which: Which, dry_run: bool) -> list[Stored]:
+    """Answers that are being computed hear of it first, so none slips in between the listing and the removal."""
+    if not which.keys() - {"similarity"}:
+        raise InputError("say which entries: by key, tag, like, entry, model, user or containing; clear() deletes all")
+    only = _selection(which)
+    if not dry_run:
+        if only.ids is None:
+            named = [f"{name}:{value}" for name, value in (("user", only.user), ("model", only.model)) if value]
+            store.announce([*only.marks, *named, EVERYTHING][:1])
+        else:
+            store.announce(list({scope_mark(filed.scope) for filed in store.entries(only, 0)}))
+    found, horizon = list(select(store, setup, which, 0)), room_of(setup).horizon
+    if not dry_run:
+        store.remove([filed.entry.id for filed, _ in found])
+        store.count({"invalidated": len(found)})
+    return [Stored.of(*row) for row in found if (row[0].entry.expires or float("inf")) > horizon]
+
+
+def feedback(store: Store, setup: Setup, result: Result, right: bool) -> str:
+    """Returns what was done, in words."""
+    if not isinstance(result, Result) or not isinstance(right, bool | np.bool_):
+        raise InputError("feedback takes a result, and True for right or False for wrong")
+    if result.answer is None:
+        raise InputError("this result is a miss with no answer, so there is nothing to rate")
+    reworded = result.matched is not None and normalise(result.matched) != normalise(result.question)
+    if result.matched and reworded:
+        store.label(Pair(result.matched, result.question, bool(right), drawn="feedback"))
+    if result.hit:
+        store.count({"rated:right" if right else "rated:wrong": 1})
+        store.flush()
+    label = " The pair is a label for the next tuning." if reworded else ""
+    for filed in store.entries(Selection(ids=(result.entry or 0,)), 0):
+        if filed.entry.question != (result.matched or result.question):
+            break  # a result of another cache
+        before = UNRATED if filed.entry.confidence is None else filed.entry.confidence
+        confidence = (1 + before) / 2 if right else before / 2
+        if not right and (not reworded or confidence < _DISTRUSTED):
+            invalidate(store, setup, {"entry": filed.entry.id}, dry_run=False)
+            return f"The answer is deleted.{label}"
+        store.rate(filed.entry.id, confidence)
+    if right:
+        return f"Noted.{label}"
+    return f"This match and those near it are stopped.{label}" if reworded else "The answer is not in the cache."
+
+
+def recheck(store: Store, setup: Setup, sources: Sources, renew: bool | Callable[[str], Any], which: Which) -> Recheck:
+    if not hasattr(sources, "supports"):
+        raise InputError(f"entries are checked against an Agent, not a {type(sources).__name__}")
+    report = Recheck()
+    for filed, _ in progress(list(select(store, setup, which, time.time())), "Checking entries"):
+        entry, shown, since = filed.entry, Stored.of(filed), store.revision()
+        now = sources.supports(entry.question, text_of(shown.answer), filed.scope.user)
+        if now.agrees:
+            store.rate(entry.id, supported=True)
+            report.held.append(shown)
+        elif now.answer is None and not filed.supported:
+            report.unknown.append(shown)
+        else:
+            store.remove([entry.id])
+            fresh = renew(entry.question) if callable(renew) else now.answer if renew else None
+            holds = bool(fresh) and (
+                not callable(renew) or sources.supports(entry.question, text_of(fresh), shown.user).agrees
+            )
+            renewed = holds and _renewed(store, setup, filed, fresh, since)
+            (report.renewed if renewed else report.dropped).append(shown)
+    store.count({"invalidated": len(report.dropped) + len(report.renewed)})
+    return report
+
+
+def _renewed(store: Store, setup: Setup, old: Filed, answer: Any, since: int) -> bool:
+    """It is filed as the old one was, and lives as long. The next search gives it its vector."""
+    entry, scope, now = old.entry, old.scope, time.time()
+    expires = entry.expires and now + entry.expires - entry.created
+    wording = digest(normalise(entry.question))
+    filing = entry.cost, entry.subject, entry.state, old.template, old.marks
+    new = NewEntry(wording, entry.question, encode(answer), old.language, "", None, now, expires, *filing)
+    marks = (*old.marks, f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope))
+    try:
+        store.rate(store.put(scope, [new], room_of(setup), Guard(since, marks)) or 0, supported=True)
+    except Superseded:
+        return False
+    return True
