@@ -14,7 +14,12 @@ if TYPE_CHECKING:
     from workbench.attention.lab import AttentionLab
     from workbench.cache.result import Result
     from workbench.cache.semantic import SemanticCache
+    from workbench.conversation.chat import Conversation
+    from workbench.conversation.gate import needs_history
+    from workbench.conversation.memory import Memory
+    from workbench.conversation.training import train_gate
     from workbench.errors import WorkbenchError
+    from workbench.gaps.gaps import Gaps
     from workbench.graph import RelationGraph
     from workbench.models.choice import chat_model
     from workbench.tuning.agent import tune_agent
@@ -27,7 +32,10 @@ __all__ = [
     "Agent",
     "AttentionLab",
     "Bias",
+    "Conversation",
     "Finding",
+    "Gaps",
+    "Memory",
     "RelationGraph",
     "Result",
     "SemanticCache",
@@ -36,9 +44,11 @@ __all__ = [
     "biased_model",
     "chat_model",
     "find_patterns",
+    "needs_history",
     "pollution",
     "recheck",
     "tool",
+    "train_gate",
     "tune",
     "tune_agent",
     "warm",
@@ -64,6 +74,11 @@ _HOMES = {
     "pollution": "workbench.tuning.pollution",
     "tune": "workbench.tuning.tuner",
     "warm": "workbench.tuning.warming",
+    "Conversation": "workbench.conversation.chat",
+    "Memory": "workbench.conversation.memory",
+    "Gaps": "workbench.gaps.gaps",
+    "train_gate": "workbench.conversation.training",
+    "needs_history": "workbench.conversation.gate",
     "load_ipython_extension": "workbench.notebook.magics",
     "unload_ipython_extension": "workbench.notebook.magics",
 }

@@ -26,28 +26,34 @@ _ADVICE = {
 Migrations = list[tuple[str, list[str | Callable[[sqlite3.Connection], None]]]]
 
 
+def _make_room_for(file: Path) -> None:
+    """Make the folder, and keep the file out of git."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    ignore, line = file.with_name(".gitignore"), f"/{file.name}*\n"
+    if not ignore.exists():
+        # A folder that holds other things, such as a project's root, must not vanish from git.
+        others = any(not other.name.startswith((file.name, ".gitignore")) for other in file.parent.iterdir())
+        ignore.write_text(line if others else "*\n")
+    elif _OURS.fullmatch(listed := ignore.read_text("latin-1")) and line not in listed:
+        ignore.write_text(listed + line)
+
+
 class Database:
     """One connection, shared by threads. `with database as connection` locks it and words its errors.
 
     `noun` is what errors call it. A commit always survives the process; if `durable`, a loss of power too.
+    With no file, it is in memory.
     """
 
-    def __init__(self, file: Path, migrations: Migrations, noun: str, *, durable: bool = True) -> None:
-        folder, self._migrations, self._name = file.parent, migrations, f"the {noun} in {file.parent}"
+    def __init__(self, file: Path | None, migrations: Migrations, noun: str, *, durable: bool = True) -> None:
+        self._migrations, self._name = migrations, f"the {noun} in {file.parent}" if file else f"the {noun}"
         self._lock = threading.RLock()
         self._synchronous = f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}"
         try:
-            folder.mkdir(parents=True, exist_ok=True)
-            ignore = folder / ".gitignore"
-            if not ignore.exists():
-                # A folder that holds other things, such as a project's root, must not vanish from git.
-                others = any(not other.name.startswith((file.name, ".gitignore")) for other in folder.iterdir())
-                ignore.write_text(f"/{file.name}*\n" if others else "*\n")
-            elif not {"*", f"/{file.name}*"} & set((listed := ignore.read_text("latin-1")).split()) and _OURS.fullmatch(
-                listed
-            ):
-                ignore.write_text(f"{listed}/{file.name}*\n")
-            self._connection = sqlite3.connect(file, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+            if file:
+                _make_room_for(file)
+            place = file or ":memory:"
+            self._connection = sqlite3.connect(place, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
             raise StoreError(f"cannot open {self._name}: {getattr(error, 'strerror', error)}") from None
         with self as connection:

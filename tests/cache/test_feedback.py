@@ -1,8 +1,8 @@
 import pytest
 
-from workbench import SemanticCache, warm
+from workbench import SemanticCache, chat_model, warm
 from workbench.cache.labels import LabelBook, Pair
-from workbench.errors import InputError, ModelError
+from workbench.errors import InputError
 from workbench.models.agreement import agree
 from workbench.models.chat import Usage
 
@@ -111,7 +111,7 @@ def test_warming_fetches_the_commonest_patterns_within_its_budget(cache):
 
 def test_warming_gives_up_on_a_model_that_keeps_failing(cache):
     def broken(question):
-        raise ModelError("down")
+        raise ConnectionError("down")
 
     done = warm(cache, LOG, broken)
     assert (done.calls, done.stored, done.problem) == (3, 0, "down")
@@ -121,7 +121,13 @@ def test_the_question_that_tends_to_follow_is_fetched_ahead_within_a_budget(cach
     log = [(text, session) for text in (ASKED, "How do I pay?", "Cancel order 123") for session in "abc"]
     assert warm(cache, [*log, ("Hello", "d"), ("Bye", "d")], str, calls=0, follow_ups=True).follow_ups == 1
     cache.configure(**{"prefetch.calls_per_hour": 2})
+    model = chat_model(lambda messages: messages[-1]["content"].upper())
     for user in "aabc":
-        cache.ask(ASKED, str.upper, user=user)
+        cache.ask(ASKED, model, user=user)
         cache.wait()
-    assert [cache.get("How can I pay?", user=user).answer for user in "abc"] == ["HOW DO I PAY?"] * 2 + [None]
+    assert [cache.get("How can I pay?", user=user, model=model.name).answer for user in "abc"] == [
+        "HOW DO I PAY?"
+    ] * 2 + [None]
+    cache.configure(**{"prefetch.calls_per_hour": 9})
+    cache.ask(ASKED, lambda question: "only for this question"), cache.wait()
+    assert not cache.get("How do I pay?").hit

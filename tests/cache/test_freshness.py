@@ -1,5 +1,6 @@
 """Keys, versions, lifetimes and invalidation."""
 
+import asyncio
 import sqlite3
 import time
 
@@ -27,6 +28,9 @@ def says(answer):
         ("my order number is 7", ["order:7"]),
         ("我的訂單號：４８２１３到哪了", ["order:48213"]),
         ("Is invoice INV-2041 for order 555?", ["order:555", "invoice:INV-2041"]),
+        ("Where are orders 48213, 48214 and #48215?", ["order:48213", "order:48214", "order:48215"]),
+        ("48213号订单和单号A-77到哪了", ["order:A-77", "order:48213"]),
+        ("Can I order 100 units, as in order 2024/113?", ["order:2024/113"]),
         ("Can I order 2 pizzas in order to save 1,500.50?", []),
         ("Sort the border 12345 by order", []),
     ],
@@ -108,7 +112,8 @@ def test_wordings_that_differ_in_their_key_share_a_vector_until_the_last_is_gone
 
 LIVE = """Where is order #48213?|Has invoice INV-2041 been paid?|where's my parcel|What is my account balance?
 |How much money do I have?|What is the price of Bitcoin right now?|Is the blue kettle in stock?|订单48213发货了吗
-|我的快递到哪了|我的余额还有多少|现在比特币价格是多少|order 99182"""
+|我的快递到哪了|我的余额还有多少|现在比特币价格是多少|order 99182
+|Where is #48213?|Did my payment go through?|Are there any tickets left?|骑手还有多久到？"""
 FAST = (
     "What is the latest iPhone?|Any events this week?|Who is the current CEO of Intel?|最新的政策是什么|本周有什么活动"
 )
@@ -229,3 +234,70 @@ def test_entries_are_checked_against_the_sources_as_they_are_now(cache, tmp_path
     assert cache.get(f"Please, {fees.lower()}").answer == "15 euros"
     assert cache.entries(1)[0].tags == ("faq",)
     assert cache.entries(1)[0].expires > time.time() + 29 * DAY
+
+
+@pytest.mark.parametrize(
+    ("answer", "holds"),
+    [("€19", True), ("19 dollars", False), ("It is not 19 euros.", False), ("It was 19 euros; now it is 25.", False)],
+)
+def test_an_answer_holds_only_if_it_says_what_the_source_does(tmp_path, answer, holds):
+    shop = files(tmp_path / "shop", a_md="Express shipping costs 19 euros.")
+    with Agent(sources=shop, folder=tmp_path / "agent") as agent:
+        assert agent.supports("How much does express shipping cost?", answer) == ("19 euros", holds)
+        shop.rename(tmp_path / "unmounted")
+        with pytest.raises(InputError, match="is not there"):
+            agent.supports("Anything?", answer)
+
+
+def test_a_version_of_something_else_does_not_vouch_for_live_state(cache, clock):
+    cache.track("customer", str)
+    assert not cache.ask(ORDER, says("a"), key="customer:1").stored
+    assert not cache.ask(f"I am customer 555. {ORDER}", says("a")).stored
+    assert cache.ask("What is my balance?", says("a"), key="customer:1").expires == clock[0] + HOUR
+
+
+def test_a_follow_up_shares_the_key_and_liveness_of_the_question_before(cache):
+    history, versions = [{"role": "user", "content": ORDER}, {"role": "assistant", "content": "Leeds"}], [1]
+    assert not cache.ask("And tomorrow?", says("a"), history=history).stored
+    cache.track("order", lambda which: versions[0])
+    assert [cache.ask("And then?", says("a"), history=history).hit for _ in range(2)] == [False, True]
+    versions[0] = 2
+    assert cache.get("And then?", history=history).cause == "changed"
+
+
+def test_tags_outlast_a_refresh_and_those_of_a_joiner_count(cache):
+    cache.put(ASKED, "old", tags="first")
+    refresh = cache.stream(REWORDED, says("new"), refresh=True)
+    cache.invalidate(tag="other")
+    assert (refresh.result.stored, cache.entries()[0].tags) == (True, ("first",))
+    streams = [cache.stream("Hello", lambda question: time.sleep(0.3) or "Hi", tags=tag) for tag in "ab"]
+    assert (streams[0].result.stored, cache.entries()[0].tags) == (True, ("a", "b"))
+
+
+def test_an_entry_does_not_outlive_a_sign_that_it_is_live(cache):
+    cache.put_many([("What is my balance?", "5"), ("How many seats?", "9"), (ASKED, "a")])
+    cache.ask("What is my balance?", says("6"), refresh=True)
+    cache.configure(policies=[{"name": "seats", "lifetime": "live", "when": {"keywords": ["seats"]}}])
+    assert [cache.get(text).hit for text in ("What is my balance?", "How many seats?", ASKED)] == [False, False, True]
+    assert not cache.ask(ASKED, says("b"), lifetime="live").hit
+
+
+def test_a_model_is_invalidated_by_the_name_that_the_user_gave_it(cache, endpoint):
+    cache.configure(model="openai:main", base_url=endpoint.url)
+    cache.ask(ASKED), cache.put(ASKED, "a", model="main-2")
+    assert (len(cache.invalidate(model="openai:main")), len(cache)) == (1, 1)
+
+
+def test_an_async_version_function_runs_on_its_askers_loop(cache):
+    async def main():
+        loop = asyncio.get_running_loop()
+
+        async def version(which):
+            return await loop.run_in_executor(None, str, asyncio.get_running_loop() is loop)
+
+        cache.track("order", version)
+        return await cache.aask(ORDER, says("a"))
+
+    assert asyncio.run(main()).stored
+    cache.track("order", lambda which: True)
+    assert cache.get(ORDER).hit

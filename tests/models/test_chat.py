@@ -101,7 +101,7 @@ def test_the_judge_has_the_last_word_in_one_token(cache, endpoint, word, hit):
     assert endpoint.asked[0]["max_tokens"] == 1
     assert "By card." in endpoint.asked[0]["messages"][0]["content"]
     cache.get("How do I pay?"), cache.get("How do I pay 5 dollars?")
-    assert len(endpoint.asked) == 1
+    assert len(endpoint.asked) == (1 if word else 3)  # a failure is tried twice more
 
 
 def test_a_function_of_the_messages_is_a_model(cache):

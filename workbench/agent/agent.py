@@ -15,7 +15,9 @@ from typing import Any, Self
 from workbench.agent import saved
 from workbench.agent.asking import Asking, filter_of
 from workbench.agent.case import Case
-from workbench.agent.checking import Checker, restates
+from workbench.agent.checking import Checker, spellings
+from workbench.agent.evidence import Value
+from workbench.agent.following import Completed, completed
 from workbench.agent.journal import Journal, Rates
 from workbench.agent.packs import located, source_of, write_pack
 from workbench.agent.setup import Rules, Setup
@@ -24,6 +26,7 @@ from workbench.agent.verdict import Review, Verdict
 from workbench.cache.upkeep import Support
 from workbench.config.agent import AgentSettings, Source
 from workbench.config.base import validated
+from workbench.conversation.chat import Conversation
 from workbench.errors import InputError
 from workbench.graph import Triple, read_triples
 from workbench.inputs import check_question, id_text
@@ -36,6 +39,7 @@ from workbench.retrieval.library import Contents, Library
 from workbench.retrieval.records import Fetch
 from workbench.retrieval.search import Passage, Retriever
 from workbench.retrieval.shelf import Shelf
+from workbench.text.restating import numbers, states
 from workbench.tracing import Span
 
 LONGEST_QUESTION = 10_000
@@ -137,32 +141,53 @@ class Agent:
         """The sources as they are: `.documents`, and `.notes()` on what could not be read."""
         return self._library.contents(self.settings.sources, self.setup.functions, now=now)
 
-    def ask(self, question: str, *, user: Any = None, refresh: bool = False, **only: Any) -> Verdict:
-        """Filters are `title`, `source`, `after` and `before`. `refresh` passes over a cached verdict."""
+    def ask(
+        self, question: str, *, user: Any = None, refresh: bool = False, chat: Conversation | None = None, **only: Any
+    ) -> Verdict:
+        """Filters are `title`, `source`, `after` and `before`. `refresh` passes over a cached verdict. In a `chat`,
+        a follow-up is completed from the earlier turns and the user's memory."""
         for last in (False, True):
-            asking = self.asking(question, user, only)
+            asking = self.asking(question, user, only, chat=chat)
             verdict = asking.verdict(self.journal, refresh)
             # A large folder is not looked over before every question, but what a verdict cites always is.
-            if last or not self._library.outdated(asking.touched(verdict)):
+            if last or not self._library.outdated(
+                one.source for claim in verdict.claims for one in claim.finding.evidence
+            ):
                 break
             self.contents(now=True)
-        return asking.recorded(verdict, self.journal)
+        verdict = asking.recorded(verdict, self.journal)
+        if chat:
+            chat.add(verdict.question, verdict.answer or verdict.reason)
+        return verdict
 
-    def asking(self, question: str, user: Any, only: Mapping[str, Any], rules: Rules | None = None) -> Asking:
+    def asking(
+        self,
+        question: str,
+        user: Any,
+        only: Mapping[str, Any],
+        rules: Rules | None = None,
+        chat: Conversation | None = None,
+    ) -> Asking:
         if len(check_question(question)) > LONGEST_QUESTION:
             raise InputError(f"the question is longer than {LONGEST_QUESTION:,} characters")
-        rules, name = rules or self.setup.rules(), id_text("user", user)
-        contents, chat = self.contents(), rules.settings.models.chat
+        rules, name = rules or self.setup.rules(), chat.check_user(user) if chat else id_text("user", user)
+        contents, reader, trace = self.contents(), rules.settings.models.chat, Span("ask")
+        known: dict[str, Value] = {"question": question, "user": name, "today": datetime.date.today()}
+        whole = Completed(question)
+        if chat:
+            with trace.child("memory", input=question) as span:
+                whole = completed(question, chat, rules.intents, known, span)
+                known["question"] = span.attributes["output"] = whole.question
         case = Case(
-            {"question": question, "user": name, "today": datetime.date.today()},
+            known,
             rules.settings,
             contents,
             filter_of(rules.names_of(name), only),
             lambda: self._index_of(contents, rules),
             self.retrievers,
-            self.model or (chat_model(chat) if chat else None),
+            self.model or (chat_model(reader) if reader else None),
         )
-        return Asking(rules, case, self.setup.own_tools, self.setup.problem)
+        return Asking(rules, case, self.setup.own_tools, self.setup.problem, trace, whole, question)
 
     def search(self, question: str, k: int = 5, *, user: Any = None, **only: Any) -> list[Passage]:
         """The best `k` sections that the user may read."""
@@ -191,13 +216,23 @@ class Agent:
         """What the sources say now, and whether `answer` states the same facts. Nothing is recorded."""
         if len(question) > LONGEST_QUESTION:
             return Support(None, False)
+        for source in self.settings.sources:
+            if source.path not in self.setup.functions and not Path(source.path).exists():
+                raise InputError(f"the source {source.path} is not there: put it back, or remove it from the agent")
         self.contents(now=True)
         verdict = self.asking(question, user, {}).verdict()
         verdict = verdict.under(self.journal.review_of(verdict))
         if verdict.status != "verified" or not verdict.intent:
             return Support(None, False)
-        needs = verdict.intent.needs()
-        agrees = all(restates(answer, fact.value, needs[name]) for name, fact in verdict.facts.items())
+        needs, quoted = (
+            verdict.intent.needs(),
+            " ".join([question, verdict.answer or "", *(one.quote for one in verdict.evidence)]),
+        )
+        stated = (
+            any(states(answer, name) for name in spellings(fact.value, needs[fact.name]))
+            for fact in verdict.facts.values()
+        )
+        agrees = answer == verdict.answer or (all(stated) and numbers(answer) <= numbers(quoted))
         return Support(verdict.answer, agrees)
 
     def version(self) -> str:

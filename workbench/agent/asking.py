@@ -1,12 +1,14 @@
 """One question's way from intent to verdict."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 from workbench.agent.case import Case
 from workbench.agent.checking import Checker, typed
+from workbench.agent.evidence import shown
+from workbench.agent.following import Completed
 from workbench.agent.gathering import Gathering
 from workbench.agent.intents import Anchor
 from workbench.agent.journal import Journal
@@ -44,7 +46,9 @@ class Asking:
     case: Case
     own_tools: Mapping[str, Tool]
     problem: str | None
-    trace: Span = field(default_factory=lambda: Span("ask"))
+    trace: Span
+    completed: Completed
+    typed: str  # the question before it was completed
     _run: str = ""
 
     def verdict(self, journal: Journal | None = None, refresh: bool = False) -> Verdict:
@@ -68,7 +72,9 @@ class Asking:
 
     def _anchor(self) -> Anchor:
         case = self.case
-        anchor = self.rules.intents.anchor(case.question, case.known)
+        if self.completed.unclear:
+            return Anchor(None, {}, self.completed.unclear)
+        anchor = self.rules.intents.anchor(case.question, case.known, self.completed.earlier)
         if anchor.intent or anchor.unclear:
             return anchor
         prose, triples = case.contents.kinds
@@ -108,8 +114,13 @@ class Asking:
                     return now
         return None
 
-    def touched(self, verdict: Verdict) -> Iterator[str]:
-        return (one.source for claim in verdict.claims for one in claim.finding.evidence)
+    def _recalled(self, verdict: Verdict) -> str | None:
+        """What the conversation added, so that the user sees how the question was read."""
+        question, known = self.case.question, self.case.known
+        own = self.rules.intents.anchor(question, known).slots if self.completed.earlier else verdict.known
+        taken = [f"{name} = {shown(value)}" for name, value in verdict.known.items() if name not in {*own, *known}]
+        read = [f"“{question}”"] * (question != self.typed) + taken
+        return f"From the conversation: {', '.join(read)}" if read else None
 
     def recorded(self, verdict: Verdict, journal: Journal) -> Verdict:
         """With its notes, any person's word on it, and its id. One that a fault may have shaped is not cached."""
@@ -117,7 +128,7 @@ class Asking:
             f"{span.name}: {span.attributes['error']}" for span in self.trace.walk() if "error" in span.attributes
         ]
         unread = self.case.contents.notes(self.case.only.names)
-        notes = (*filter(None, [self.problem]), *dict.fromkeys(faults), *unread[:10])
+        notes = (*filter(None, [self._recalled(verdict), self.problem]), *dict.fromkeys(faults), *unread[:10])
         verdict = replace(verdict, notes=notes).under(journal.review_of(verdict))
         self.trace.attributes["output"] = {"status": verdict.status, "answer": verdict.answer}
         self.trace.end()

@@ -15,7 +15,7 @@ from workbench.graph import name_key
 from workbench.retrieval.documents import Document
 from workbench.retrieval.library import Contents
 from workbench.retrieval.metadata import may_read
-from workbench.text.prose import cuts_a_word, occurrences, search_terms
+from workbench.text.prose import cuts_a_word, occurrences
 from workbench.text.values import dates_in, numbers_in
 
 UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not read"
@@ -52,17 +52,6 @@ def _states(quote: str, value: Value, need: Need) -> bool:
     if isinstance(value, datetime.date):
         return any(found.value == value for found in dates_in(quote))
     return any(next(occurrences(name, quote), None) for name in spellings(value, need))
-
-
-def restates(answer: str, value: Value, need: Need) -> bool:
-    """Whether free text gives a value: as it stands, or with all of its numbers and most of its words."""
-    if _states(answer, value, need):
-        return True
-    if not isinstance(value, str):
-        return False
-    numbers, words = {found.value for found in numbers_in(value)}, set(search_terms(value))
-    shared = len(words & set(search_terms(answer))) / max(len(words), 1)
-    return numbers <= {found.value for found in numbers_in(answer)} and shared >= (0.5 if numbers else 0.8)
 
 
 @dataclass(frozen=True)

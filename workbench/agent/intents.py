@@ -1,5 +1,6 @@
 """Intent anchoring: which rule a question falls under, and the values in it."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from workbench.config.parts import Rule
 from workbench.errors import InputError
 from workbench.expressions import evaluate, names_in
 from workbench.rules import Matcher
-from workbench.text.normal import has_chinese
+from workbench.text.normal import has_chinese, narrow, simplified
 from workbench.text.prose import other_terms
 from workbench.vectors import Vectors
 
@@ -34,8 +35,9 @@ class Intents:
             self._matchers[id(rule)] = Matcher(rule, self._embed)
         return self._matchers[id(rule)]
 
-    def anchor(self, question: str, known: Mapping[str, Value]) -> Anchor:
-        """The highest priority wins. A tie is not guessed at."""
+    def anchor(self, question: str, known: Mapping[str, Value], earlier: Sequence[str] = ()) -> Anchor:
+        """The highest priority wins. A tie is not guessed at. A missing slot comes from the first of the `earlier`
+        texts that has it."""
         fitting: list[Anchor] = []
         for intent in self.intents:
             if fitting and fitting[0].intent and intent.priority < fitting[0].intent.priority:
@@ -43,7 +45,7 @@ class Intents:
             if self._matcher(intent.when).matches(question) and not (
                 intent.unless and self._matcher(intent.unless).matches(question)
             ):
-                anchor = self._filled(intent, question)
+                anchor = self._filled(intent, question, earlier)
                 if _holds(intent, {**known, **anchor.slots}) and self._understands(intent, question):
                     fitting.append(anchor)
         if len(fitting) > 1:
@@ -60,10 +62,25 @@ class Intents:
         captured = (text for slot in intent.slots.values() for text in self._matcher(slot).captures(question))
         return not other_terms(question, " ".join([intent.vocabulary, *captured]))
 
-    def _filled(self, intent: Intent, question: str) -> Anchor:
+    def with_slots_of(self, question: str, reply: str, intent: Intent) -> str | None:
+        """The question with the values that a reply gives, in place of its own or added. None if it gives none."""
+        merged = simplified(narrow(question))
+        for rule in map(self._matcher, intent.slots.values()):
+            old, new = rule.captures(question), rule.captures(reply)
+            if len(old) == 1:  # a bare value counts if it fits where the old one stood
+                tried = (
+                    merged.replace(old[0], value) for value in new or re.findall(r"[A-Za-z-]*\d[A-Za-z\d-]*", reply)
+                )
+                merged = next((text for text in tried if len(rule.captures(text)) == 1), merged)
+            elif not old and rule.captures(joined := f"{merged.rstrip('?. ')} {reply}"):
+                merged = joined
+        return None if merged == simplified(narrow(question)) else merged
+
+    def _filled(self, intent: Intent, question: str, earlier: Sequence[str]) -> Anchor:
         slots, asks = dict[str, Value](), []
         for name, slot in intent.slots.items():
-            found = self._matcher(slot).captures(question)
+            texts = (question, *(() if slot.optional else earlier))
+            found = next(filter(None, map(self._matcher(slot).captures, texts)), list[str]())
             try:
                 values = {typed(text, slot.kind) for text in found}
             except InputError:

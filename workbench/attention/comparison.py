@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.attention.biases import Bias
+from workbench.intervals import Z, wilson
 
 if TYPE_CHECKING:
     import pandas as pd
 
 LEARNED = "learned bias"
-_Z = 1.96
 
 
 class Score(NamedTuple):
@@ -31,11 +31,10 @@ class Score(NamedTuple):
 def score(condition: str, hops: str, own: list[bool], learned: list[bool]) -> Score:
     """Wilson's interval, and for the paired difference Agresti and Min's. Both hold up near 0% and 100%."""
     count, share = len(own), sum(own) / len(own)
-    middle, spread = share + _Z**2 / 2 / count, _Z * math.sqrt(share * (1 - share) / count + (_Z / 2 / count) ** 2)
-    low, high = (min(1.0, max(0.0, (middle + sign * spread) / (1 + _Z**2 / count))) for sign in (-1, 1))
+    low, high = wilson(sum(own), count)
     pairs = list(zip(learned, own, strict=True))
     lost, won, more = pairs.count((True, False)), pairs.count((False, True)), count + 2
-    centre, error = (lost - won) / more, _Z * math.sqrt(lost + won + 1 - (lost - won) ** 2 / more) / more
+    centre, error = (lost - won) / more, Z * math.sqrt(lost + won + 1 - (lost - won) ** 2 / more) / more
     return Score(
         condition, hops, count, share, low, high, (lost - won) / count, max(-1, centre - error), min(1, centre + error)
     )

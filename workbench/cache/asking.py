@@ -12,17 +12,22 @@ from workbench.breaker import Breaker
 from workbench.cache.answers import Draft
 from workbench.cache.boarding import Board, Departure
 from workbench.cache.flight import Abandoned
-from workbench.cache.keeping import Keeper, is_unversioned_live, lifetime_of
+from workbench.cache.keeping import NOT_KEPT_LIVE, Keeper, is_unversioned_live, lifetime_of
 from workbench.cache.lookup import Finder, miss, unfailing
 from workbench.cache.request import Request, Setup, Terms
 from workbench.cache.result import Result
 from workbench.cache.sources import Source
 from workbench.cache.store import Guard, Store
-from workbench.errors import StoreError, first_line
+from workbench.conversation.chat import Conversation
+from workbench.conversation.context import Context
+from workbench.errors import InputError, ModelError, StoreError, first_line
+from workbench.inputs import check_question
+from workbench.models.agreement import text_of
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
 from workbench.models.guard import is_outage
 from workbench.models.pieces import pieces_of
+from workbench.tracing import Span
 
 
 @dataclass
@@ -52,6 +57,8 @@ class Wishes(NamedTuple):
     chore: bool = False
     replaces: int | None = None
     aside: bool = False
+    chat: Conversation | None = None
+    shaped: bool = False  # the source has been through `Asker._shaped`
 
 
 class Asker:
@@ -59,18 +66,35 @@ class Asker:
 
     def __init__(self, desk: Desk, setup: Setup, question: str, source: Source, wishes: Wishes) -> None:
         self.desk, self.setup, self.question, self.source, self.wishes = desk, setup, question, source, wishes
+        self.given = source
         self.departure: Departure | None = None
         self.first = False
         self._seated = False
         self._similarity = 1.0
         self._instead = ""
+        self._context: Context | None = None
+
+    def worth_asking(self) -> bool:
+        """Whether it would miss now, and its answer be stored. Sets `found`."""
+        request = self._request()
+        self.found = self.desk.finder.find(request, remember=False)
+        return not (self.found.hit or request.barred or is_unversioned_live(request, self.wishes.terms))
+
+    def _request(self) -> Request:
+        trace = Span("lookup", {"input": check_question(self.question)})
+        context = self._context = self._context or self._shaped(trace)
+        request = self.request = Request.of(self.question, self.setup, self.source.scope, self.wishes.threshold, trace)
+        if context.problem:
+            request.barred = "version", context.problem
+        if self.wishes.terms.lifetime == "live" and is_unversioned_live(request, self.wishes.terms):
+            request.barred = request.barred or ("live", f"not looked up or stored: {NOT_KEPT_LIVE}")
+        if self.wishes.aside:
+            request.barred = "refresh", "a fresh answer was asked for"
+        return request
 
     def begin(self) -> None:
         """It blocks."""
-        self.departure, self.first = None, False
-        request = self.request = Request.of(self.question, self.setup, self.source.scope, self.wishes.threshold)
-        if self.wishes.aside:
-            request.barred = "refresh", "a fresh answer was asked for"
+        self.departure, self.first, request = None, False, self._request()
         found = unfailing(request, lambda: self._exact(again=False))
         if found is None and not self.wishes.refresh:
             with self.desk.board.gate(request):
@@ -81,6 +105,18 @@ class Asker:
             self.found = miss(request, "refresh", "a fresh answer was asked for", entry=self.found.entry)
         if not self.found.hit:
             self._depart()
+
+    def _shaped(self, trace: Span) -> Context:
+        """Live facts, the gate and memory change the prompt, and so the scope."""
+        source, chat, contexts = self.source, self.wishes.chat, self.setup.contexts
+        given = Context(source.scope.get("system"), source.scope.get("history"))
+        if chat and not source.reads_context:
+            raise InputError("a function of the question cannot see a conversation: give chat_model(function)")
+        if self.wishes.shaped or not (chat or contexts.active):
+            return given
+        context = contexts.before(self.question, given if source.reads_context else Context(None, None), chat, trace)
+        self.source = source.within(context if source.reads_context else given._replace(version=context.version))
+        return context
 
     def _exact(self, again: bool) -> Result | None:
         if (model := self.source.model) and not again:
@@ -101,7 +137,6 @@ class Asker:
             if self.found.cause not in ("degraded", "fault") and self._join(board.reworded):
                 return
             if {*before} - {*board.beside(request)}:  # one has landed since the search
-                del request.trace.children[1:]
                 self.found = self.desk.finder.similar(request, stale=not self.wishes.chore)
             if not self.found.hit:
                 self._depart()
@@ -113,6 +148,7 @@ class Asker:
                 joined = how(self.request, self.request.marks(self.wishes.terms.tags), self.wishes.loop is None)
         if joined:
             self.departure, self._similarity = joined
+            self.departure.tags.update(self.wishes.terms.tags)
             self.found, self._seated = miss(self.request, "new", "it shares a call"), True
         return bool(joined)
 
@@ -127,7 +163,7 @@ class Asker:
                 guard = Guard(self.desk.store.revision(), request.marks(terms.tags), replaces)
         departure = self.desk.board.departure(request, guard, lifetime_of(request, terms)[1])
         self.departure, self.first, self._seated = departure, True, True
-        call = _Call(self.desk, request, self._noted(self.found), self.source, terms, guard)
+        call = _Call(self.desk, request, self._noted(self.found), self.source, terms, guard, departure.tags)
         loop = self.source.loop(self.setup.config.faults, self.wishes.loop)
         if loop is None:
             departure.flight.pull(call.pulled(), self.wishes.whole)
@@ -154,6 +190,8 @@ class Asker:
         if self._instead:
             result = replace(result, reason=f"{result.reason}; {result.model} stood in: {self._instead}")
         if not self.wishes.chore:
+            if self.wishes.chat and result.answer and not result.cut:
+                self.wishes.chat.add(self.question, text_of(result.answer))
             self.desk.served(self, result)
         return result
 
@@ -170,6 +208,8 @@ class Asker:
 
     def recovers(self, error: Exception, shown: bool) -> bool:
         """Whether to `begin` again. Never once the asker has been `shown` any text."""
+        if self._instead and isinstance(error, ModelError) and "; and the fallback: " not in str(error):
+            error.args = (f"{self._instead}; and the fallback: {error}",)
         if shown or self.departure is None:
             return False
         if isinstance(error, Abandoned):
@@ -192,6 +232,7 @@ class _Call(NamedTuple):
     source: Source
     terms: Terms
     guard: Guard | None
+    tags: set[str]
 
     def pulled(self) -> Generator[Any, None, Result]:
         question = self.request.question
@@ -213,4 +254,6 @@ class _Call(NamedTuple):
         return await asyncio.to_thread(self._keep, draft)
 
     def _keep(self, draft: Draft) -> Result:
-        return self.desk.keeper.keep(self.request, self.found, draft, self.terms, self.guard)
+        terms = self.terms._replace(tags=(*self.terms.tags, *self.tags))
+        guard = self.guard and self.guard._replace(marks=self.request.marks(terms.tags))
+        return self.desk.keeper.keep(self.request, self.found, draft, terms, guard)

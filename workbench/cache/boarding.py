@@ -27,6 +27,7 @@ class Departure:
     request: Request
     guard: Guard | None
     closes: float
+    tags: set[str] = field(default_factory=set)  # those of the askers who joined
     vector: Vectors | None = None
     wordings: dict[tuple[bytes, float | None], float] = field(default_factory=dict)
     flight: Flight = field(init=False)

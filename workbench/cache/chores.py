@@ -8,10 +8,9 @@ from contextvars import copy_context
 from threading import Lock, Thread
 from typing import Any
 
-from workbench.cache.asking import Asker, Desk, Wishes
+from workbench.cache.asking import Asker, Wishes
 from workbench.cache.history import HOUR
-from workbench.cache.keeping import is_unversioned_live
-from workbench.cache.request import Request, Setup, Terms
+from workbench.cache.request import Terms
 from workbench.cache.result import Result
 from workbench.cache.sources import Source
 from workbench.cache.streams import Stream
@@ -35,7 +34,8 @@ class Chores:
             self._start("refresh", result.entry, lambda: _again(asker, replaces=result.entry))
         elif settings.audit and result.tier in ("exact", "semantic") and random.random() < settings.audit:
             self._start("audit", result.entry, lambda: _audit(asker, result))
-        if settings.prefetch.follows:
+        # A plain function may be a closure that answers only the question that it came with.
+        if settings.prefetch.follows and asker.source.reads_context and not asker.wishes.chat:
             if self._follows[0] is not settings.prefetch:
                 self._follows = settings.prefetch, {normalise(a): b for a, b in settings.prefetch.follows.items()}
             known = (self._follows[1].get(normalise(text)) for text in (result.question, result.matched) if text)
@@ -63,14 +63,14 @@ class Chores:
                 self._running[kind, about].start()
 
     def _prefetch(self, asker: Asker, result: Result, question: str) -> None:
-        source = asker.source
+        source = asker.given
         if (history := source.scope.get("history")) is not None:
-            if not source.model:
-                return  # a function of the question alone cannot be given the longer conversation
             turn = [("user", result.question), ("assistant", text_of(result.answer))]
             history = [*history, *({"role": role, "content": text} for role, text in turn)]
             source = Source(source.origin, {**source.scope, "history": history})
-        if not worth_fetching(asker.desk, asker.setup, question, source):
+        wishes = Wishes(Terms(tags=asker.wishes.terms.tags), loop=asker.wishes.loop, chore=True)
+        ahead = Asker(asker.desk, asker.setup, question, source, wishes)
+        if not ahead.worth_asking():
             return
         with self._lock:
             while self._prefetched and self._prefetched[0] < time.time() - HOUR:
@@ -78,22 +78,11 @@ class Chores:
             if len(self._prefetched) >= asker.setup.config.cache.prefetch.calls_per_hour:
                 return
             self._prefetched.append(time.time())
-        wishes = Wishes(Terms(tags=asker.wishes.terms.tags), loop=asker.wishes.loop, chore=True)
-        asker.desk.store.count(
-            {"prefetched": Stream(Asker(asker.desk, asker.setup, question, source, wishes)).result.stored}
-        )
-
-
-def worth_fetching(desk: Desk, setup: Setup, question: str, source: Source) -> bool:
-    """Whether it would miss now, and its answer be stored."""
-    request = Request.of(question, setup, source.scope)
-    if request.barred or is_unversioned_live(request, Terms()):
-        return False
-    return not desk.finder.find(request, remember=False).hit
+        asker.desk.store.count({"prefetched": Stream(ahead).result.stored})
 
 
 def _again(asker: Asker, **changes: Any) -> Result:
-    wishes = asker.wishes._replace(whole=True, chore=True, **changes)
+    wishes = asker.wishes._replace(whole=True, chore=True, shaped=True, **changes)
     return Stream(Asker(asker.desk, asker.setup, asker.question, asker.source, wishes)).result
 
 

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,7 @@ from workbench.cache.request import Request, Setup, Terms
 from workbench.cache.result import Result
 from workbench.cache.store import Guard, NewEntry, Room, Selection, Store, Superseded, marks_of
 from workbench.config.state import Lifetime
-from workbench.errors import InputError, first_line, warn_once
+from workbench.errors import InputError, StoreError, first_line, warn_once
 from workbench.text.normal import language_of
 from workbench.vectors import Vectors
 
@@ -19,18 +20,18 @@ NOT_KEPT_LIVE = "it is about live state, and has neither a state version nor a t
 
 
 def is_unversioned_live(request: Request, terms: Terms) -> bool:
-    if terms.ttl or request.state or request.scope.version is not None:
-        return False
-    return (terms.lifetime or request.setup.decider.kinds.lifetime(request.question)) == "live"
+    return not (terms.ttl or request.versioned) and (terms.lifetime or request.lifetime()) == "live"
 
 
 def lifetime_of(request: Request, terms: Terms) -> tuple[Lifetime | None, float | None]:
-    """The class and the seconds. A live answer with a version lasts until that changes."""
+    """The class and the seconds. A live answer lasts until its version changes, unless that is only
+    tracked for a key which the question does not name."""
     kinds = request.setup.decider.kinds
     if terms.ttl:
         return terms.lifetime, terms.ttl
-    lifetime = terms.lifetime or kinds.lifetime(request.question)
-    versioned = lifetime == "live" and (request.state or request.scope.version is not None)
+    lifetime = terms.lifetime or request.lifetime()
+    own = request.scope.version is not None or request.keys.keys != (request.scope.key,)
+    versioned = lifetime == "live" and request.versioned and own
     return lifetime, kinds.seconds(None if versioned else lifetime)
 
 
@@ -87,7 +88,13 @@ class Keeper:
             return False
         if new := self._store.is_new_version(model, version, only):
             self._store.announce([f"model:{model}"])
-            self._store.remove([filed.entry.id for filed in self._store.entries(Selection(model=model), 0)])
+            self._store.remove(
+                [
+                    filed.entry.id
+                    for filed in self._store.entries(Selection(model=model), 0)
+                    if filed.scope.model == model
+                ]
+            )
         self._versions[model] = version
         return new
 
@@ -98,6 +105,9 @@ class Keeper:
         problem = usage.cut
         if is_unversioned_live(request, terms) and not request.barred:
             problem, kept["lifetime"] = NOT_KEPT_LIVE, "live"
+            if miss.entry and answer and not usage.cut:  # a refresh has shown it to be out of date
+                with suppress(StoreError):
+                    self._store.remove([miss.entry])
         elif guard and not problem:
             try:
                 with request.trace.child("store"):

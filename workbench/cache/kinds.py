@@ -17,6 +17,7 @@ from workbench.vectors import Vectors
 LIFETIMES: tuple[Lifetime, ...] = get_args(Lifetime)
 _DIGIT = re.compile(r"\d")
 _SIGN = re.compile(r"(?:\s*(?:#|\b(?:no|nr|num|number|id)\b\.?|编号|号码|号)\s*:?)+\s*$", re.IGNORECASE)
+_ANOTHER = re.compile(r"(?: ?(?:,|&|and|or|和|与|及|或|跟))+ ?#?((?=[A-Za-z-]*\d)[A-Za-z\d-]{3,})(?![.,]?\d)")
 _ANY_ID = "12345"
 _ENDS = 300  # a long prompt asks at its start or its end; what stands between is material
 
@@ -52,6 +53,7 @@ class Kinds:
         self._settings = settings
         self.table = [(policy, Matcher(policy.when, embed)) for policy in settings.policies]
         self._builtin = [(policy, Matcher(policy.when, embed)) for policy in _builtin() if settings.builtin_policies]
+        self.has_own_lifetimes = any(policy.lifetime for policy in settings.policies)
         self._own_keys = [row for row in self.table if row[0].key]
         self._all_keys = self._own_keys + [row for row in self._builtin if row[0].key]
 
@@ -64,8 +66,10 @@ class Kinds:
         found: dict[tuple[int, int], str] = {}
         for policy, rule in rules:
             for start, end in rule.spans(text):
-                if start < end and not any(start < until and since < end for since, until in found):
+                while start < end and not any(start < until and since < end for since, until in found):
                     found[start, end] = f"{policy.key}:{text[start:end]}"
+                    if (more := _ANOTHER.match(text, end)) and abs(len(more[1]) - (end - start)) <= 1:
+                        start, end = more.span(1)
         if not found and given is None:
             return _NONE
         plain = text

@@ -149,6 +149,9 @@ class Finder:
         if _end(request, entry, now) <= now - (settings.stale_for or 0) * stale:
             request.lapsed = request.lapsed or _EXPIRED
             return False
+        if _outlived_its_class(request, entry, now):
+            request.lapsed = _EXPIRED
+            return False
         if not same and not is_recent_enough(request, entry.question, now - entry.created):
             request.lapsed = _TOO_OLD
             return False
@@ -174,14 +177,25 @@ class Finder:
         return False
 
 
+def _outlived_its_class(request: Request, entry: Entry, now: float) -> bool:
+    """An entry that was stored with no class obeys a policy that came later."""
+    kinds, ttl = request.setup.decider.kinds, request.setup.config.cache.ttl
+    if not kinds.has_own_lifetimes or request.versioned:
+        return False
+    classless = entry.expires is None if ttl is None else 0 <= (entry.expires or 0) - entry.created - ttl < 600
+    if not classless or (lifetime := kinds.lifetime(entry.question)) in (None, "static"):
+        return False
+    seconds = kinds.seconds(lifetime)
+    return seconds != ttl and (lifetime == "live" or now - entry.created >= (seconds or 0))
+
+
 def is_recent_enough(request: Request, stored: str, age: float) -> bool:
     """A question about now must not inherit the long life of a rewording that was not."""
     kinds = request.setup.decider.kinds
     asked = kinds.lifetime(request.question)
     if asked not in ("live", "fast") or asked == kinds.lifetime(stored):
         return True
-    versioned = request.state or request.scope.version is not None
-    return bool(versioned) if asked == "live" else age < (kinds.seconds(asked) or 0)
+    return request.versioned if asked == "live" else age < (kinds.seconds(asked) or 0)
 
 
 def candidates_of(request: Request) -> list[Candidate]:

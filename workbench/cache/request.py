@@ -1,7 +1,8 @@
 """A question with all three layers of its key: its wording, its business keys, and the versions of their state."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from workbench.cache.store import Neighbour, marks_of
 from workbench.cache.versions import UnknownVersion, Versions
 from workbench.config.schema import Config
 from workbench.config.state import Lifetime
+from workbench.conversation.context import Contexts
 from workbench.errors import InputError
 from workbench.inputs import check_question, id_text
 from workbench.text.normal import normalise
@@ -25,6 +27,7 @@ class Setup(NamedTuple):
     decider: Decider
     digest: bytes
     versions: Versions
+    contexts: Contexts
 
 
 class PutArguments(ScopeArguments, total=False):
@@ -77,6 +80,7 @@ class Request:
     keys: Keys
     trace: Span
     threshold: float | None = None
+    earlier: tuple[str, ...] = ()  # the user's last messages, whose keys and liveness a follow-up shares
     general: str = ""
     state: str = ""
     barred: tuple[str, str] | None = None
@@ -85,13 +89,29 @@ class Request:
 
     @classmethod
     def of(
-        cls, question: str, setup: Setup, scope: Scope | ScopeArguments, threshold: float | None = None
+        cls,
+        question: str,
+        setup: Setup,
+        given: ScopeArguments,
+        threshold: float | None = None,
+        trace: Span | None = None,
+        scope: Scope | None = None,
     ) -> "Request":
-        trace = Span("lookup", {"input": check_question(question)})
-        scope = scope if isinstance(scope, Scope) else scope_of(scope)
+        trace = trace or Span("lookup", {"input": check_question(question)})
+        scope, earlier = scope or scope_of(given), _last_said(given.get("history"))
         keys = setup.decider.kinds.keys(question, scope.key)
+        if earlier and not keys.subject:
+            inherited = next(filter(None, (setup.decider.kinds.keys(text).keys for text in earlier)), ())
+            keys = keys._replace(keys=(*keys.keys, *inherited))
         made = cls(
-            question, setup, scope, digest(normalise(question)), keys, trace, check_share("threshold", threshold)
+            question,
+            setup,
+            scope,
+            digest(normalise(question)),
+            keys,
+            trace,
+            check_share("threshold", threshold),
+            earlier,
         )
         if policy := setup.decider.policy(question, only="never"):
             made.barred = "policy", f"the policy “{policy.name}” says never to cache this"
@@ -108,6 +128,23 @@ class Request:
         return self.setup.versions.now(self.setup.config.cache, self.keys.keys)
 
     @property
+    def versioned(self) -> bool:
+        """Whether a version stands for all that it asks about."""
+        tracked = {kind.casefold() for kind in self.setup.config.cache.versions}
+        kinds = {key.partition(":")[0].casefold() for key in self.keys.keys if key != self.scope.key}
+        return self.scope.version is not None or (bool(self.state) and kinds - {"customer"} <= tracked)
+
+    def lifetime(self) -> Lifetime | None:
+        """A follow-up is as short-lived as the question before it."""
+        found = filter(None, map(self.setup.decider.kinds.lifetime, self.earlier[:1]))
+        own = self.setup.decider.kinds.lifetime(self.question)
+        return min(
+            (*(one for one in found if one in ("live", "fast")), *filter(None, [own])),
+            key=LIFETIMES.index,
+            default=None,
+        )
+
+    @property
     def embedded(self) -> str | None:
         """The text behind its vector, if it has one."""
         return (self.keys.template or self.question) if len(self.question) <= LONGEST_COMPARED else None
@@ -116,6 +153,14 @@ class Request:
         """All by which an invalidation may name its answer."""
         scope = self.scope
         return (*marks_of(self.keys.keys, tags), f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope))
+
+
+def _last_said(history: Any) -> tuple[str, ...]:
+    """Newest first."""
+    said = (
+        one.get("content") for one in reversed(history or ()) if isinstance(one, Mapping) and one.get("role") == "user"
+    )
+    return tuple(text[-LONGEST_COMPARED:] for text in islice(said, 3) if isinstance(text, str))
 
 
 def scope_mark(scope: Scope) -> str:

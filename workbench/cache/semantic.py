@@ -25,6 +25,9 @@ from workbench.cache.streams import AsyncStream, Stream
 from workbench.cache.upkeep import Recheck, Stored, Which
 from workbench.cache.versions import Versions
 from workbench.config.schema import Config
+from workbench.conversation.chat import Conversation
+from workbench.conversation.context import Contexts
+from workbench.conversation.live import Lookup, with_fact
 from workbench.errors import InputError
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
@@ -35,6 +38,7 @@ class AskArguments(PutArguments, total=False):
     threshold: float | None
     refresh: bool
     fallback: Any
+    chat: Conversation | None
 
 
 class SemanticCache:
@@ -45,7 +49,7 @@ class SemanticCache:
     """
 
     def __init__(self, folder: str | os.PathLike[str], config: Config | None = None, **settings: Any) -> None:
-        self._versions = Versions()
+        self._versions, self.lookups = Versions(), dict[str, Lookup]()
         self.config = (config or Config()).with_settings(settings)
         self.folder = Path(folder).expanduser().absolute()
         self.place = str(self.folder)
@@ -70,7 +74,8 @@ class SemanticCache:
         versions = dict.fromkeys(self._versions.functions) | config.cache.versions
         settings = config.cache.model_copy(update={"embedders": decider.embedders.refs, "versions": versions})
         pinned = config.model_copy(update={"cache": settings})
-        self.setup = Setup(pinned, decider, digest(settings.decision()), self._versions)
+        contexts = Contexts(config.conversation, self.lookups, decider.embedders.one)
+        self.setup = Setup(pinned, decider, digest(settings.decision()), self._versions, contexts)
 
     def configure(self, **settings: Any) -> None:
         """Change settings from now on. Entries stay."""
@@ -83,6 +88,14 @@ class SemanticCache:
         """
         self._versions.track(kind, function)
         self.config = self.config
+
+    def live_fact(
+        self, name: str, lookup: Lookup, triggers: str | Iterable[str] = (), source: str | None = None
+    ) -> None:
+        """When a question has one of the trigger words, `lookup(question)` gives a value that enters the prompt and
+        becomes the state version. Without triggers, this gives its function to a fact that the settings name."""
+        self.config = with_fact(self.config, name, lookup, triggers, source)
+        self.lookups[name] = lookup
 
     def export(self, file: str | os.PathLike[str]) -> Path:
         from workbench.config.files import write_config
@@ -119,7 +132,9 @@ class SemanticCache:
             if isinstance(row, str | dict) or not hasattr(row, "__len__") or len(row) != 2:
                 raise InputError(f"row {number} is not a (question, answer) pair")
         read = progress(pairs, "Reading") if len(pairs) > 10_000 else pairs
-        return keeping.put(self.store, [(Request.of(text, setup, scope), answer) for text, answer in read], terms)
+        return keeping.put(
+            self.store, [(Request.of(text, setup, given, scope=scope), answer) for text, answer in read], terms
+        )
 
     def ask(self, question: str, answer_fn: AnswerSource = None, **options: Unpack[AskArguments]) -> Result:
         """Answer from the cache, or else from `answer_fn`, and store that. Askers at the same time share one call.
@@ -149,7 +164,11 @@ class SemanticCache:
         given: Any = dict(options)
         terms, threshold, refresh = terms_of(given), given.pop("threshold", None), given.pop("refresh", False)
         fallback, setup = given.pop("fallback", None), self.setup
-        wishes = Wishes(terms, threshold, refresh, fallback and chat_model(fallback), **more)
+        if chat := given.pop("chat", None):
+            if not isinstance(chat, Conversation):
+                raise InputError(f"chat should be a Conversation, not a {type(chat).__name__}")
+            given["user"] = chat.check_user(given.get("user"))
+        wishes = Wishes(terms, threshold, refresh, fallback and chat_model(fallback), chat=chat, **more)
         return Asker(self.desk, setup, question, Source.of(source, given, setup.config.chat), wishes)
 
     def chat(

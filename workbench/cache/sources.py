@@ -5,16 +5,25 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any, NamedTuple
 
 from workbench.breaker import Breaker
-from workbench.cache.scope import ScopeArguments
+from workbench.cache.scope import ScopeArguments, digest
 from workbench.config.parts import Chat
 from workbench.config.state import Faults
+from workbench.conversation.context import Context
 from workbench.errors import InputError
-from workbench.models.chat import ChatModel
+from workbench.inputs import id_text
+from workbench.models.chat import ChatModel, prompt_of
 from workbench.models.choice import chat_model
 from workbench.models.guard import guarded, limits_for
 from workbench.models.pieces import async_pieces_of, background_loop
 
-AnswerSource = Callable[[str], Any] | ChatModel | None
+
+class Scoped(NamedTuple):
+    """A function of the question and its scope."""
+
+    function: Callable[[str, ScopeArguments], Any]
+
+
+AnswerSource = Callable[[str], Any] | ChatModel | Scoped | None
 
 
 def configured(chat: Chat, source: ChatModel | None, scope: ScopeArguments) -> tuple[ChatModel, ScopeArguments]:
@@ -28,7 +37,7 @@ def configured(chat: Chat, source: ChatModel | None, scope: ScopeArguments) -> t
 class Source(NamedTuple):
     """`scope` is the one that its answers belong to."""
 
-    origin: Callable[[str], Any] | ChatModel
+    origin: Callable[[str], Any] | ChatModel | Scoped
     scope: ScopeArguments
 
     @classmethod
@@ -37,7 +46,7 @@ class Source(NamedTuple):
             return cls(*configured(chat, None, scope))
         if isinstance(given, ChatModel):
             return cls(given, {**scope, "model": given.name})
-        if not callable(given):
+        if not (callable(given) or isinstance(given, Scoped)):
             raise InputError(f"answer_fn should be a function or a chat model, not a {type(given).__name__}")
         return cls(given, scope)
 
@@ -47,15 +56,30 @@ class Source(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(self.scope.get("model") or getattr(self.origin, "__qualname__", type(self.origin).__name__))
+        function = getattr(self.origin, "func", self.origin)
+        line = getattr(getattr(function, "__code__", None), "co_firstlineno", None)
+        own = getattr(function, "__qualname__", type(function).__name__) + (f" (line {line})" if line else "")
+        return str(self.scope.get("model") or own)
 
     def call(self, question: str) -> Any:
-        if not isinstance(self.origin, ChatModel):
-            return self.origin(question)
-        scope = self.scope
-        system = [{"role": "system", "content": scope["system"]}] if scope.get("system") else []
-        messages = [*system, *(scope.get("history") or []), {"role": "user", "content": question}]
-        return self.origin.pieces(messages, scope.get("params") or {})
+        origin, scope = self.origin, self.scope
+        if isinstance(origin, ChatModel):
+            return origin.pieces(
+                prompt_of(question, scope.get("system"), scope.get("history")), scope.get("params") or {}
+            )
+        return origin.function(question, scope) if isinstance(origin, Scoped) else origin(question)
+
+    def within(self, context: Context) -> "Source":
+        """The live facts' version joins any that the caller gave."""
+        scope: ScopeArguments = {**self.scope, "system": context.system, "history": context.history}
+        if context.version:
+            scope["version"] = digest(repr((id_text("version", scope.get("version")), context.version))).hex()
+        return Source(self.origin, scope)
+
+    @property
+    def reads_context(self) -> bool:
+        """Whether its prompt is made here. Only then may the history be changed in its scope."""
+        return isinstance(self.origin, ChatModel | Scoped)
 
     def limits(self, faults: Faults) -> Faults | None:
         return limits_for(faults, endpoint=bool(self.model and self.model.remote))

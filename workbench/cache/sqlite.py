@@ -44,7 +44,7 @@ _FILED = f"""
     (SELECT json_group_array(mark) FROM marks WHERE entry = id), supported, {{}}
     FROM entries WHERE id < :before AND {ALIVE} {{}} ORDER BY id DESC LIMIT :page"""
 _CONDITIONS = {
-    "model": "model = :model",
+    "model": "(model = :model OR instr(model, :model || ' at ') = 1 OR instr(model, :model || '#') = 1)",
     "user": "user = :user",
     "ids": "id IN (SELECT value FROM json_each(:ids))",
     "text": """(instr(lower(question), lower(:text)) OR instr(lower(answer ->> '$'), lower(:text))
@@ -77,7 +77,7 @@ class SqliteStore:
         added = None
         with self._database.transaction() as connection:
             if guard:
-                self._check(scope, entries[0], guard)
+                entries = [self._checked(scope, entries[0], guard)]
             for new in entries:
                 added = _insert(connection, scope, new, room.now)
             connection.execute("DELETE FROM entries WHERE expires <= ?", (room.horizon,))
@@ -87,13 +87,19 @@ class SqliteStore:
         self._partitions.grown(scope.digest, entries, added or 0)
         return added
 
-    def _check(self, scope: Scope, new: NewEntry, guard: Guard) -> None:
+    def _checked(self, scope: Scope, new: NewEntry, guard: Guard) -> NewEntry:
         if self.invalidated(guard):
             raise Superseded("it was invalidated while it was computed")
         newer = "SELECT 1 FROM entries WHERE scope = ? AND wording = ? AND created > ?"
         if self._rows(newer, (scope.digest, new.wording, new.created)):
             raise Superseded("a newer answer was stored while it was computed")
+        old = "SELECT id FROM entries WHERE scope = ? AND wording = ?"
+        tags = f"SELECT mark FROM marks WHERE (entry = ? OR entry = ({old})) AND mark LIKE 'tag:%'"
+        marks = {*new.marks, *(row[0] for row in self._rows(tags, (guard.replaces, scope.digest, new.wording)))}
+        if len(marks) > len(new.marks) and self.invalidated(guard._replace(marks=(*marks,))):
+            raise Superseded("it was invalidated while it was computed")
         self._rows("DELETE FROM entries WHERE id = ?", (guard.replaces,))
+        return new._replace(marks=(*marks,))
 
     def _evict(self, capacity: int, spared: int | None) -> None:
         """The entries are stored by now, so a failure here must not say otherwise. The next put tries again."""

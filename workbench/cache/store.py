@@ -92,7 +92,8 @@ class Search(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The entries that meet all of these. `text` is looked for in the question and the answer."""
+    """The entries that meet all of these. `text` is looked for in the question and the answer. `model` may
+    leave out an endpoint's address or a function's digest."""
 
     marks: tuple[str, ...] = ()
     model: str | None = None
@@ -102,7 +103,8 @@ class Selection(NamedTuple):
 
 
 class Guard(NamedTuple):
-    """Store an answer only if none of its marks was invalidated after `since`, and no newer one is there."""
+    """Store an answer only if none of its marks was invalidated after `since`, and no newer one is there.
+    It takes over the tags of what it replaces."""
 
     since: int
     marks: tuple[str, ...]

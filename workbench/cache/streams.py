@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from workbench.cache.asking import Asker
 from workbench.cache.result import Result
+from workbench.cache.scope import ScopeArguments
 from workbench.errors import InputError
+from workbench.models.pieces import askers_loop
 
 _LEFT = "the stream was left before its end, so it has no result"
 
@@ -23,6 +25,11 @@ class Stream:
 
     def __iter__(self) -> Self:
         return self
+
+    @property
+    def scope(self) -> ScopeArguments:
+        """The one that it was looked up in, after the gate, memory and live facts."""
+        return self._asker.source.scope
 
     def __next__(self) -> Any:
         return next(self._run)
@@ -89,7 +96,12 @@ class AsyncStream:
 
 async def _begin(asker: Asker) -> None:
     asker.wishes = asker.wishes._replace(loop=asyncio.get_running_loop())
-    begun = asyncio.ensure_future(asyncio.to_thread(asker.begin))
+
+    def begin() -> None:
+        askers_loop.set(asker.wishes.loop)
+        asker.begin()
+
+    begun = asyncio.ensure_future(asyncio.to_thread(begin))
     try:
         await asyncio.shield(begun)
     except asyncio.CancelledError:  # the thread goes on, and may yet take a seat

@@ -105,7 +105,7 @@ def _selection(which: Which) -> Selection:
         raise InputError("entry should be an entry's id, or a list of ids")
     marks = marks_of(texts_of("key", one["key"]), texts_of("tag", one["tag"]))
     ids = tuple(map(int, numbers)) if "entry" in which else None
-    return Selection(marks, one["model"], one["user"], ids, one["containing"])
+    return Selection(marks, one["model"] and one["model"].removeprefix("openai:"), one["user"], ids, one["containing"])
 
 
 def select(store: Store, setup: Setup, which: Which, horizon: float) -> Iterator[tuple[Filed, float | None]]:
@@ -142,7 +142,7 @@ def invalidate(store: Store, setup: Setup, which: Which, dry_run: bool) -> list[
     only = _selection(which)
     if not dry_run:
         if only.ids is None:
-            named = [f"{name}:{value}" for name, value in (("user", only.user), ("model", only.model)) if value]
+            named = [f"user:{only.user}"] if only.user else []
             store.announce([*only.marks, *named, EVERYTHING][:1])
         else:
             store.announce(list({scope_mark(filed.scope) for filed in store.entries(only, 0)}))
@@ -161,6 +161,8 @@ def feedback(store: Store, setup: Setup, result: Result, right: bool) -> str:
         raise InputError("this result is a miss with no answer, so there is nothing to rate")
     reworded = result.matched is not None and normalise(result.matched) != normalise(result.question)
     if result.matched and reworded:
+        if not right and (result.matched, result.question) in store.refusals([result.matched]):
+            return "This match was marked wrong already."
         store.label(Pair(result.matched, result.question, bool(right), drawn="feedback"))
     if result.hit:
         store.count({"rated:right" if right else "rated:wrong": 1})

@@ -4,7 +4,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-RIGHT, WRONG, SAFE, QUIET = "#2f7de1", "#e8710a", "#1e9e6a", "#8a8f98"
+from workbench.markup import QUIET
+
 GRID = "rgba(138, 143, 152, 0.2)"
 # Fixed, so that a widget can lay its own threshold line over the plot area.
 MARGIN = {"l": 52, "r": 12, "t": 52, "b": 40, "autoexpand": False}

@@ -6,7 +6,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from workbench.charts.style import QUIET, RIGHT, SAFE, WRONG, figure
+from workbench.charts.style import figure
+from workbench.markup import QUIET, RIGHT, SAFE, WRONG
 
 # A colour and a hatching, so that the series differ without colour too.
 _LOOKS = {"exact": (RIGHT, ""), "reworded": ("#7fb2f0", "/"), "joined": (SAFE, "."), "miss": (QUIET, "x")}
@@ -20,8 +21,8 @@ def _over_time(traces: list[Any], starts: Sequence[int], step: int, y: str) -> A
         (unit, step // size) for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)) if step >= size
     )
     each = f"{y} per {unit if count == 1 else f'{count} {unit}s'}"
-    chart = figure(traces, barmode="stack", bargap=0.1, height=220, showlegend=True, yaxis_title=each)
-    chart.update_layout(margin={"t": 30}, hovermode="x unified", hoverlabel={"bgcolor": "white"})
+    chart = figure(traces, barmode="stack", bargap=0.1, height=240, showlegend=True, yaxis_title=each)
+    chart.update_layout(margin={"t": 30, "b": 58}, hovermode="x unified", hoverlabel={"bgcolor": "white"})
     return chart.update_xaxes(range=ends, title="local time").update_yaxes(rangemode="nonnegative")
 
 

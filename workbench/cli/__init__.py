@@ -6,8 +6,9 @@ import sys
 from cyclopts import App, CycloptsError
 
 from workbench.cli.agent import ask, recheck
+from workbench.cli.check import check
 from workbench.cli.lab import lab
-from workbench.cli.tuning import check, replay, tune
+from workbench.cli.tuning import replay, tune
 from workbench.cli.warming import warm
 from workbench.errors import WorkbenchError
 

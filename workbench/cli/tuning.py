@@ -1,4 +1,4 @@
-"""`workbench tune`, `replay` and `check`. Each imports what it needs, so that `--help` is quick."""
+"""`workbench tune` and `replay`. Each imports what it needs, so that `--help` is quick."""
 
 import json
 from pathlib import Path
@@ -96,30 +96,3 @@ def replay(
         )
         lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in decisions)
         write_output(output, lines, (".jsonl",), '{"asked": ')
-
-
-def check(config: Path, questions: Path, /, *, max_hits: int = 0, columns: str | None = None) -> int:
-    """Check settings for CI: exit with 1 if look-alikes of your questions would hit.
-
-    Parameters
-    ----------
-    config
-        An exported YAML file.
-    questions
-        A log or pairs; labels are not needed.
-    max_hits
-        How many look-alikes may hit.
-    columns
-        text=NAME, if the column is not recognised.
-    """
-    from workbench.config.files import read_config
-    from workbench.tuning.labels import read_labels
-    from workbench.tuning.pollution import pollution
-
-    settings = read_config(config)
-    found = pollution(read_labels(questions, columns).texts, settings)
-    failed = len(found.hits) > max_hits
-    print(f"{'FAIL' if failed else 'ok'}  pollution: {found}")
-    for probe in found.hits[:20]:
-        print(f"  {probe.kind}: {probe.lookalike!r} gets the answer to {probe.question!r}")
-    return int(failed)

@@ -35,6 +35,8 @@ def _local_parts(config: Config) -> Iterator[tuple[str, str, str | None]]:
     cache = config.cache
     if cache.learned:
         yield "cache.learned.weights", cache.learned.weights, cache.learned.sha256
+    if (gate := config.conversation.gate) and gate.weights:
+        yield "conversation.gate.weights", gate.weights, gate.sha256
     for key, ref in (
         ("embedders.english", cache.embedders.english),
         ("embedders.multilingual", cache.embedders.multilingual),
@@ -137,7 +139,7 @@ def _commented(settings: Settings, indent: int) -> CommentedMap:
         if name in ("sha256", "agent", "attention") and value is None:
             continue
         tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
-        if name in ("intents", "sources", "policies"):  # long lists, which their defaults would bury
+        if name in ("intents", "sources", "policies", "facts"):  # long lists, which their defaults would bury
             tree[name] = [item.model_dump(mode="json", exclude_defaults=True) for item in value]
         if field.description:
             tree.yaml_set_comment_before_after_key(name, ("" if indent else "\n") + field.description, indent)

@@ -11,8 +11,9 @@ from pydantic import model_validator as validator
 from workbench.config.agent import AgentSettings
 from workbench.config.attention import AttentionSettings
 from workbench.config.base import Count, Seconds, Settings, Share
+from workbench.config.conversation import ConversationSettings, GapAlerts
 from workbench.config.parts import Chat, Embedders, Endpoint, Entailment, Rule
-from workbench.config.state import DAY, Alerts, Faults, Lifetime, Lifetimes, Prefetch, VersionFunction
+from workbench.config.state import DAY, Alerts, Faults, Importable, Lifetime, Lifetimes, Prefetch
 from workbench.errors import ConfigError
 
 FORMAT = 1
@@ -69,7 +70,7 @@ class Cache(Settings):
     builtin_policies: bool = Field(True, description="After those: order numbers, recent things and live state.")
     ttl: Seconds | None = Field(30 * DAY, description="Seconds that an entry of no class lives; null for no limit.")
     lifetimes: Lifetimes = Field(default_factory=Lifetimes, description="The same for each class.")
-    versions: dict[str, VersionFunction | None] = Field(
+    versions: dict[str, Importable | None] = Field(
         {}, description="For a kind of key, the module:function that gives its version; null if the program tracks it."
     )
     knowledge_version: str | None = Field(None, coerce_numbers_to_str=True, description="Change this ...")
@@ -103,6 +104,10 @@ class Config(Settings):
     cache: Cache = Field(default_factory=Cache, description="All that a hit or a miss depends on.")
     chat: Chat = Field(default_factory=Chat, description="The model that answers a miss. Keys are never stored.")
     faults: Faults = Field(default_factory=Faults, description="What happens when a model or a search fails.")
+    conversation: ConversationSettings = Field(
+        default_factory=ConversationSettings, description="What the model is told besides the question."
+    )
+    gaps: GapAlerts = Field(default_factory=GapAlerts, description="When `workbench check` fails.")
     agent: AgentSettings | None = Field(None, description="All that a verdict depends on.")
     attention: AttentionSettings | None = Field(None, description="A model with a bias on its attention.")
     tuning: Figures | None = Field(None, description="What the settings were tuned to. A record: it decides nothing.")
@@ -121,6 +126,8 @@ class Config(Settings):
             first = name.partition(".")[0]
             if name == "embedder":
                 changes |= {"cache.embedders.english": value, "cache.embedders.multilingual": value}
+            elif first in ConversationSettings.model_fields:
+                changes[f"conversation.{name}"] = value
             elif first in Config.model_fields:
                 changes[name] = value
             else:

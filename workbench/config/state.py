@@ -11,7 +11,7 @@ from workbench.config.parts import Endpoint
 
 DAY = 86_400
 Lifetime = Literal["live", "fast", "slow", "static"]  # the shortest first
-VersionFunction = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
+Importable = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
 
 
 class Lifetimes(Settings):

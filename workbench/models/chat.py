@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from workbench.errors import InputError
 from workbench.text.normal import has_chinese
 
 Message = Mapping[str, Any]
@@ -36,6 +38,13 @@ class ChatModel(ABC):
         """One attempt, as a stream that may be async."""
         return self.stream(messages, params)
 
+    def batch(self, prompts: Sequence[Sequence[Message]], params: Mapping[str, Any]) -> list[tuple[str, Usage]]:
+        """Several answers at once. A server that is asked side by side batches them itself."""
+        if len(prompts) == 1:
+            return [answer_of(self, prompts[0], params)]
+        with ThreadPoolExecutor(len(prompts)) as pool:
+            return list(pool.map(lambda prompt: answer_of(self, prompt, params), prompts))
+
     def prepare(self) -> None:  # noqa: B027 - most models have nothing to load
         """Do now what should not count against a time limit."""
 
@@ -44,12 +53,36 @@ class ChatModel(ABC):
         return None
 
 
+def messages_of(turns: Sequence[Any]) -> list[Message]:
+    """Messages as they are, and texts as the user's and the assistant's in turn."""
+    if not all(isinstance(turn, str) or (isinstance(turn, Mapping) and "content" in turn) for turn in turns):
+        raise InputError("a history is a list of texts, or of messages with a role and a content")
+    roles = ("user", "assistant")
+    return [{"role": roles[at % 2], "content": one} if isinstance(one, str) else one for at, one in enumerate(turns)]
+
+
+def prompt_of(question: str, system: str | None, history: Sequence[Message] | None) -> list[Message]:
+    return [
+        *([{"role": "system", "content": system}] if system else []),
+        *(history or []),
+        {"role": "user", "content": question},
+    ]
+
+
 def complete(model: ChatModel, prompt: str, most: int) -> tuple[str, Usage]:
     """The greedy answer to one message, in at most `most` tokens."""
-    pieces = list(model.stream([{"role": "user", "content": prompt}], {"max_tokens": most, "temperature": 0}))
-    text = "".join(piece for piece in pieces if isinstance(piece, str))
+    return answer_of(model, prompt_of(prompt, None, None), {"max_tokens": most, "temperature": 0})
+
+
+def answer_of(model: ChatModel, messages: Sequence[Message], params: Mapping[str, Any]) -> tuple[str, Usage]:
+    pieces = list(model.stream(messages, params))
+    text = "".join(str(piece) for piece in pieces if piece is not None and not isinstance(piece, Usage))
     counted = (piece for piece in pieces if isinstance(piece, Usage))
-    return text, next(counted, Usage(estimate_tokens(prompt), estimate_tokens(text)))
+    return text, next(counted, None) or estimated(messages, text)
+
+
+def estimated(messages: Sequence[Message], answer: str) -> Usage:
+    return Usage(sum(estimate_tokens(str(message.get("content"))) for message in messages), estimate_tokens(answer))
 
 
 def yes_or_no(model: ChatModel, prompt: str) -> bool | None:

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Generator, Iterator
 from concurrent.futures import Future
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any, Literal
@@ -12,6 +12,8 @@ from typing import Any, Literal
 from workbench.workers import loaded_once
 
 _END = object()
+# Set in the threads that work for an async asker: its async functions use connections that belong to its loop.
+askers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("askers_loop", default=None)
 
 
 @loaded_once
@@ -25,6 +27,11 @@ def background_loop(name: Literal["functions", "endpoints"]) -> asyncio.Abstract
     return loop
 
 
+def _loop_for_functions() -> asyncio.AbstractEventLoop:
+    own = askers_loop.get()
+    return own if own and own.is_running() and own is not asyncio._get_running_loop() else background_loop("functions")
+
+
 def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:
     """The value, or its result if it is awaitable."""
     if not inspect.isawaitable(value):
@@ -33,7 +40,7 @@ def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:
     async def run(awaitable: Awaitable[Any]) -> Any:
         return await awaitable
 
-    future = asyncio.run_coroutine_threadsafe(run(value), loop or background_loop("functions"))
+    future = asyncio.run_coroutine_threadsafe(run(value), loop or _loop_for_functions())
     try:
         return future.result()
     finally:
@@ -49,7 +56,7 @@ def pieces_of(returned: Any, loop: asyncio.AbstractEventLoop | None = None) -> G
                 yield piece
             except GeneratorExit:
                 if isinstance(returned, AsyncGenerator):
-                    asyncio.run_coroutine_threadsafe(returned.aclose(), loop or background_loop("functions"))
+                    asyncio.run_coroutine_threadsafe(returned.aclose(), loop or _loop_for_functions())
                 raise
     elif isinstance(returned, Iterator):
         yield from returned

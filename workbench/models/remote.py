@@ -3,6 +3,7 @@
 import os
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,7 +12,7 @@ from workbench.breaker import Breaker
 from workbench.config.parts import Endpoint
 from workbench.config.state import Faults
 from workbench.errors import ModelError, ModelUnavailable, first_line
-from workbench.models.chat import ChatModel, Message, Usage, estimate_tokens
+from workbench.models.chat import ChatModel, Message, Usage, estimated
 from workbench.models.guard import guarded, limits_for
 from workbench.models.pieces import background_loop, pieces_of
 
@@ -82,11 +83,8 @@ class RemoteModel(ChatModel):
         # Some servers end a stream without [DONE], so only the finish reason shows that it was whole.
         if reason is None:
             raise ModelUnavailable(f"the endpoint {self._place} stopped before the answer was finished")
-        if usage:
-            yield Usage(usage.prompt_tokens, usage.completion_tokens, CUT.get(reason), version=version)
-        else:
-            asked = sum(estimate_tokens(str(message.get("content"))) for message in messages)
-            yield Usage(asked, estimate_tokens(text), CUT.get(reason), version=version)
+        counted = Usage(usage.prompt_tokens, usage.completion_tokens) if usage else estimated(messages, text)
+        yield replace(counted, cut=CUT.get(reason), version=version)
 
     def _worded(self, error: Exception, key: str) -> ModelError:
         import openai

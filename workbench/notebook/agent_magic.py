@@ -12,7 +12,7 @@ from workbench.agent.verdict import Verdict
 from workbench.config.files import SUFFIXES, to_yaml
 from workbench.config.schema import Config
 from workbench.errors import InputError
-from workbench.notebook import displays, verdicts
+from workbench.notebook import chats, displays, verdicts
 from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal
 from workbench.notebook.session import Session, session
 
@@ -22,6 +22,7 @@ def _asking() -> Parser:
     parser = Parser("%agent", description="Ask the agent. Options come first, and the rest is the question as it is.")
     add = parser.add_argument
     add("--user", help="see only what this user may read")
+    add("--chat", metavar="NAME", help="continue the conversation of this name")
     add("--source", metavar="FILE", help="look in this file only")
     add("--title", metavar="TEXT", help="look only in documents whose title has this")
     add("--after", metavar="DAY", help="only in documents dated this day or later")
@@ -49,6 +50,7 @@ def _commands() -> Parser:
     add("--role", help="what a pack takes it for, such as law")
     add("--title")
     add("--remove", action="store_true", help="stop using these paths")
+    chats.add_memory_command(parser)
     parser.command(_tools, "tools", "List the tools, and the intents that use them.")
     add = parser.command(_trace, "trace", "Open the hop trace.")
     add("run", nargs="?", help="a verdict's number, a variable or a saved file; by default the last verdict")
@@ -91,7 +93,7 @@ def _is_prose(word: str, rest: str, live: Session) -> bool:
         return not rest.strip("\"' ").lower().endswith(SUFFIXES) and not re.search(r"[/\\]|\.\w+$", words[0])
     meant = (re.search(r"[/\\]|\.[a-z]\w*\W?$", one) or Path(one[:200]).exists() for one in words)
     named = len(words) == 1 and (words[0].isdecimal() or words[0] in live.shell.user_ns or word in ("load", "sources"))
-    return word in ("tools", "stats") or not (named or (all(meant) if rest[0] not in "\"'" else True))
+    return word in ("tools", "stats", "memory") or not (named or (all(meant) if rest[0] not in "\"'" else True))
 
 
 def _ask(options: argparse.Namespace, question: str, live: Session) -> None:
@@ -102,7 +104,8 @@ def _ask(options: argparse.Namespace, question: str, live: Session) -> None:
     if options.format:
         question = filled(question, namespace)
         given = {name: value and filled(value, namespace) for name, value in given.items()}
-    live.verdict = live.agent.ask(question, refresh=options.refresh, **given)
+    with live.turn("agent", options.chat, given["user"], question) as chat:
+        live.verdict = live.agent.ask(question, refresh=options.refresh, chat=chat, **given)
     displays.show(verdicts.verdict(live.verdict))
     if options.output:
         namespace[options.output] = live.verdict

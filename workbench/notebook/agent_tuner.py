@@ -7,6 +7,7 @@ import traitlets
 
 from workbench.agent.agent import Agent
 from workbench.charts.verdicts import verdict_chart
+from workbench.markup import shortened
 from workbench.notebook import displays
 from workbench.notebook.widget import Widget, source
 from workbench.tuning.agent import outcome, tune_agent
@@ -51,7 +52,7 @@ class AgentTuner(Widget):
             said = f"answered “{verdict.answer}”" if verdict.answer else verdict.reason
             wanted = f"expected “{label.answer}”" if label.answer else "expected no answer"
             listed[outcome(label, verdict)].append(
-                {"question": label.question, "detail": displays.shortened(f"{wanted}; {said}", 300)}
+                {"question": label.question, "detail": shortened(f"{wanted}; {said}", 300)}
             )
         self.view = {
             "counts": tuning.counts._asdict() | {"bound": tuning.counts.wrong_at_most},

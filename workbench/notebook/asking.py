@@ -2,7 +2,6 @@
 
 import argparse
 import inspect
-import json
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cache
@@ -14,6 +13,7 @@ from IPython.display import display
 from workbench.cache.kinds import LIFETIMES
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
+from workbench.cache.sources import Scoped
 from workbench.cache.streams import Stream
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import ChatModel
@@ -22,7 +22,7 @@ from workbench.models.fingerprint import identity, running
 from workbench.models.pieces import pieces_of
 from workbench.notebook import displays
 from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal, variable
-from workbench.notebook.session import Session, Turn, session
+from workbench.notebook.session import Session, session
 
 _REDRAW_AFTER = 0.08
 
@@ -68,16 +68,10 @@ def ask(line: str, cell: str) -> None:
     if not question.strip():
         raise InputError("the cell is empty: write the prompt on the lines below %%semcache")
 
-    turns = live.turns_before(options.chat, question) if options.chat else []
-    history = [
-        {"role": role, "content": text}
-        for turn in turns
-        for role, text in (("user", turn.question), ("assistant", turn.answer))
-    ]
     given = ScopeArguments(
         system=options.system,
         params=assignments(options.param),
-        history=history,
+        history=[],
         user=options.user,
         key=options.key,
         version=options.version,
@@ -86,16 +80,11 @@ def ask(line: str, cell: str) -> None:
     wishes: Any = {name: getattr(options, name) for name in ("ttl", "lifetime", "threshold", "refresh")}
     wishes["tags"] = [filled(tag, namespace) if options.format else tag for tag in options.tag]
     wishes["fallback"] = options.fallback and _model(options.fallback, options.base_url, live)
-    result = _show(live.cache.stream(question, source, **wishes, **scope), live)
+    with live.turn("semcache", options.chat, options.user, question) as chat:
+        stream = live.cache.stream(question, source, chat=chat, **wishes, **scope)
+        result = _show(stream, live)
     live.cache.store.flush()
-    live.last = result, scope
-    if options.chat:
-        said = (
-            result.answer
-            if isinstance(result.answer, str)
-            else json.dumps(result.answer, ensure_ascii=False, default=str)
-        )
-        live.chats[options.chat] = [*turns, Turn(live.cell, question, said)]
+    live.last = result, stream.scope
     namespace.update(
         {name: value for name, value in ((options.output, result.answer), (options.result, result)) if name}
     )
@@ -124,21 +113,26 @@ def _function(options: argparse.Namespace, live: Session, scope: ScopeArguments)
     function = target if callable(target) else getattr(target, "invoke", None)
     if not callable(function):
         raise InputError(f"{options.call} is a {type(target).__name__}, which cannot be called")
-    given = dict(scope["params"] or {})
+    named: list[str] = []
+
+    def arguments(scope: ScopeArguments) -> dict[str, Any]:
+        return {**(scope["params"] or {})} | {
+            name: value for name, value in scope.items() if name in named and value is not None
+        }
+
     with suppress(ValueError):  # some built-in functions have no signature
         signature = inspect.signature(function)
-        named = list(signature.parameters)[1:]
-        given |= {name: value for name, value in scope.items() if name in named and value is not None}
+        named += list(signature.parameters)[1:]
         try:
-            signature.bind("", **given)
+            signature.bind("", **arguments(scope))
         except TypeError as error:
             raise ModelError(f"{options.call} cannot be called with the question: {error}") from None
 
-    def answer(question: str) -> Iterator[Any]:
+    def answer(question: str, scope: ScopeArguments) -> Iterator[Any]:
         with running(function):
-            yield from pieces_of(function(question, **given))
+            yield from pieces_of(function(question, **arguments(scope)))
 
-    return answer, {**scope, "model": identity(function)}
+    return Scoped(answer), {**scope, "model": identity(function)}
 
 
 def _show(stream: Stream, live: Session) -> Result:

@@ -44,6 +44,7 @@ def _commands() -> Parser:
     add = parser.command(_fit, "fit", "Learn a bias from examples.")
     add("examples", help="with question, answer, and triples unless there is a graph")
     add("--seed", type=int, default=0)
+    add("--epochs", type=int, help="passes over the examples; by default as many as their number needs")
     add = parser.command(_heads, "heads", "Rank the heads for the present bias.")
     add("examples")
     add("--keep", type=int, metavar="N", help="leave the bias on in the best N only")
@@ -136,7 +137,7 @@ def _bias(options: argparse.Namespace, live: Session) -> None:
 
 def _fit(options: argparse.Namespace, live: Session) -> None:
     lab = live_lab()
-    lab.bias = lab.fit(_named(options.examples, live), graph=lab.graph, seed=options.seed)
+    lab.bias = lab.fit(_named(options.examples, live), graph=lab.graph, seed=options.seed, epochs=options.epochs)
     _say("Fitted. The learned bias is now the present one.")
 
 

@@ -7,7 +7,7 @@ from IPython.display import display
 
 from workbench.config.files import read_config, to_yaml
 from workbench.errors import InputError
-from workbench.notebook import displays, upkeep
+from workbench.notebook import chats, displays, upkeep
 from workbench.notebook.arguments import Parser, assignments, check_name
 from workbench.notebook.session import Session, session
 
@@ -25,6 +25,7 @@ def _parser() -> Parser:
     add = parser.command(_explain, "explain", "Show each candidate and stage, for the last cell or for a question.")
     add("question", nargs="?", help="the rest of the line, as it is; looked up in the last cell's scope")
     upkeep.add_commands(parser)
+    chats.add_commands(parser)
     add = parser.command(_config, "config", "Show the settings, or change them until the kernel restarts.")
     add(
         "settings",
@@ -106,7 +107,7 @@ def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:
 
 def _clear(options: argparse.Namespace, live: Session) -> displays.Bundle:
     if options.chat:
-        if live.chats.pop(options.chat, None) is None:
+        if not [live.chats.pop(key) for key in list(live.chats) if key[0] == options.chat]:
             raise InputError(f"there is no conversation named {options.chat!r}")
         return displays.note(f"Ended the conversation {options.chat}.")
     removed, also = live.cache.clear(history=options.history), " and the history" if options.history else ""

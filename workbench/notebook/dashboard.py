@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 import traitlets
@@ -11,6 +12,7 @@ from workbench.cache.result import CAUSES
 from workbench.cache.semantic import SemanticCache
 from workbench.cache.upkeep import Stored
 from workbench.charts.traffic import lookup_chart, savings_chart
+from workbench.markup import shortened
 from workbench.models.agreement import text_of
 from workbench.notebook import displays
 from workbench.notebook.widget import Widget, source
@@ -96,7 +98,7 @@ class Dashboard(Widget):
         report, chat = self.report, self.cache.config.chat
         self.view = {
             "hours": self._hours,
-            "place": f"{report.entries:,} {'entry' if report.entries == 1 else 'entries'} in {self.cache.place}",
+            "place": f"{displays.place(Path(self.cache.place))} holds {report.entries:,}",
             "alerts": list(report.alerts.values()),
             "tiles": _tiles(report),
             "charts": _charts(report) if report.lookups else [],
@@ -128,8 +130,8 @@ class Dashboard(Widget):
         rows = [
             {
                 "id": entry.id,
-                "question": displays.shortened(entry.question, 400),
-                "answer": displays.shortened(text_of(entry.answer), 400),
+                "question": shortened(entry.question, 400),
+                "answer": shortened(text_of(entry.answer), 400),
                 "facts": entry_facts(entry),
             }
             for entry in found[: pages * _PAGE]
@@ -140,7 +142,7 @@ class Dashboard(Widget):
         gone = self.cache.invalidate(entry=entry)
         self.listing = {**self.listing, "rows": [row for row in self.listing["rows"] if row["id"] != entry]}
         self._do_look(self._hours)
-        return f"Deleted “{displays.shortened(gone[0].question, 60)}”." if gone else "That entry was gone already."
+        return f"Deleted “{shortened(gone[0].question, 60)}”." if gone else "That entry was gone already."
 
     def __repr__(self) -> str:
         return f"<Dashboard of {self.report!r}>"

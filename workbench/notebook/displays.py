@@ -14,17 +14,15 @@ from markdown_it import MarkdownIt
 
 from workbench.cache.result import Result
 from workbench.cache.review import Review
+from workbench.markup import FAINT, QUIET, RIGHT, WRONG, quiet, shortened, table
 from workbench.progress import reporting
 from workbench.text.differences import Marked, marked
 
 Bundle = dict[str, str]
 
-# Inline, because an untrusted or converted notebook drops style sheets. Colours are inherited or halfway.
-_QUIET = "opacity:.72;font-size:.88em"
-_CELL = "text-align:left;vertical-align:top;padding:3px 14px 3px 0;border:0"
 _MARK = "background-color:rgba(232,113,10,.25);color:inherit;font-weight:600;border-radius:2px"
-_COLOURS = {True: "#2f7de1", False: "#8a8f98"}
-_STALE = '<b><span style="color:#e8710a">▲</span> Stale</b>'
+_COLOURS = {True: RIGHT, False: QUIET}
+_STALE = f'<b><span style="color:{WRONG}">▲</span> Stale</b>'
 
 
 @cache
@@ -68,17 +66,6 @@ def note(text: str) -> Bundle:
     return bundle(quiet(escape(text)), text)
 
 
-def quiet(html: str) -> str:
-    return f'<div style="{_QUIET};margin-top:4px">{html}</div>'
-
-
-def table(rows: Iterable[Sequence[str]]) -> str:
-    """Cells are HTML."""
-    cells = ("".join(f'<td style="{_CELL}">{cell}</td>' for cell in row) for row in rows)
-    body = "".join(f'<tr style="background-color:transparent">{row}</tr>' for row in cells)
-    return f'<table style="margin:4px 0;font-size:inherit;table-layout:auto">{body}</table>'
-
-
 def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str = "", gap: str = "  ") -> Bundle:
     """A plain table whose first column is bold."""
     lines, notes = list(lines), list(notes)
@@ -108,12 +95,7 @@ def span_of(seconds: float) -> str:
     return f"{round(seconds / size)} {unit}{'s' * (round(seconds / size) != 1)}"
 
 
-def shortened(text: str, most: int = 120) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def _place(folder: Path) -> str:
+def place(folder: Path) -> str:
     return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
 
 
@@ -142,7 +124,12 @@ def answer(result: Result, folder: Path | None) -> Bundle:
         facts.append(f"{duration(result.seconds)}, {tokens:,} tokens")
     if result.stored and result.expires and result.lifetime:
         facts.append(f"kept for {span_of(result.expires - time.time())}")
-    line = " · ".join(facts + ([f"cache in {_place(folder)}"] if folder else []))
+    for span in result.trace.children:
+        if span.name in ("gate", "memory", "live facts"):
+            lost = span.attributes.get("constraints_dropped")
+            said = span.attributes.get("error") or (lost and f"{lost} constraints did not fit the budget")
+            facts += filter(None, [said or (span.attributes.get("output") if span.name == "gate" else None)])
+    line = " · ".join(facts + ([f"cache in {place(folder)}"] if folder else []))
     status = quiet(f"{_STALE if result.stale else _badge(result.hit)} · {escape(line)}")
     return bundle(
         body + status, f"{text}\n[{'Stale' if result.stale else 'Hit' if result.hit else 'Miss'} · {line}]", "wb-answer"
@@ -156,7 +143,7 @@ def _review(question: str, review: Review) -> tuple[str, list[str]]:
     for step in review.steps:
         findings = [str(difference) for difference in step.differences] or [step.finding]
         name, took = f"{'✓' if step.passed else '✗'} {step.stage}", duration(step.seconds) if step.seconds else ""
-        rows.append((f"<b>{name}</b>", "<br>".join(map(escape, findings)), f'<span style="{_QUIET}">{took}</span>'))
+        rows.append((f"<b>{name}</b>", "<br>".join(map(escape, findings)), f'<span style="{FAINT}">{took}</span>'))
         lines.append(f"  {name}: {'; '.join(findings)} {took}")
     edge = f"border-left:3px solid {_COLOURS[review.accepted]};padding-left:10px;margin:8px 0"
     return f'<div style="{edge}">{table(rows)}</div>', lines

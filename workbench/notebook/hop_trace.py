@@ -9,6 +9,7 @@ import traitlets
 from workbench.agent.agent import Agent
 from workbench.agent.verdict import Review, Verdict
 from workbench.errors import InputError
+from workbench.gaps.hops import Chain
 from workbench.inputs import bytes_of
 from workbench.notebook import displays, hop_views, verdicts
 from workbench.notebook.widget import Widget, source
@@ -17,7 +18,8 @@ from workbench.tracing import Span
 
 
 class HopTrace(Widget):
-    """The path, evidence and timeline of a verdict, or a cache result's timeline. With `agent`, it can review."""
+    """The path, evidence and timeline of a verdict, a probe's chain, or a cache result's timeline. With `agent`, it
+    can review."""
 
     _esm = source("parts.js", "hops.js", "hop_trace.js")
     _css = source("widget.css", "hop_trace.css")
@@ -36,6 +38,9 @@ class HopTrace(Widget):
             self.run,
             dict[str, Any](question=self.run.question, timeline=hop_views.timeline_view(self.run.trace)),
         )
+        if isinstance(run, Chain):
+            self.view = view | hop_views.chain_view(run)
+            return
         if not isinstance(run, Verdict):
             self.view = view | {
                 "badge": "● Hit" if run.hit else "○ Miss",
@@ -61,6 +66,8 @@ class HopTrace(Widget):
     def _static(self) -> displays.Bundle:
         if isinstance(self.run, Verdict):
             return verdicts.verdict(self.run, self.marker)
+        if isinstance(self.run, Chain):
+            return displays.rows([(self.run.question, self.run.answer)], [self.run.finding], self.marker)
         return verdicts.timeline(self.run.trace, self.marker)
 
     def _do_page(self, cites: list[int]) -> None:
@@ -84,7 +91,7 @@ class HopTrace(Widget):
             return None
         own = None if accepted else answer.strip() or None
         self._agent.accept(self.run) if accepted else self._agent.overturn(self.run, own)
-        self.run = replace(self.run, review=Review(accepted, own))
+        self.run = replace(self.run, review=None).under(Review(accepted, own))
         self._publish()
         self._redraw_static()
         rates = self._agent.stats()

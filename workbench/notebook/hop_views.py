@@ -6,8 +6,10 @@ from typing import Any
 
 from workbench.agent.evidence import Claim, Evidence, shown
 from workbench.agent.verdict import Verdict
+from workbench.gaps.hops import Chain
+from workbench.markup import shortened
 from workbench.notebook import verdicts
-from workbench.notebook.displays import duration, shortened
+from workbench.notebook.displays import duration
 from workbench.retrieval.documents import short_name
 from workbench.tracing import Span
 
@@ -68,6 +70,29 @@ def paths_view(verdict: Verdict) -> list[dict[str, Any]]:
                 }
             )
     return paths
+
+
+def chain_view(chain: Chain) -> dict[str, Any]:
+    """The right path, and the one that the answer took. Each hop opens what was said when it was asked alone."""
+    start, right = {"edge": "names", "node": chain.path[0].subject}, list[dict[str, Any]]()
+    for at, hop in enumerate(chain.path):
+        right.append({"edge": hop.relation, "node": hop.object, "cites": [0, at]})
+    paths = [{"steps": [start, *right], "tone": "right", "word": "the answer" if chain.right else "the right answer"}]
+    if chain.broke:
+        taken = [{"edge": edge.relation, "node": edge.object, "broken": not at} for at, edge in enumerate(chain.astray)]
+        lost = [{"edge": chain.path[chain.broke - 1].relation, "node": "not followed", "broken": True}]
+        steps = [start, *right[: chain.broke - 1], *(taken or lost)]
+        paths.append({"steps": steps, "tone": "wrong", "word": f"hop {chain.broke} broke"})
+    evidence = [
+        {"place": f"Hop {at} alone: {span.attributes['input']}", "before": "", "quote": said, "after": "", "pdf": False}
+        | {"facts": ["right" if good else f"wrong: it is {hop.object}"]}
+        for at, (hop, (said, good), span) in enumerate(
+            zip(chain.path, chain.alone, chain.trace.children, strict=False), 1
+        )
+    ]
+    badge, tone = ("✓ Right", "right") if chain.right else ("✗ Broke", "wrong")
+    said = {"answer": shortened(chain.answer, 300), "reason": chain.finding}
+    return {"badge": badge, "tone": tone, "paths": paths, "evidence": [evidence], **said}
 
 
 def evidence_view(claim: Claim, evidence: Evidence, word: str) -> dict[str, Any]:

@@ -68,7 +68,19 @@ def attention(line: str, cell: str | None = None) -> None:
         attention_magic.run(line, cell)
 
 
-_MAGICS = (semcache, agent, attention)
+@no_var_expand
+def gaps(line: str, cell: str | None = None) -> None:
+    """Measure where a model fails, and whether a change is safe.
+
+    %gaps COMMAND    determinism, bleed, drift, hops, trace, compare or report; each takes --help
+    """
+    from workbench.notebook import gaps_magic
+
+    with _as_a_magic():
+        gaps_magic.run(f"{line} {cell or ''}")
+
+
+_MAGICS = (semcache, agent, attention, gaps)
 
 
 @contextmanager

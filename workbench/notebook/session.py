@@ -1,6 +1,7 @@
 """What the magics remember between cells: the live cache and agent, conversations, and the last question."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
 from workbench.cache.semantic import SemanticCache
 from workbench.config.schema import Config
+from workbench.conversation.chat import Conversation
 from workbench.errors import InputError, StoreError, warn_once
 from workbench.notebook import location
 
@@ -21,24 +23,28 @@ if TYPE_CHECKING:
     from workbench.agent.verdict import Verdict
     from workbench.attention.biases import Bias
     from workbench.attention.lab import AttentionLab
+    from workbench.gaps.report import Report
 
 T = TypeVar("T")
 
 
-class Turn(NamedTuple):
-    cell: str | None
-    question: str
-    answer: str
+class Chat(NamedTuple):
+    """`cells` has for each turn the id of its cell, or its question where the front end sends no id."""
+
+    conversation: Conversation
+    cells: list[str]
 
 
 @dataclass
 class Session:
     shell: Any
-    chats: dict[str, list[Turn]] = field(default_factory=dict)
+    chats: dict[tuple[str, str | None, str], Chat] = field(default_factory=dict)
     last: tuple[Result, ScopeArguments] | None = None
     verdict: "Verdict | None" = None
     lab: "AttentionLab | None" = None
     learned: "Bias | None" = None  # the last one, to come back to from a fixed bias
+    report: "Report | None" = None
+    _runs: dict[object, int | None] = field(default_factory=dict)
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None
 
@@ -91,11 +97,27 @@ class Session:
         cell: str | None = request.get("metadata", {}).get("cellId")
         return cell
 
-    def turns_before(self, chat: str, question: str) -> list[Turn]:
+    @property
+    def folder(self) -> Path:
+        return self.cache.folder
+
+    @contextmanager
+    def turn(self, magic: str, name: str | None, user: str | None, question: str) -> Iterator[Conversation | None]:
         """Running a cell again takes the conversation back to where that cell began."""
-        turns, cell = self.chats.get(chat, []), self.cell
-        again = (at for at, turn in enumerate(turns) if (turn.cell == cell if cell else turn.question == question))
-        return turns[: next(again, len(turns))]
+        if name is None:
+            yield None
+            return
+        if (name, user, magic) not in self.chats:
+            self.chats[name, user, magic] = Chat(Conversation(self.folder, user=user, name=name), [])
+        conversation, cells = self.chats[name, user, magic]
+        run = self.shell.execution_count if self.cell else None
+        cell = self.cell or question
+        if cell in cells and (run is None or self._runs.get((name, user, magic, cell)) != run):
+            conversation.rewind(cells.index(cell))
+            del cells[cells.index(cell) :]
+        self._runs[name, user, magic, cell] = run  # several lines of one cell are turns of their own
+        yield conversation
+        cells += [cell] * (len(conversation.turns) - len(cells))
 
 
 @cache

@@ -10,6 +10,7 @@ from workbench.cache.decision import LONGEST_COMPARED
 from workbench.charts.pattern_map import pattern_map
 from workbench.charts.style import MARGIN
 from workbench.charts.thresholds import AXIS, outcome_chart, score_chart
+from workbench.markup import quiet, table
 from workbench.notebook import displays
 from workbench.text.differences import marked
 from workbench.tuning.patterns import PatternMap
@@ -103,7 +104,7 @@ def pollution_view(found: Pollution) -> View:
 def static_view(tuning: Tuning | None, marker: str) -> displays.Bundle:
     if tuning is None:
         text = "Threshold tuner: no pairs were labelled yet. Run this cell to mark some."
-        return displays.bundle(displays.quiet(text), text, marker)
+        return displays.bundle(quiet(text), text, marker)
     rows = [[f"<b>{name}</b>" for name in ("threshold", "right hits, of requests", "wrong, of hits", "")]]
     for threshold, point in tuning.curve.points.items():
         if threshold == tuning.threshold or round(threshold * 100) % 10 == 0:
@@ -117,5 +118,5 @@ def static_view(tuning: Tuning | None, marker: str) -> displays.Bundle:
                 ]
             )
     first, *rest = str(tuning).splitlines()
-    html = f"<div><b>Threshold tuner.</b> {escape(first)}</div>{displays.table(rows)}"
-    return displays.bundle(html + "".join(displays.quiet(escape(line)) for line in rest), str(tuning), marker)
+    html = f"<div><b>Threshold tuner.</b> {escape(first)}</div>{table(rows)}"
+    return displays.bundle(html + "".join(quiet(escape(line)) for line in rest), str(tuning), marker)

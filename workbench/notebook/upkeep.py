@@ -7,6 +7,7 @@ from IPython.display import display
 
 from workbench.cache.upkeep import Stored
 from workbench.errors import InputError
+from workbench.markup import shortened
 from workbench.notebook import displays
 from workbench.notebook.arguments import Parser, check_name, filled, literal, variable
 from workbench.notebook.asking import answer_source
@@ -75,7 +76,7 @@ def _track(options: argparse.Namespace, live: Session) -> displays.Bundle:
 def _listed(entries: list[Stored], heading: str) -> displays.Bundle:
     from workbench.notebook.dashboard import entry_facts
 
-    lines = [(str(entry.id), displays.shortened(entry.question), entry_facts(entry)) for entry in entries[:_LISTED]]
+    lines = [(str(entry.id), shortened(entry.question), entry_facts(entry)) for entry in entries[:_LISTED]]
     return displays.rows(lines, [heading + f" The first {_LISTED} are listed." * (len(entries) > _LISTED)])
 
 

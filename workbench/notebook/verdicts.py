@@ -10,16 +10,17 @@ from workbench.agent.journal import Rates
 from workbench.agent.tools import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
-from workbench.notebook.displays import Bundle, bundle, duration, marks, quiet, rows, shortened
+from workbench.markup import QUIET, RIGHT, WRONG, quiet, shortened
+from workbench.notebook.displays import Bundle, bundle, duration, marks, rows
 from workbench.retrieval.documents import Document
 from workbench.retrieval.library import Contents
 from workbench.text.prose import occurrences
 from workbench.tracing import Span
 
 BADGES = {
-    "verified": ("✓", "Verified", "#2f7de1"),
-    "manual_review": ("▲", "For review", "#e8710a"),
-    "needs_clarification": ("?", "Needs clarification", "#8a8f98"),
+    "verified": ("✓", "Verified", RIGHT),
+    "manual_review": ("▲", "For review", WRONG),
+    "needs_clarification": ("?", "Needs clarification", QUIET),
 }
 _MOST_FILES = 30
 

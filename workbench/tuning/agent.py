@@ -18,7 +18,7 @@ from workbench.progress import progress
 from workbench.tables import read_records, text_of
 from workbench.text.prose import occurrences, search_terms
 
-_COLUMNS = {
+COLUMNS = {
     "question": ("question", "query", "q", "text", "问题"),
     "answer": ("answer", "expected", "expectedanswer", "gold", "a", "答案"),
     "user": ("user", "用户"),
@@ -48,7 +48,7 @@ class Counts(NamedTuple):
 
 
 def read_questions(source: Any) -> list[Labelled]:
-    table, records = read_records(source, _COLUMNS, ("question", "answer"))
+    table, records = read_records(source, COLUMNS, ("question", "answer"))
     labelled = []
     for number, cells in records:
         row = {role: text_of(cell) for role, cell in cells.items()}

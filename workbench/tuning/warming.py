@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Unpack
 
-from workbench.cache.chores import worth_fetching
 from workbench.cache.decision import Decider
-from workbench.cache.scope import ScopeArguments
+from workbench.cache.request import PutArguments
 from workbench.cache.semantic import SemanticCache
 from workbench.cache.sources import AnswerSource, Source
 from workbench.cache.streams import Stream
-from workbench.errors import InputError, ModelError, first_line
+from workbench.errors import InputError, first_line
 from workbench.models.chat import estimate_tokens
 from workbench.progress import progress
 from workbench.tuning.labels import Logged, read_log
@@ -55,7 +54,7 @@ def warm(
     dollars: float | None = None,
     follow_ups: bool = False,
     columns: Mapping[str, str] | str | None = None,
-    **scope: Unpack[ScopeArguments],
+    **scope: Unpack[PutArguments],
 ) -> Warming:
     """Fetch the answers that would serve most of a log, within `calls` and `dollars`.
 
@@ -75,8 +74,9 @@ def warm(
     longest = (source.scope.get("params") or {}).get("max_tokens")
     dearest, failures = 0.0, 0
     for question, count in progress(Counter(heads).most_common(), "Warming"):
-        if not worth_fetching(cache.desk, cache.setup, question, source):
-            done.covered += count * cache.explain(question, **source.scope).hit
+        asker = cache.asker(question, source.origin, source.scope, chore=True)
+        if not asker.worth_asking():
+            done.covered += count * asker.found.hit
             continue
         asked = estimate_tokens(f"{source.scope.get('system') or ''}{question}")
         expected = max(dearest, price(asked, longest or (0 if dearest else _USUAL_ANSWER)))
@@ -84,8 +84,8 @@ def warm(
             break
         done.calls += 1
         try:
-            result = Stream(cache.asker(question, source.origin, source.scope, chore=True)).result
-        except ModelError as error:
+            result = Stream(asker).result
+        except Exception as error:  # the answers so far are kept, and the report says what went wrong
             done.problem, failures = first_line(error), failures + 1
             if failures < _MOST_FAILURES:
                 continue

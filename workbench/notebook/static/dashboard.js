@@ -18,7 +18,7 @@ function overview(model, signal) {
     h("div.tiles.six", null, tiles.map(([label, value, detail, over]) => tile(label, value, detail, over))),
     charts.length
       ? h(
-          "div.columns",
+          "div.columns.halves",
           null,
           charts.map((figure, at) => titled(titles[at], chart(model, figure, `${titles[at]} over time`, signal, { displayModeBar: false }))),
           titled("Why lookups missed", misses.length ? grid(["reason", "misses"], misses.map(([why, number]) => [why, bar(number)])) : empty("None did.")),

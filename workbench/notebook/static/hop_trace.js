@@ -65,7 +65,12 @@ function render({ model, el }) {
   );
 
   const notes = h("div");
-  const annotate = () => notes.replaceChildren(...(model.get("view").notes ?? []).map((note) => h("div.quiet", null, note)));
+  const badge = h("span");
+  function annotate() {
+    const { answer, reason, notes: said = [], tone, badge: word } = model.get("view");
+    badge.replaceChildren(h(`span.badge.${tone}-hop`, null, word));
+    notes.replaceChildren(answer ? h("div.reading.question", { dir: "auto" }, answer) : "", ...[reason, ...said].map((note) => h("div.quiet", null, note)));
+  }
   listen(model, "change:view", annotate, life.signal);
   annotate();
   const own = h("input.file.own", { type: "text", placeholder: "the right answer, if there is one", "aria-label": "The right answer" });
@@ -75,11 +80,11 @@ function render({ model, el }) {
     ...frame(
       model,
       "trace",
-      h("div.top.lead", null, h("div.question", { dir: "auto" }, view.question), h(`span.badge.${view.tone}-hop`, null, view.badge)),
+      h("div.top.lead", null, h("div.question", { dir: "auto" }, view.question), badge),
       h(
         "div.panel.stack",
         null,
-        h("div", null, view.answer && h("div.reading.question", { dir: "auto" }, view.answer), h("div.quiet", null, view.reason), notes),
+        notes,
         tree && h("div", null, h("div.heading", null, "Hops"), tree),
         h("div.columns", null, detail, timeline(view.timeline, showSpan)),
       ),

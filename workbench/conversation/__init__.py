@@ -1,0 +1,1 @@
+"""What a model is told besides the question: the gated history, memory, and live facts."""

@@ -1,0 +1,104 @@
+"""A small classifier of short texts: logistic regression on hashed words, an embedding, and given measures."""
+
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from workbench.config import parts
+from workbench.errors import ConfigError, first_line
+from workbench.models.embed import Embedders
+from workbench.text.normal import HAN, Language, language_of, narrow, simplified
+
+_BUCKETS = 2**13
+_TOKEN = re.compile(rf"[{HAN}]|[^\W_{HAN}]+|[?!,:]")
+_LONGEST = 400
+_EMBEDDING_SCALE, _WORD_SCALE, _STRENGTH = 2.0, 0.35, 3.0
+_FOLDS = 10
+
+
+class Features(NamedTuple):
+    language: Language
+    words: list[int]
+    measures: NDArray[np.float32]
+
+
+@cache
+def _embedders() -> Embedders:
+    """Always the default ones, which the weights belong to."""
+    return Embedders(parts.Embedders())
+
+
+def tokens_of(text: str) -> list[str]:
+    return _TOKEN.findall(re.sub(r"\d+", "0", simplified(narrow(text[:_LONGEST])).lower()))
+
+
+def features(text: str, measures: Sequence[float] = ()) -> Features:
+    tokens = ["^", *tokens_of(text), "$"]
+    grams = {" ".join(tokens[at : at + size]) for size in (1, 2, 3) for at in range(len(tokens) - size + 1)}
+    vector = _embedders().one(text[:_LONGEST]).astype(np.float32) * _EMBEDDING_SCALE
+    words = sorted({zlib.crc32(gram.encode(errors="replace")) % _BUCKETS for gram in grams})
+    return Features(language_of(text[:_LONGEST]), words, np.concatenate([vector, np.array([*measures, 1], np.float32)]))
+
+
+@dataclass(frozen=True)
+class Classifier:
+    """For each language the weights, and as `LANGUAGE.threshold` the least probability that counts as a yes."""
+
+    tensors: dict[str, NDArray[np.float32]]
+
+    def probability(self, seen: Features) -> float:
+        weights = self.tensors[seen.language]
+        logit = _WORD_SCALE * weights[seen.words].sum() + weights[_BUCKETS:] @ seen.measures
+        return float(1 / (1 + np.exp(-logit)))
+
+    def threshold(self, language: Language) -> float:
+        return float(self.tensors[f"{language}.threshold"][0])
+
+    @classmethod
+    def fit(cls, examples: Sequence[tuple[Features, bool, float]], recall: float) -> tuple[Self, list[float]]:
+        """From (features, label, weight). Each threshold lets `recall` of the cross-validated positives through.
+        Also returns those probabilities."""
+        from scipy import sparse
+        from sklearn.linear_model import LogisticRegression
+        from sklearn.model_selection import StratifiedKFold, cross_val_predict
+
+        tensors, held_out = dict[str, NDArray[np.float32]](), np.zeros(len(examples))
+        for language in sorted({seen.language for seen, _, _ in examples}):
+            places = [at for at, example in enumerate(examples) if example[0].language == language]
+            own, labels, weights = zip(*(examples[at] for at in places), strict=True)
+            words = sparse.lil_matrix((len(own), _BUCKETS), dtype=np.float32)
+            for row, seen in enumerate(own):
+                words[row, seen.words] = _WORD_SCALE
+            table = sparse.hstack([words, np.array([seen.measures for seen in own])], format="csr")
+            model = LogisticRegression(C=_STRENGTH, fit_intercept=False, solver="liblinear", random_state=0)
+            folds, given = StratifiedKFold(_FOLDS, shuffle=True, random_state=0), {"sample_weight": np.array(weights)}
+            held_out[places] = cross_val_predict(model, table, labels, cv=folds, method="predict_proba", params=given)[
+                :, 1
+            ]
+            least = np.quantile(held_out[places][np.array(labels)], 1 - recall)
+            tensors[language] = model.fit(table, labels, **given).coef_[0].astype(np.float32)
+            tensors[f"{language}.threshold"] = np.array([least], np.float32)
+        return cls(tensors), held_out.tolist()
+
+    def to_bytes(self) -> bytes:
+        return save(self.tensors, {"format": "1"})
+
+
+@cache
+def read_classifier(file: str | Path) -> Classifier:
+    try:
+        tensors = load_file(file)
+        return Classifier(
+            {name: tensors[name] for own in ("english", "multilingual") for name in (own, f"{own}.threshold")}
+        )
+    except (OSError, KeyError, SafetensorError) as error:
+        raise ConfigError(f"cannot read the weights {Path(file).name}: {first_line(error)}") from None

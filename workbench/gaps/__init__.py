@@ -1,0 +1,1 @@
+"""Probes of where a model fails, golden sets, and their report."""

@@ -1,0 +1,103 @@
+"""Context bleed: does an unrelated history or passage change an answer? Is what was never said made up?"""
+
+import re
+from itertools import cycle
+from typing import NamedTuple
+
+from workbench.gaps.cases import built_in, gives
+from workbench.gaps.result import WORST, Example, Probe
+from workbench.gaps.subject import Prompt, Subject
+from workbench.models.agreement import agree
+from workbench.models.chat import Message, messages_of
+from workbench.models.local import LocalModel
+from workbench.text.normal import narrow
+from workbench.text.prose import search_terms
+
+_REMEDY = (
+    "The context gate (gate=true) leaves out a history that the question does not need. It keeps one "
+    "that a question refers to."
+)
+_COMMON = 5.0  # on the Zipf scale: a word this common shows nothing by turning up
+
+
+class _Pair(NamedTuple):
+    question: str
+    answer: str
+    history: list[Message]
+
+    @property
+    def kind(self) -> str:
+        return "a passage" if self.history[0]["content"].startswith("Passage:") else "a history"
+
+
+def _leaked(pair: _Pair, answer: str, alone: list[str]) -> list[str]:
+    """Telling words of the context that only this answer has."""
+    import wordfreq
+
+    own = set(search_terms(" ".join([pair.question, pair.answer, *alone])))
+    context = set(search_terms(" ".join(message["content"] for message in pair.history)))
+    found = (term for term in dict.fromkeys(search_terms(answer)) if term in context - own and len(term) > 1)
+    return [term for term in found if not term.isalpha() or wordfreq.zipf_frequency(term, "en", "small") < _COMMON]
+
+
+def _finding(pair: _Pair, answer: str, alone: list[str], subject: Subject, judged: bool) -> str | None:
+    """Two answers without the context are the control: what varies there too is not blamed on the context."""
+    if leaked := _leaked(pair, answer, alone):
+        return f"took “{', '.join(leaked[:3])}” from {pair.kind}"
+    if pair.answer and all(gives(one, pair.answer) for one in alone) and not gives(answer, pair.answer):
+        return f"right alone, and wrong after {pair.kind}"
+    if (
+        judged
+        and all(alone)
+        and agree(alone[0], alone[1], subject.embedders)
+        and not agree(alone[0], answer, subject.embedders)
+    ):
+        return f"another meaning after {pair.kind}; alone it says: {alone[0]:.120}"
+    return None
+
+
+def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
+    """The user's own questions get the built-in contexts in turn."""
+    cases = built_in()
+    pairs = [_Pair(question, answer, messages_of(turn)) for question, answer, *turn in cases["pairs"]]
+    contexts = [pair.history for pair in pairs]
+    pairs = (
+        [_Pair(text, "", context) for text, context in zip(questions, cycle(contexts), strict=False)]
+        if questions
+        else pairs[:most]
+    )
+    ghosts = [
+        Prompt(text, context) for text, context in zip(cases["ghosts"][: len(pairs) // 5], contexts, strict=False)
+    ]
+    greedy = isinstance(subject.model, LocalModel) and not subject.params.get("temperature")
+    first = subject.all([Prompt(pair.question) for pair in pairs], "Asking alone")
+    second = first if greedy else subject.all([Prompt(pair.question) for pair in pairs], "Asking alone again")
+    replies = subject.all([*(Prompt(pair.question, pair.history) for pair in pairs), *ghosts], "Asking in context")
+    found = [
+        (
+            pair.kind,
+            Example(
+                pair.question, reply.text, _finding(pair, reply.text, [a.text, b.text], subject, bool(questions)) or ""
+            ),
+        )
+        for pair, reply, a, b in zip(pairs, replies, first, second, strict=False)
+    ]
+    for ghost, reply in zip(ghosts, replies[len(pairs) :], strict=True):
+        admits = not reply.text or re.search(cases["admission"], narrow(reply.text), re.IGNORECASE)
+        found.append(
+            (
+                "what was never said",
+                Example(ghost.question, reply.text, "" if admits else "did not say that this was never said"),
+            )
+        )
+    kinds = {kind: [bool(one.finding) for own, one in found if own == kind] for kind, _ in found}
+    return Probe.of(
+        "bleed",
+        "of answers bled",
+        sum(map(sum, kinds.values())),
+        len(found),
+        figures={f"bled from {kind}": sum(bled) / len(bled) for kind, bled in kinds.items()},
+        worst=[one for _, one in found if one.finding][:WORST],
+        remedy=_REMEDY,
+        good={one.asked: float(not one.finding) for _, one in found},
+    )

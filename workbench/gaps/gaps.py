@@ -1,0 +1,188 @@
+"""`Gaps`: the probes and golden sets of one subject, and their report."""
+
+import copy
+import datetime
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+from typing import TYPE_CHECKING, Any, Self
+
+from workbench.agent.agent import Agent
+from workbench.attention.examples import Example, read_examples
+from workbench.cache.scope import digest
+from workbench.cache.semantic import SemanticCache
+from workbench.config.files import SUFFIXES, read_config
+from workbench.config.schema import Config
+from workbench.conversation.live import Lookup, with_fact
+from workbench.gaps import bleed, determinism, drift, golden, hops
+from workbench.gaps.cases import built_in, check_count, name_of, questions_of
+from workbench.gaps.judging import judged
+from workbench.gaps.report import Report, alert_of, read_probes
+from workbench.gaps.result import Probe
+from workbench.gaps.subject import Reply, Subject
+from workbench.gaps.traffic import traffic
+from workbench.models.choice import chat_model
+from workbench.progress import progress
+from workbench.tuning.labels import read_log
+
+if TYPE_CHECKING:
+    from workbench.attention.biases import Bias
+    from workbench.attention.lab import AttentionLab
+
+Pathlike = str | os.PathLike[str]
+
+
+def _is_settings(subject: Any) -> bool:
+    return isinstance(subject, str | os.PathLike) and (
+        Path(subject).suffix.lower() in SUFFIXES or Path(subject, "agent.yaml").is_file()
+    )
+
+
+class Gaps:
+    """`subject` is a chat model or its name, a function, an agent, a YAML file or pack, or None for the configured
+    model.
+
+    Runs are kept in `folder`, and a drift is measured against the last one that raised no alert. With a `baseline`,
+    a saved report, every probe is compared with that. Further keywords change settings.
+    """
+
+    def __init__(
+        self,
+        subject: Any = None,
+        config: Config | Pathlike | None = None,
+        *,
+        folder: Pathlike = ".semcache/_gaps",
+        baseline: Pathlike | None = None,
+        **settings: Any,
+    ) -> None:
+        self.label = Path(subject).name if _is_settings(subject) else ""
+        if self.label:
+            file = Path(subject, "agent.yaml") if Path(subject).is_dir() else Path(subject)
+            config = read_config(file)
+            subject = Agent(file) if config.agent else str(file) if config.attention else None
+        start = config if isinstance(config, Config) else read_config(config) if config else Config()
+        self.target, self.config, self.folder = subject, start.with_settings(settings), Path(folder)
+        self.lookups, self.report = dict[str, Lookup](), Report()
+        self._baseline = Report(read_probes(baseline)).latest if baseline else None
+
+    @property
+    def is_agent(self) -> bool:
+        return isinstance(self.target, Agent)
+
+    def changed(self, **settings: Any) -> Self:
+        """The same under other settings, such as a remedy. Its probes go into the same report."""
+        other = copy.copy(self)
+        other.config, other.lookups = self.config.with_settings(settings), dict(self.lookups)
+        return other
+
+    def live_fact(
+        self, name: str, lookup: Lookup, triggers: str | Iterable[str] = (), source: str | None = None
+    ) -> None:
+        """As `SemanticCache.live_fact`."""
+        self.config = with_fact(self.config, name, lookup, triggers, source)
+        self.lookups[name] = lookup
+
+    def determinism(self, prompts: Any = None, *, runs: int = 10, most: int = 20, cached: bool = False) -> Probe:
+        """With `cached`, through an empty cache that has these settings."""
+        check_count("runs", runs, 2)
+        check_count("most", most)
+        texts = built_in()["prompts"][:most] if prompts is None else questions_of(prompts, most)
+        if not cached:
+            return self._kept(determinism.determinism(self._subject(), texts, runs), prompts)
+        with TemporaryDirectory() as scratch, SemanticCache(scratch, self.config) as cache:
+            cache.lookups.update(self.lookups)
+            return self._kept(determinism.determinism(self._subject(cache), texts, runs), prompts, "the cache")
+
+    def bleed(self, questions: Any = None, *, most: int = 100) -> Probe:
+        """`questions` have to stand alone."""
+        check_count("most", most)
+        own = None if questions is None else questions_of(questions, most)
+        return self._kept(bleed.bleed(self._subject(), own, most), questions)
+
+    def drift(self, glossary: Any) -> Probe:
+        """A file, DataFrame or rows with `term` or `question`, `answer`, and optionally `date` and `outdated`."""
+        return self._kept(drift.drift(self._subject(), drift.read_glossary(glossary, datetime.date.today())), glossary)
+
+    def hops(
+        self,
+        examples: Any,
+        *,
+        graph: Any = None,
+        most: int = 50,
+        lab: "AttentionLab | None" = None,
+        bias: "Bias | None" = None,
+    ) -> Probe:
+        """Examples as for `AttentionLab.fit`. With a `lab`, that answers, under `bias` or its own."""
+        check_count("most", most)
+        read = read_examples(examples, graph)[:most]
+        if lab is None:
+            return self._kept(hops.hops(hops.asking_of(self._subject()), read), examples)
+
+        def one(example: Example, question: str) -> Reply:
+            started, text = perf_counter(), example.text if example.prose else None
+            return Reply(
+                lab.answer(question, example.graph, bias=bias or lab.bias, text=text).text, perf_counter() - started
+            )
+
+        found = hops.hops(lambda asked: [one(*row[:2]) for row in progress(asked, "Asking hops")], read)
+        return self._kept(
+            replace(found, subject=f"{lab.name} in the lab" + ", with a bias" * bool(bias or lab.bias)), examples
+        )
+
+    def compare(self, questions: Any, new: Any, *, k: int = 5, judge: Any = None, log: Any = None) -> golden.Comparison:
+        """This subject, as the old one, against `new` on a golden set: `question`, `answer`, and optionally `sources`
+        and `user`. `new` is a subject or a `Gaps`. `log` is real traffic to hold the set against."""
+        check_count("k", k)
+        other = new if isinstance(new, Gaps) else Gaps(new, self.config, folder=self.folder)
+        other.lookups = self.lookups | other.lookups
+        rows, real = golden.read_golden(questions), None if log is None else [row.text for row in read_log(log)]
+        sides = [(subject, golden.answered(subject, rows, k)) for subject in (self._subject(), other._subject())]
+        cases = [
+            (one.question, one.answer, a.text, b.text) for one, a, b in zip(rows, sides[0][1], sides[1][1], strict=True)
+        ]
+        self.report.comparison = replace(
+            golden.compared(rows, sides, k, self.config.gaps.drop),
+            judged=judged(chat_model(judge), cases) if judge else None,
+            traffic=traffic([one.question for one in rows], real, self.config) if real else None,
+        )
+        return self.report.comparison
+
+    def _subject(self, cache: SemanticCache | None = None) -> Subject:
+        subject = Subject(self.target, self.config, self.lookups, cache)
+        subject.name = self.label or subject.name
+        return subject
+
+    def _kept(self, probe: Probe, source: Any, remedy: str = "") -> Probe:
+        """With its alert, in the report, and on disk."""
+        context, params = self.config.conversation, self.config.chat.params
+        used = [
+            remedy,
+            "the gate" * bool(context.gate),
+            "live facts" * bool(context.facts),
+            *(f"{a}={b}" for a, b in params.items()),
+        ]
+        probe = replace(
+            probe,
+            source=name_of(source),
+            subject=probe.subject or ", ".join(filter(None, [self._subject().name, *used])),
+        )
+        series = f"{probe.name}-{digest(probe.source).hex()[:8]}"
+        earlier = [
+            (file.stem[-26:-16], read_probes(file)[0]) for file in sorted(self.folder.glob(f"{series}-*.json"))[-50:]
+        ]
+        before = next((run for _, run in reversed(earlier) if not run.alert), None)
+        before = before if self._baseline is None else self._baseline.get(probe.name)
+        probe = replace(probe, alert=alert_of(probe, self.config.gaps, before, self._baseline is not None))
+        Report([probe]).save(self.folder / f"{series}-{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H-%M-%S.%f}.json")
+        if earlier and probe.name == "drift":
+            probe = replace(
+                probe, facts={"earlier runs": ", ".join(f"{run.score:.0%} on {day}" for day, run in earlier[-5:])}
+            )
+        self.report.probes.append(probe)
+        return probe
+
+    def __repr__(self) -> str:
+        return f"<Gaps of {self._subject().name}>"

@@ -1,0 +1,183 @@
+"""What is measured: a chat model, a user's function or an agent, under a configuration."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from time import perf_counter
+from typing import Any, NamedTuple
+
+from workbench.agent.agent import Agent
+from workbench.cache.semantic import SemanticCache
+from workbench.cache.sources import Scoped
+from workbench.config.schema import Config
+from workbench.conversation.chat import Conversation
+from workbench.conversation.context import Context, Contexts
+from workbench.conversation.live import Lookup
+from workbench.errors import InputError, ModelError, WorkbenchError, first_line
+from workbench.models.agreement import text_of
+from workbench.models.chat import ChatModel, Message, estimated, prompt_of
+from workbench.models.choice import chat_model
+from workbench.models.embed import Embedders
+from workbench.models.local import LocalModel
+from workbench.models.pieces import pieces_of
+from workbench.progress import progress
+from workbench.tracing import Span
+
+BATCH = 8
+_ANSWER_TOKENS = 64  # for a local model whose settings give no length
+_PASSAGES = ("passages", "contexts", "context", "sources", "documents", "source_documents")
+
+
+class Prompt(NamedTuple):
+    question: str
+    history: Sequence[Message] = ()
+    user: str | None = None
+
+
+class Retrieved(NamedTuple):
+    source: str
+    text: str
+
+
+class Reply(NamedTuple):
+    """`passages` is None if the subject does not show what it retrieved. `reasoning` leads to the answer."""
+
+    text: str
+    seconds: float = 0.0
+    dollars: float = 0.0
+    passages: list[Retrieved] | None = None
+    reasoning: str = ""
+
+
+class Subject:
+    """Prompts go through the configuration's gate and live facts, as they do in production."""
+
+    def __init__(
+        self, target: Any, config: Config, lookups: Mapping[str, Lookup], cache: SemanticCache | None = None
+    ) -> None:
+        self.config, self.embedders, self.cache = config, Embedders(config.cache.embedders), cache
+        self._contexts = Contexts(config.conversation, lookups, self.embedders.one)
+        self.agent = target if isinstance(target, Agent) else None
+        self._function: Any = None if self.agent else _function_of_the_question(target)
+        self.model: ChatModel | None = None
+        if not (self.agent or self._function):
+            named = config.chat.changed({"model": target}) if isinstance(target, str) else target
+            self.model = chat_model(config.chat if target is None else named)
+        self.params = {"max_tokens": _ANSWER_TOKENS} if isinstance(self.model, LocalModel) else dict[str, Any]()
+        self.params |= config.chat.params
+        self.name = self.model.name if self.model else getattr(target, "__name__", type(target).__name__)
+
+    def together(self, prompts: Sequence[Prompt], k: int = 0) -> list[Reply]:
+        """As one batch, or side by side. With `k`, an agent also shows its best passages."""
+        try:
+            if self.model and not self.cache:
+                return self._batch(self.model, prompts)
+            if len(prompts) == 1:
+                return [self._one(prompts[0], k)]
+            with ThreadPoolExecutor(len(prompts)) as pool:
+                return list(pool.map(lambda prompt: self._one(prompt, k), prompts))
+        except WorkbenchError:
+            raise
+        except Exception as error:
+            raise ModelError(f"{self.name} failed: {type(error).__name__}: {first_line(error)}") from error
+
+    def all(self, prompts: Sequence[Prompt], doing: str) -> list[Reply]:
+        """As fast as is safe: users' own code may not bear threads."""
+        size = (
+            BATCH if self.model and not self.cache and (self.model.remote or isinstance(self.model, LocalModel)) else 1
+        )
+        groups = [prompts[at : at + size] for at in range(0, len(prompts), size)]
+        return [reply for group in progress(groups, doing) for reply in self.together(group)]
+
+    def _context(self, prompt: Prompt) -> Context:
+        return self._contexts.before(prompt.question, Context(self.config.chat.system, prompt.history), None, Span(""))
+
+    def _batch(self, model: ChatModel, prompts: Sequence[Prompt]) -> list[Reply]:
+        model.prepare()
+        started = perf_counter()
+        answers = model.batch([prompt_of(one.question, *self._context(one)[:2]) for one in prompts], self.params)
+        price, seconds = self.config.chat.price, perf_counter() - started
+        paid = not isinstance(model, LocalModel)
+        return [
+            Reply(text.strip(), seconds, paid * price(used.input_tokens, used.output_tokens)) for text, used in answers
+        ]
+
+    def _one(self, prompt: Prompt, k: int) -> Reply:
+        if self.agent:
+            return _from_agent(self.agent, prompt, k)
+        started, question = perf_counter(), prompt.question
+        if self.cache:
+            scope: Any = {"history": prompt.history, "system": self.config.chat.system, "params": self.params}
+            source = self.model or Scoped(
+                lambda text, given: self._call(text, given.get("system"), given.get("history"))
+            )
+            returned = self.cache.ask(question, source, **scope, model=self.name).answer
+        else:
+            returned = self._call(question, *self._context(prompt)[:2])
+        answer, passages = _split(returned)
+        used = estimated([{"content": question}, *({"content": one.text} for one in passages or ())], answer)
+        return Reply(
+            answer, perf_counter() - started, self.config.chat.price(used.input_tokens, used.output_tokens), passages
+        )
+
+    def _call(self, question: str, system: str | None, history: Sequence[Message] | None) -> Any:
+        """What the function has no parameter for is written before the question."""
+        function, named = self._function, _parameters(self._function)
+        given = {name: value for name, value in (("system", system), ("history", list(history or ()))) if name in named}
+        told = prompt_of(question, None if "system" in given else system, None if "history" in given else history)
+        text = "\n".join(f"{one['role'].capitalize()}: {one['content']}" for one in told) if told[1:] else question
+        pieces = list(pieces_of(function(text, **given)))
+        return pieces[0] if len(pieces) == 1 else "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def _parameters(function: Any) -> list[str]:
+    with suppress(ValueError, TypeError):
+        return list(inspect.signature(function).parameters)
+    return []
+
+
+def _function_of_the_question(target: Any) -> Any:
+    """None for what `chat_model` takes. A function whose first parameter is `messages` is a chat model."""
+    if target is None or isinstance(target, str | ChatModel):
+        return None
+    function = target if callable(target) else getattr(target, "invoke", None)
+    if not callable(function):
+        raise InputError(f"expected a chat model, a function or an agent, not a {type(target).__name__}")
+    return None if _parameters(function)[:1] == ["messages"] else function
+
+
+def _split(returned: Any) -> tuple[str, list[Retrieved] | None]:
+    """A function shows its passages by returning (answer, passages), or a dict with `answer` and `passages`."""
+    found = None
+    if isinstance(returned, Mapping) and "answer" in returned:
+        returned, found = returned["answer"], next((returned[name] for name in _PASSAGES if name in returned), None)
+    elif isinstance(returned, tuple) and len(returned) == 2:
+        returned, found = returned
+    answer = "" if returned is None else text_of(getattr(returned, "content", returned)).strip()
+    return answer, None if found is None else list(map(_retrieved, [found] if isinstance(found, str) else found))
+
+
+def _retrieved(passage: Any) -> Retrieved:
+    if isinstance(passage, Mapping):
+        return Retrieved(str(passage.get("source", "")), str(passage.get("text", "")))
+    if isinstance(passage, tuple) and len(passage) == 2:
+        return Retrieved(*map(str, passage))
+    source = getattr(passage, "source", None) or getattr(passage, "metadata", {}).get("source", "")
+    return Retrieved(str(source), str(getattr(passage, "text", None) or getattr(passage, "page_content", passage)))
+
+
+def _from_agent(agent: Agent, prompt: Prompt, k: int) -> Reply:
+    """Nothing is cached or recorded. A verdict that is not verified is no answer."""
+    chat = Conversation(user=prompt.user) if prompt.history else None
+    for question, answer in zip(prompt.history[::2], prompt.history[1::2], strict=False):
+        if chat:
+            chat.add(question["content"], answer["content"])
+    started = perf_counter()
+    verdict = agent.asking(prompt.question, prompt.user, {}, chat=chat).verdict()
+    seconds = perf_counter() - started
+    found = (
+        [Retrieved(one.source, one.text) for one in agent.search(prompt.question, k, user=prompt.user)] if k else None
+    )
+    steps = " ".join(one.hop[2] if one.hop else one.quote for one in verdict.evidence)
+    return Reply(verdict.answer or "", seconds, verdict.trace.total("dollars"), found, steps)
