@@ -19,8 +19,12 @@ if TYPE_CHECKING:
     from workbench.conversation.memory import Memory
     from workbench.conversation.training import train_gate
     from workbench.errors import WorkbenchError
+    from workbench.export.products import export_to
     from workbench.gaps.gaps import Gaps
     from workbench.graph import RelationGraph
+    from workbench.integrations.decorator import cached
+    from workbench.integrations.langchain import LangChainCache
+    from workbench.integrations.openai_client import wrap_openai
     from workbench.models.choice import chat_model
     from workbench.tuning.agent import tune_agent
     from workbench.tuning.patterns import find_patterns
@@ -35,6 +39,7 @@ __all__ = [
     "Conversation",
     "Finding",
     "Gaps",
+    "LangChainCache",
     "Memory",
     "RelationGraph",
     "Result",
@@ -42,7 +47,9 @@ __all__ = [
     "Verdict",
     "WorkbenchError",
     "biased_model",
+    "cached",
     "chat_model",
+    "export_to",
     "find_patterns",
     "needs_history",
     "pollution",
@@ -52,6 +59,7 @@ __all__ = [
     "tune",
     "tune_agent",
     "warm",
+    "wrap_openai",
 ]
 
 # Imported on first use, so that `%load_ext workbench` costs next to nothing.
@@ -79,6 +87,10 @@ _HOMES = {
     "Gaps": "workbench.gaps.gaps",
     "train_gate": "workbench.conversation.training",
     "needs_history": "workbench.conversation.gate",
+    "cached": "workbench.integrations.decorator",
+    "wrap_openai": "workbench.integrations.openai_client",
+    "LangChainCache": "workbench.integrations.langchain",
+    "export_to": "workbench.export.products",
     "load_ipython_extension": "workbench.notebook.magics",
     "unload_ipython_extension": "workbench.notebook.magics",
 }

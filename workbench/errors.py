@@ -17,13 +17,22 @@ class ConfigError(InputError):
 
 
 class ModelError(WorkbenchError):
-    """A model could not be found, loaded or reached."""
+    """A model could not be found, loaded or reached. `status` and `body` are an endpoint's, if it gave them."""
+
+    status: int | None = None
+    body: object = None
 
 
 class ModelUnavailable(ModelError):
     """A model is down, late or overloaded, so a retry or another model may help. `wait` is in seconds."""
 
     wait: float | None = None
+
+
+class Throttled(ModelUnavailable):
+    """An endpoint's 429. `kind` is requests, tokens or quota."""
+
+    kind = "requests"
 
 
 class StoreError(WorkbenchError):

@@ -209,7 +209,8 @@ def test_a_saved_index_follows_later_puts_and_deletions(clustered):
     assert not list(clustered.parent.glob("*-index-*"))
 
 
-def test_a_store_of_a_newer_format_is_left_as_it_is(cache):
+def test_a_store_of_a_newer_format_is_left_as_it_is(tmp_path):
+    cache = SemanticCache(tmp_path)
     cache.put(ASKED, "a"), cache.close()
     file = cache.folder / "cache.sqlite"
     sqlite3.connect(file).execute("PRAGMA user_version = 99").connection.close()

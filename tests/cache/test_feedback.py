@@ -1,7 +1,7 @@
 import pytest
 
 from workbench import SemanticCache, chat_model, warm
-from workbench.cache.labels import LabelBook, Pair
+from workbench.cache.labels import Pair
 from workbench.errors import InputError
 from workbench.models.agreement import agree
 from workbench.models.chat import Usage
@@ -14,11 +14,11 @@ def test_wrong_stops_the_match_and_its_neighbours_and_becomes_a_label(cache):
     cache.put(ASKED, "a")
     assert cache.get(NEIGHBOUR).hit
     assert "stopped" in cache.feedback(cache.get(REWORDED), False)
-    other = SemanticCache(cache.folder)
+    other = SemanticCache(cache.place)
     other.put(ASKED, "stored again")
     assert [other.get(text).cause for text in (REWORDED, NEIGHBOUR, ASKED)] == ["refused", "refused", None]
     assert other.get("Please, how tall is Mount Everest?").hit
-    (label,) = LabelBook(cache.folder).pairs()
+    (label,) = cache.labels()
     assert (label, label.may_certify) == (Pair(ASKED, REWORDED, False, "user", "feedback"), False)
 
 
@@ -42,8 +42,8 @@ def test_the_trusted_and_the_recent_are_chosen_among_close_candidates(cache, clo
     assert cache.explain("How can I pay, please?").answer == "nearest"
 
 
-def test_eviction_weighs_confidence_against_recency(tmp_path, clock):
-    cache = SemanticCache(tmp_path, capacity=3)
+def test_eviction_weighs_confidence_against_recency(new_place, clock):
+    cache = SemanticCache(new_place(), capacity=3)
     for word, confidence in (("apples", 1.0), ("boats", None), ("clocks", 0.3), ("drums", 0.1), ("eggs", None)):
         clock[0] += 60
         cache.put(word, word, confidence=confidence)

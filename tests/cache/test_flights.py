@@ -6,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from redis_servers import until
+from workbench import SemanticCache
+
 ASKED, REWORDED = "How tall is Mount Everest?", "What is the height of Mount Everest?"
 
 
@@ -39,8 +42,8 @@ def upstream():
     made.go.set()
 
 
-def test_ten_thousand_tasks_make_one_call(cache):
-    calls, seated = [], []
+def test_ten_thousand_tasks_make_one_call(tmp_path):
+    cache, calls, seated = SemanticCache(tmp_path), [], []
 
     async def answer(question):
         calls.append(question)
@@ -91,6 +94,7 @@ def test_the_last_to_leave_cancels_the_call(cache, upstream):
     streams.pop().close()
     assert not upstream.ended.is_set()
     del stream, streams  # dropped, not closed
+    until(lambda: not cache.desk.board._groups)
     upstream.go.set()
     assert (upstream.ended.wait(60), len(cache)) == (True, 0)
 

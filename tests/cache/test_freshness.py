@@ -47,7 +47,7 @@ def test_all_three_layers_have_to_match(cache):
     assert not cache.get("Cancel order #48213").hit
     assert not cache.get("Where is order #48231?").hit
     versions["48213"] = 2
-    assert [cache.get(text).cause for text in ("Where is the order 48213?", ORDER)] == ["changed"] * 2
+    assert (cache.get("Where is the order 48213?").cause, cache.get(ORDER).hit) == ("changed", False)
     versions["48213"] = 1
     assert not cache.get(ORDER).hit
 
@@ -63,7 +63,7 @@ def test_an_unknown_version_is_a_miss_and_stores_nothing(cache, function):
 def test_an_export_misses_until_production_tracks_too_or_names_the_function(cache, tmp_path):
     cache.track("order", str)
     cache.put(ORDER, "Leeds")
-    production = SemanticCache.from_yaml(cache.export(tmp_path / "out.yaml"), cache.folder)
+    production = SemanticCache.from_yaml(cache.export(tmp_path / "out.yaml"), cache.place)
     assert "no function tracks" in production.get(ORDER).reason
     production.configure(**{"versions.order": "builtins:str"})
     assert production.get(ORDER).hit
@@ -74,7 +74,7 @@ def test_an_export_misses_until_production_tracks_too_or_names_the_function(cach
     [
         lambda cache, versions: versions.update(order=2),
         lambda cache, versions: versions.update(knowledge=2),
-        lambda cache, versions: SemanticCache(cache.folder).invalidate(key="order:48213"),
+        lambda cache, versions: SemanticCache(cache.place).invalidate(key="order:48213"),
         lambda cache, versions: cache.invalidate(tag="shipping"),
         lambda cache, versions: cache.invalidate(like="Where is order 48213"),
         lambda cache, versions: cache.invalidate(user="ann"),
@@ -98,6 +98,8 @@ def test_other_invalidations_leave_it_alone_and_a_newer_put_wins(cache):
 
 def test_wordings_that_differ_in_their_key_share_a_vector_until_the_last_is_gone(cache):
     def vectors():
+        if cache.store.relay:
+            return cache.store._read("hlen", f"shared:{cache.setup.decider.embedders.of('english').space}")
         with sqlite3.connect(cache.folder / "cache.sqlite") as connection:
             return connection.execute("SELECT count(*) + (SELECT count(*) FROM vectors) FROM shared").fetchone()[0]
 

@@ -85,14 +85,14 @@ def test_expired_neighbours_do_not_crowd_out_a_live_one(cache, clock):
     assert cache.get(REWORDED).answer == "live"
 
 
-def test_capacity_drops_the_least_recently_used(tmp_path):
-    cache = SemanticCache(tmp_path, capacity=3)
+def test_capacity_drops_the_least_recently_used(new_place):
+    cache = SemanticCache(new_place(), capacity=3)
     for word in ("apples", "boats", "clocks"):
         cache.put(word, word)
     cache.get("apples")
     cache.put("drums", "drums")
     assert [cache.get(word).hit for word in ("apples", "boats", "clocks", "drums")] == [True, False, True, True]
-    assert len(SemanticCache(tmp_path, capacity=1)) == 3
+    assert len(SemanticCache(cache.place, capacity=1)) == 3
 
 
 JSON = st.recursive(
@@ -195,11 +195,11 @@ def test_an_unknown_embedder_is_named(tmp_path):
         SemanticCache(tmp_path, embedder="no such model")
 
 
-def test_stats_count_hits_and_savings_across_reopening(tmp_path):
-    with SemanticCache(tmp_path) as cache:
+def test_stats_count_hits_and_savings_across_reopening(new_place):
+    with SemanticCache(new_place()) as cache:
         cache.ask(ASKED, lambda question: iter(["a", Usage(7, 5)]))
         cache.get(ASKED), cache.get(REWORDED), cache.explain(ASKED)
-    stats = SemanticCache(tmp_path).stats()
+    stats = SemanticCache(cache.place).stats()
     assert (*stats[:4], *stats.saved[1:]) == (1, 3, 1, 1, 14, 10)
 
 

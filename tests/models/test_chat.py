@@ -1,38 +1,21 @@
-import sys
 import threading
-from pathlib import Path
 
 import pytest
 
-from helpers import SMALL_MODEL, free_port, serving
+from helpers import SMALL_MODEL, free_port
 from workbench import chat_model
 from workbench.cache.labels import LabelBook
 from workbench.errors import InputError, ModelError
-from workbench.models.hub import fetch
 from workbench.tuning.offers import Offer, prelabel
 
 QUESTION = "What is the capital of France? Answer in one sentence."
 
 
-@pytest.fixture(scope="module")
-def real_server(tmp_path_factory):
-    port, folder = free_port(), str(fetch(SMALL_MODEL))
-    command = [
-        Path(sys.executable).with_name("transformers"),
-        "serve",
-        folder,
-        "--host",
-        "127.0.0.1",
-        "--port",
-        str(port),
-    ]
-    with serving(command, f"http://127.0.0.1:{port}/health", tmp_path_factory.mktemp("serve") / "log"):
-        yield chat_model(folder, base_url=f"http://127.0.0.1:{port}/v1")
-
-
 @pytest.fixture(params=["local", "endpoint"])
 def model(request):
-    return chat_model(SMALL_MODEL) if request.param == "local" else request.getfixturevalue("real_server")
+    return chat_model(
+        SMALL_MODEL, **{} if request.param == "local" else {"base_url": request.getfixturevalue("real_server")}
+    )
 
 
 def test_a_real_model_streams_and_is_cached(cache, model):

@@ -185,3 +185,20 @@ def test_a_cache_that_cannot_be_opened_does_not_stop_an_answer(tmp_path):
     with kernel_in(tmp_path) as kernel:
         assert "temporary folder" in kernel.run("%%semcache --call echo -o said\nHello")
         assert kernel.run("said") == "'Hello'"
+
+
+def test_memory_the_gate_and_live_facts_from_the_magics(kernel):
+    kernel.run("def bot(messages): return ' / '.join(one['content'] for one in messages)")
+    kernel.run("%%semcache --model bot --chat monday --user ann\nI'm allergic to nuts.")
+    cell = "%%semcache --model bot --chat {} --user {}\nSuggest a dessert."
+    assert ["nuts" in kernel.run(cell.format(*who)) for who in (("tuesday", "ann"), ("monday", "bob"))] == [True, False]
+    number = kernel.run("%semcache memory --user ann").split()[0]
+    assert "allergy: eggs" in kernel.run(f'%semcache memory --user ann --correct {number} "I am allergic to eggs."')
+    assert kernel.run("%agent memory --user ann --delete all") == "Nothing is remembered."
+    kernel.run("%semcache gate on\ndef fee(question): return '12 euros'\n%semcache fact fee shipping")
+    kernel.run("def rag(question, history, system=None): return f'{len(history)} before; {system}'")
+    kernel.run("%%semcache --call rag --chat rag\nWhy do cats purr?")
+    assert "2 before" in kernel.run("%%semcache --call rag --chat rag\nWhy is that?")
+    said = kernel.run("%%semcache --call rag --chat rag\nHow much is shipping from China to Brazil by sea?")
+    assert all(part in said for part in ("0 before", "12 euros", "history left out"))
+    kernel.run("%semcache config gate=false facts=[]")

@@ -2,22 +2,23 @@
 
 import asyncio
 import copy
-from collections import defaultdict
 from collections.abc import Callable, Generator
 from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from workbench.breaker import Breaker
 from workbench.cache.answers import Draft
 from workbench.cache.boarding import Board, Departure
-from workbench.cache.flight import Abandoned
+from workbench.cache.flight import Abandoned, is_answering
 from workbench.cache.keeping import NOT_KEPT_LIVE, Keeper, is_unversioned_live, lifetime_of
 from workbench.cache.lookup import Finder, miss, unfailing
+from workbench.cache.relaying import Listening, Lost, broadcast
 from workbench.cache.request import Request, Setup, Terms
 from workbench.cache.result import Result
+from workbench.cache.scope import digest
 from workbench.cache.sources import Source
-from workbench.cache.store import Guard, Store
+from workbench.cache.store import Claim, Guard, Relay, Store
 from workbench.conversation.chat import Conversation
 from workbench.conversation.context import Context
 from workbench.errors import InputError, ModelError, StoreError, first_line
@@ -29,6 +30,8 @@ from workbench.models.guard import is_outage
 from workbench.models.pieces import pieces_of
 from workbench.tracing import Span
 
+_MOST_BREAKERS = 1024
+
 
 @dataclass
 class Desk:
@@ -37,7 +40,16 @@ class Desk:
     store: Store
     finder: Finder
     served: Callable[["Asker", Result], None]
-    breakers: dict[str, Breaker] = field(default_factory=lambda: defaultdict(Breaker))
+    breakers: dict[str, Breaker] = field(default_factory=dict)
+
+    @property
+    def relay(self) -> Relay:
+        return cast("Relay", self.store.relay)
+
+    def breaker(self, model: str) -> Breaker:
+        if len(self.breakers) > _MOST_BREAKERS:  # the names may come from clients
+            self.breakers = {name: one for name, one in self.breakers.items() if one.open}
+        return self.breakers.setdefault(model, Breaker())
 
     def __post_init__(self) -> None:
         self.keeper, self.board = Keeper(self.store), Board(self.store, self.finder)
@@ -58,6 +70,7 @@ class Wishes(NamedTuple):
     replaces: int | None = None
     aside: bool = False
     chat: Conversation | None = None
+    hurried: bool = False  # no vector search, for a server that is overloaded
     shaped: bool = False  # the source has been through `Asker._shaped`
 
 
@@ -68,7 +81,7 @@ class Asker:
         self.desk, self.setup, self.question, self.source, self.wishes = desk, setup, question, source, wishes
         self.given = source
         self.departure: Departure | None = None
-        self.first = False
+        self.first = self.listens = False
         self._seated = False
         self._similarity = 1.0
         self._instead = ""
@@ -94,7 +107,7 @@ class Asker:
 
     def begin(self) -> None:
         """It blocks."""
-        self.departure, self.first, request = None, False, self._request()
+        self.departure, self.first, self.listens, request = None, False, False, self._request()
         found = unfailing(request, lambda: self._exact(again=False))
         if found is None and not self.wishes.refresh:
             with self.desk.board.gate(request):
@@ -129,6 +142,8 @@ class Asker:
         if self._join(board.same):
             return
         found = unfailing(request, lambda: self._exact(again=True))
+        if found is None and self.wishes.hurried:
+            found = miss(request, "degraded", "under this load only exact matches are served")
         before = board.beside(request)
         self.found = self.desk.finder.similar(request, stale=not self.wishes.chore) if found is None else found
         if self.found.hit:
@@ -136,7 +151,7 @@ class Asker:
         with board.deciding:
             if self.found.cause not in ("degraded", "fault") and self._join(board.reworded):
                 return
-            if {*before} - {*board.beside(request)}:  # one has landed since the search
+            if found is None and {*before} - {*board.beside(request)}:  # one has landed since the search
                 self.found = self.desk.finder.similar(request, stale=not self.wishes.chore)
             if not self.found.hit:
                 self._depart()
@@ -161,16 +176,42 @@ class Asker:
             with suppress(StoreError):
                 replaces = self.wishes.replaces or self.found.entry
                 guard = Guard(self.desk.store.revision(), request.marks(terms.tags), replaces)
-        departure = self.desk.board.departure(request, guard, lifetime_of(request, terms)[1])
+        claim = self._claim(guard)
+        if claim and claim.own and (landed := unfailing(request, lambda: self._exact(again=True))):
+            self.found = landed  # another process has just stored it
+            with suppress(StoreError):
+                self.desk.relay.publish(claim, [], True)
+            return
+        self.listens = bool(claim and not claim.own)
+        departure = self.desk.board.departure(request, claim.guard if claim else guard, lifetime_of(request, terms)[1])
         self.departure, self.first, self._seated = departure, True, True
-        call = _Call(self.desk, request, self._noted(self.found), self.source, terms, guard, departure.tags)
-        loop = self.source.loop(self.setup.config.faults, self.wishes.loop)
+        call: _Call | Listening
+        if claim and self.listens:
+            call, loop = Listening(self.desk.relay, claim, self.found), self.wishes.loop
+        else:
+            call = _Call(self.desk, request, self._noted(self.found), self.source, terms, guard, departure.tags)
+            loop = self.source.loop(self.setup.config.faults, self.wishes.loop)
         if loop is None:
             departure.flight.pull(call.pulled(), self.wishes.whole)
+        if claim and claim.own:
+            broadcast(self.desk.relay, claim, departure.flight)
         if not (request.barred or live):
             self.desk.board.list(departure)
         if loop is not None:
             departure.flight.push(call.pushed, loop)
+
+    def _claim(self, guard: Guard | None) -> Claim | None:
+        """None for a call that no other process can share."""
+        request, store = self.request, self.desk.store
+        if store.relay is None or guard is None or self.wishes.refresh or is_answering():
+            return None
+        with suppress(StoreError):
+            claim = store.relay.claim(
+                digest(f"{(request.scope.digest + request.wording).hex()}{request.state}").hex(), guard
+            )
+            if claim.own or not store.invalidated(claim.guard._replace(marks=claim.guard.marks + guard.marks)):
+                return claim
+        return None
 
     def _noted(self, found: Result) -> Result:
         return found if self.wishes.chore else self.desk.finder.note(self.request, found)
@@ -186,7 +227,7 @@ class Asker:
             result = self._noted(self.found)
         else:
             result = self.departure.flight.result()
-            result = result if self.first else self._noted(self._shared(result))
+            result = result if self.first and not self.listens else self._noted(self._shared(result))
         if self._instead:
             result = replace(result, reason=f"{result.reason}; {result.model} stood in: {self._instead}")
         if not self.wishes.chore:
@@ -213,7 +254,7 @@ class Asker:
         if shown or self.departure is None:
             return False
         if isinstance(error, Abandoned):
-            return not self.first
+            return not self.first or isinstance(error, Lost)
         fallback = self.wishes.fallback or self.setup.config.faults.fallback
         if not (fallback and self.source.model and is_outage(error)) or self._instead or self.departure.flight.pieces:
             return False
@@ -246,7 +287,7 @@ class _Call(NamedTuple):
         question, faults = self.request.question, self.request.setup.config.faults
         with self.request.trace.child("answer") as span:
             draft = Draft(question, span)
-            pieces = await self.source.pieces(question, faults, self.desk.breakers[self.source.name])
+            pieces = await self.source.pieces(question, faults, self.desk.breaker(self.source.name))
             async with aclosing(pieces):
                 async for piece in pieces:
                     if draft.add(piece):

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from contextvars import ContextVar, copy_context
 from threading import RLock, Thread
@@ -21,6 +21,11 @@ class Abandoned(ModelError):
         super().__init__("the call that this asker shared was stopped before the answer was finished")
 
 
+def is_answering() -> bool:
+    """An answer function that asks the cache in turn never waits for another call: it might be its own."""
+    return _answering.get()
+
+
 def _signal() -> Future[Any]:
     future = Future[Any]()
     future.set_running_or_notify_cancel()  # so that a waiter who is cancelled cannot cancel it for the rest
@@ -36,7 +41,7 @@ class Flight:
     def __init__(self, over: Callable[[], None]) -> None:
         self.pieces: list[Any] = []
         self._over, self._lock = over, RLock()
-        self._askers = 1
+        self.askers = 1
         self._outcome, self._news = _signal(), _signal()  # the outcome is a `Result` or an exception
         self._task: Future[None] | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -75,19 +80,24 @@ class Flight:
         if blocking and self._loop and self._loop is asyncio._get_running_loop():
             return False
         with self._lock:
-            if not self._askers or self._outcome.done():
+            if not self.askers or self._outcome.done():
                 return False
-            self._askers += 1
+            self.askers += 1
+        self.drive()
+        return True
+
+    def drive(self) -> None:
+        """Someone is waiting, so it goes on however slowly the first asker reads."""
+        with self._lock:
             if self._source and not self._driven:
                 self._driven = True
                 Thread(target=self._context.copy().run, args=(self._pump,), daemon=True).start()
-        return True
 
     def leave(self) -> None:
         """The last one to leave cancels the call."""
         with self._lock:
-            self._askers -= 1
-            if self._askers or self._outcome.done():
+            self.askers -= 1
+            if self.askers or self._outcome.done():
                 return
             idle = not self._pulling
         self._end(Abandoned())
@@ -121,6 +131,13 @@ class Flight:
             if whole or not news.done():
                 await asyncio.wrap_future(self._outcome if whole else news)
 
+    def wait(self, known: int, seconds: float) -> bool:
+        """For more than `known` pieces, or the end. True at the end."""
+        news = self._news
+        if len(self.pieces) <= known and not self._outcome.done():
+            wait([news], seconds)
+        return self._outcome.done()
+
     def result(self) -> Result:
         outcome: Result | Exception = self._outcome.result()
         if isinstance(outcome, Exception):
@@ -146,7 +163,7 @@ class Flight:
         finally:
             _answering.reset(token)
             with self._lock:
-                self._pulling, deserted = False, not self._askers
+                self._pulling, deserted = False, not self.askers
             if deserted:
                 self._source.close()
             self._tell()

@@ -13,6 +13,7 @@ from workbench.tracing import Span
 MINUTE, HOUR = 60, 3600
 KEPT = {MINUTE: 2 * 86_400, HOUR: 400 * 86_400}  # how long the counts of each step stay
 STEPS_PER_DOUBLING = 4
+SUMS = ("hit:exact", "hit:semantic", "saved:seconds", "saved:input_tokens", "saved:output_tokens")  # kept for all time
 _FLUSH_AT = 512
 _FLUSH_AFTER = 5.0
 

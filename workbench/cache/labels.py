@@ -26,6 +26,11 @@ class Pair(NamedTuple):
     drawn: str = "random"
 
     @property
+    def refuses(self) -> bool:
+        """Whether it stops this match in the live cache."""
+        return not self.same and self.drawn == "feedback"
+
+    @property
     def may_certify(self) -> bool:
         return self.labelled_by == PERSON and self.drawn == "random"
 
@@ -53,10 +58,12 @@ class LabelBook:
             rows = connection.execute("SELECT a, b, same, labelled_by, drawn FROM labels ORDER BY rowid").fetchall()
         return [Pair(a, b, bool(same), by, drawn) for a, b, same, by, drawn in rows]
 
-    def export(self, file: str | Path) -> int:
-        """Write JSON Lines that `tune` reads. Returns the count."""
-        lines = [json.dumps(pair._asdict(), ensure_ascii=False) + "\n" for pair in self.pairs()]
-        if not lines:
-            raise InputError("there are no labels yet: mark some with %semcache tune")
-        write_output(Path(file), "".join(lines), (".jsonl",))
-        return len(lines)
+
+def write_labels(pairs: list[Pair], file: str | Path) -> int:
+    """As JSON Lines that `tune` reads. Returns the count."""
+    if not pairs:
+        raise InputError("there are no labels yet: mark some with %semcache tune")
+    write_output(
+        Path(file), "".join(json.dumps(pair._asdict(), ensure_ascii=False) + "\n" for pair in pairs), (".jsonl",)
+    )
+    return len(pairs)

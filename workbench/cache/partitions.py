@@ -13,11 +13,11 @@ import numpy as np
 from workbench.cache.database import ALIVE, ENTRY, VECTOR
 from workbench.cache.scope import digest
 from workbench.cache.snapshots import Partition, Snapshots
-from workbench.cache.store import Entry, Neighbour, NewEntry, Rebuilding, Search
+from workbench.cache.store import Entry, Neighbour, NewEntry, Rebuilding, Search, nearest_of
 from workbench.database import Database
 from workbench.errors import WorkbenchError, first_line, warn_once
 from workbench.progress import progress
-from workbench.vectors import SAMPLE_PER_CLUSTER, VectorIndex, Vectors, cosines
+from workbench.vectors import SAMPLE_PER_CLUSTER, VectorIndex, Vectors
 
 CLUSTER_FROM = 30_000  # entries that no saved index holds
 MOST_EXHAUSTIVE = 250_000  # a larger partition takes too long and too much memory to load while it is clustered
@@ -61,7 +61,7 @@ class Partitions:
                 if len(rows) >= search.most or len(ids) < wanted:
                     live = [rows[found] for found in ids if found in rows][:enough]
                     near = [Neighbour(Entry.of(row), np.frombuffer(row[-1], np.float16)) for row in live]
-                    return near if index.exhaustive else _rescored(near, search)
+                    return near if index.exhaustive else nearest_of(near, search)
                 wanted = min(wanted * 4, 16_384)
             return []
 
@@ -199,10 +199,3 @@ class Partitions:
         with self._database:
             self._loaded.clear()
         self._snapshots.delete()
-
-
-def _rescored(near: list[Neighbour], search: Search) -> list[Neighbour]:
-    if not near:
-        return near
-    similarities = cosines(np.array([vector for _, vector in near]), search.vector)
-    return [near[at] for at in sorted(range(len(near)), key=lambda at: -similarities[at])[: search.most]]

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from workbench.cache.decision import LONGEST_COMPARED, Decider
 from workbench.cache.kinds import LIFETIMES, Keys
-from workbench.cache.scope import Scope, ScopeArguments, digest, scope_of
+from workbench.cache.scope import Scope, ScopeArguments, digest, narrowed, scope_of, tenancy
 from workbench.cache.store import Neighbour, marks_of
 from workbench.cache.versions import UnknownVersion, Versions
 from workbench.config.schema import Config
@@ -53,7 +53,12 @@ def terms_of(options: dict[str, Any]) -> Terms:
         raise InputError(f"ttl should be a positive number of seconds, not {ttl!r}")
     if lifetime not in (None, *LIFETIMES):
         raise InputError(f"lifetime should be one of {', '.join(LIFETIMES)}, not {lifetime!r}")
-    return Terms(ttl, lifetime, texts_of("a tag", tags), check_share("confidence", confidence))
+    return Terms(
+        ttl,
+        lifetime,
+        texts_of("a tag", tags) + texts_of("a tag", tenancy(options.get("tenant"))),
+        check_share("confidence", confidence),
+    )
 
 
 def texts_of(name: str, given: Any) -> tuple[str, ...]:
@@ -120,8 +125,7 @@ class Request:
             made.general, made.state = made.versions_now()
         except UnknownVersion as error:
             made.barred = "version", str(error)
-        if made.general:
-            made.scope = scope._replace(digest=digest(scope.digest.hex() + made.general))
+        made.scope = narrowed(narrowed(scope, made.general), tenancy(given.get("tenant")))
         return made
 
     def versions_now(self) -> tuple[str, str]:

@@ -17,6 +17,7 @@ class ScopeArguments(TypedDict, total=False):
     user: Any
     key: Any
     version: Any
+    tenant: Any
 
 
 class Scope(NamedTuple):
@@ -34,6 +35,16 @@ _ENCODE = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 def digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+def narrowed(scope: Scope, by: str | None) -> Scope:
+    """A scope of its own for each knowledge version and tenant."""
+    return scope._replace(digest=digest(scope.digest.hex() + by)) if by else scope
+
+
+def tenancy(tenant: Any) -> str | None:
+    """The tag that a tenant's entries carry, and what their scope is narrowed by."""
+    return None if tenant is None else f"tenant:{id_text('tenant', tenant)}"
 
 
 def _canonical(value: Any) -> Any:

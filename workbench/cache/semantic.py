@@ -13,14 +13,15 @@ from workbench.cache import keeping, upkeep
 from workbench.cache.asking import Asker, Desk, Wishes
 from workbench.cache.chores import Chores
 from workbench.cache.decision import Decider, compare
+from workbench.cache.labels import Pair
 from workbench.cache.lookup import Finder
+from workbench.cache.places import copy_entries, open_store
 from workbench.cache.report import Report, report
 from workbench.cache.request import PutArguments, Request, Setup, terms_of
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments, digest, scope_of
 from workbench.cache.sources import AnswerSource, Source, configured
-from workbench.cache.sqlite import SqliteStore
-from workbench.cache.store import Store, Totals
+from workbench.cache.store import Totals
 from workbench.cache.streams import AsyncStream, Stream
 from workbench.cache.upkeep import Recheck, Stored, Which
 from workbench.cache.versions import Versions
@@ -42,7 +43,7 @@ class AskArguments(PutArguments, total=False):
 
 
 class SemanticCache:
-    """A cache of answers in a folder, which threads and processes may share.
+    """A cache of answers in a folder or at a redis:// URL, which threads and processes may share.
 
     Keywords change settings: `SemanticCache("cache", threshold=0.9, capacity=10_000)`. Methods take the scope as
     keywords: model, system, params, history, user, key and version. Only questions of one scope are ever compared.
@@ -51,9 +52,9 @@ class SemanticCache:
     def __init__(self, folder: str | os.PathLike[str], config: Config | None = None, **settings: Any) -> None:
         self._versions, self.lookups = Versions(), dict[str, Lookup]()
         self.config = (config or Config()).with_settings(settings)
-        self.folder = Path(folder).expanduser().absolute()
-        self.place = str(self.folder)
-        self.store: Store = SqliteStore(self.folder)
+        self.store = open_store(folder)
+        self.place = self.store.place
+        self.folder = Path(".semcache/_redis" if self.store.relay else self.place).absolute()  # for what stays local
         self._finder, self._chores = Finder(self.store), Chores()
         self.desk = Desk(self.store, self._finder, self._chores)
 
@@ -197,6 +198,14 @@ class SemanticCache:
         agent, or by this function of the question."""
         return upkeep.recheck(self.store, self.setup, agent, renew, which)
 
+    def labels(self) -> list[Pair]:
+        """Those from feedback and from the tuner, as `tune` takes them."""
+        return self.store.labels()
+
+    def copy_to(self, place: str | os.PathLike[str], *, tenant: Any = None) -> int:
+        """Copy the live entries and the labels to a folder or a Redis URL. Returns how many entries there were."""
+        return copy_entries(self.store, place, self.setup, tenant)
+
     def stats(self) -> Totals:
         """Live entries, and the lookups, hits and savings of all processes since the history was last cleared."""
         return self.store.totals(time.time())
@@ -232,4 +241,4 @@ class SemanticCache:
         return True
 
     def __repr__(self) -> str:
-        return f"<SemanticCache in {self.folder}>"
+        return f"<SemanticCache in {self.place}>"

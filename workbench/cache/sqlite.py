@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from workbench.cache.database import ALIVE, ENTRY, VECTOR, open_cache
-from workbench.cache.history import KEPT, Batch, Cost, History
+from workbench.cache.history import KEPT, SUMS, Batch, Cost, History
 from workbench.cache.labels import LabelBook, Pair
 from workbench.cache.partitions import Partitions
 from workbench.cache.scope import Scope
@@ -24,6 +24,7 @@ from workbench.cache.store import (
     Guard,
     Neighbour,
     NewEntry,
+    Relay,
     Room,
     Search,
     Selection,
@@ -56,7 +57,8 @@ _INVALIDATIONS_KEPT = 100_000
 
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
-        self._database = open_cache(folder)
+        self._database, self.place = open_cache(folder), str(folder)
+        self.relay: Relay | None = None
         self._partitions = Partitions(self._database, folder)
         history = History(partial(_write, self._database))
         self.record, self.count, self.flush = history.record, history.count, history.flush
@@ -166,11 +168,14 @@ class SqliteStore:
     def label(self, pair: Pair) -> None:
         with self._database.transaction() as connection:
             LabelBook(self._database).add(pair)
-            if pair.same:
+            if not pair.refuses:
                 connection.execute("DELETE FROM refusals WHERE stored = ? AND asked = ?", pair[:2])
             else:
                 connection.execute("INSERT OR IGNORE INTO refusals VALUES (?, ?)", pair[:2])
                 connection.execute("DELETE FROM wordings")  # its neighbours' too; they are only reviewed again
+
+    def labels(self) -> list[Pair]:
+        return LabelBook(self._database).pairs()
 
     def refusals(self, stored: Sequence[str]) -> list[tuple[str, str]]:
         return self._rows(f"SELECT * FROM refusals WHERE stored IN ({','.join('?' * len(stored))})", stored)
@@ -247,13 +252,12 @@ def _announce(connection: sqlite3.Connection, marks: Sequence[str]) -> None:
 def _write(database: Database, batch: Batch) -> None:
     lookups = batch.lookups
     used = {lookup.entry: lookup.time for lookup in lookups if lookup.entry}
-    sums = ("hit:exact", "hit:semantic", "saved:seconds", "saved:input_tokens", "saved:output_tokens")
     with database.unsynced(), database.transaction() as connection:
         connection.executemany("UPDATE entries SET used = ? WHERE id = ?", zip(used.values(), used, strict=True))
         connection.execute(
             """UPDATE totals SET lookups = lookups + ?, exact_hits = exact_hits + ?, semantic_hits = semantic_hits + ?,
             seconds = seconds + ?, input_tokens = input_tokens + ?, output_tokens = output_tokens + ?""",
-            (len(lookups), *map(batch.total, sums)),
+            (len(lookups), *map(batch.total, SUMS)),
         )
         for step, kept in KEPT.items():
             connection.executemany(

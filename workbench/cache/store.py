@@ -4,11 +4,14 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from workbench.cache.history import Cost, Counts, Lookup
 from workbench.cache.labels import Pair
-from workbench.cache.scope import Scope
+from workbench.cache.scope import Scope, digest
 from workbench.errors import StoreError
-from workbench.vectors import Vectors
+from workbench.text.normal import normalise
+from workbench.vectors import Vectors, cosines
 
 UNRATED = 0.8  # the confidence of an entry that has none of its own
 _HALF_LIFE = 7 * 86_400
@@ -74,6 +77,13 @@ class Filed(NamedTuple):
     supported: bool
     vector: Vectors | None
 
+    def anew(self, space: str = "") -> NewEntry:
+        """To be stored again. `space` is that of its vector."""
+        entry = self.entry
+        texts = digest(normalise(entry.question)), entry.question, entry.answer, self.language, space
+        filing = entry.subject, entry.state, self.template, self.marks, entry.confidence
+        return NewEntry(*texts, self.vector, entry.created, entry.expires, entry.cost, *filing)
+
 
 class Neighbour(NamedTuple):
     entry: Entry
@@ -89,6 +99,14 @@ class Search(NamedTuple):
     vector: Vectors
     most: int
     embed: Callable[[Sequence[str]], list[Vectors]]
+
+
+def nearest_of(near: list[Neighbour], search: Search) -> list[Neighbour]:
+    """The nearest by their true vectors, of those that an approximate index found."""
+    if not near:
+        return near
+    similarities = cosines(np.array([vector for _, vector in near]), search.vector)
+    return [near[at] for at in sorted(range(len(near)), key=lambda at: -similarities[at])[: search.most]]
 
 
 class Selection(NamedTuple):
@@ -135,8 +153,33 @@ class Rebuilding(StoreError):
     """There is no index to search just now."""
 
 
+class Claim(NamedTuple):
+    """To make the call of this name. `guard` is that of the process that holds it."""
+
+    name: str
+    token: str
+    text: str
+    guard: Guard
+    own: bool
+
+
+class Relay(Protocol):
+    """How the processes that share a store share their calls."""
+
+    def claim(self, name: str, guard: Guard) -> Claim: ...
+
+    def publish(self, claim: Claim, messages: Sequence[str], last: bool) -> bool:
+        """It also renews the claim, or with `last` ends it. True if another process is listening."""
+
+    def follow(self, claim: Claim) -> Iterator[str | None]:
+        """All messages from the first, and None now and then while there is none, until the claim has ended."""
+
+
 class Store(Protocol):
     """Safe to call from several threads. A write is durable when it returns. Failures raise `StoreError`."""
+
+    place: str  # to show: it holds no password
+    relay: Relay | None
 
     def exact(self, scope: Scope, wording: bytes, settings: bytes) -> list[tuple[Entry, float | None]]:
         """The entry with this wording, then the one that `settings` accepted it for, with their similarity.
@@ -171,6 +214,8 @@ class Store(Protocol):
 
     def label(self, pair: Pair) -> None:
         """Keep a person's word on a match as a label. If it was wrong, forget the accepted wordings."""
+
+    def labels(self) -> list[Pair]: ...
 
     def refusals(self, stored: Sequence[str]) -> list[tuple[str, str]]:
         """For these stored questions, the (stored, asked) matches that were marked wrong."""

@@ -15,7 +15,7 @@ from workbench.cache.labels import Pair
 from workbench.cache.request import Request, Setup, check_share, scope_mark, texts_of
 from workbench.cache.result import Result
 from workbench.cache.scope import digest
-from workbench.cache.store import EVERYTHING, UNRATED, Filed, Guard, NewEntry, Selection, Store, Superseded, marks_of
+from workbench.cache.store import EVERYTHING, UNRATED, Filed, Guard, Selection, Store, Superseded, marks_of
 from workbench.errors import InputError
 from workbench.inputs import id_text
 from workbench.models.agreement import text_of
@@ -210,9 +210,7 @@ def _renewed(store: Store, setup: Setup, old: Filed, answer: Any, since: int) ->
     """It is filed as the old one was, and lives as long. The next search gives it its vector."""
     entry, scope, now = old.entry, old.scope, time.time()
     expires = entry.expires and now + entry.expires - entry.created
-    wording = digest(normalise(entry.question))
-    filing = entry.cost, entry.subject, entry.state, old.template, old.marks
-    new = NewEntry(wording, entry.question, encode(answer), old.language, "", None, now, expires, *filing)
+    new = old.anew()._replace(answer=encode(answer), vector=None, created=now, expires=expires, confidence=None)
     marks = (*old.marks, f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope))
     try:
         store.rate(store.put(scope, [new], room_of(setup), Guard(since, marks)) or 0, supported=True)

@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError
 from workbench.cli.agent import ask, recheck
 from workbench.cli.check import check
 from workbench.cli.lab import lab
+from workbench.cli.production import copy, export, rollback, serve
 from workbench.cli.tuning import replay, tune
 from workbench.cli.warming import warm
 from workbench.errors import WorkbenchError
@@ -17,7 +18,7 @@ app = App(
     help="A semantic cache that is right by default, an agent whose evidence is checked, and the tools to tune them.",
     result_action="return_value",
 )
-for command in (lab, tune, replay, warm, check, ask, recheck):
+for command in (lab, tune, replay, warm, check, ask, recheck, serve, rollback, copy, export):
     app.command(command)
 
 

@@ -78,6 +78,18 @@ def read_config(file: str | os.PathLike[str]) -> Config:
     return config
 
 
+def end_canary(path: Path) -> None:
+    """Set the canary's share to 0, and leave the rest of the file as it is."""
+    gateway = read_config(path).gateway
+    if not (gateway and gateway.canary):
+        raise ConfigError(f"{path} has no gateway.canary")
+    yaml, out = YAML(), io.StringIO()
+    data = yaml.load(path.read_bytes())
+    data["gateway"]["canary"]["share"] = 0
+    yaml.dump(data, out)
+    write_output(path, out.getvalue(), SUFFIXES)
+
+
 def line_of(file: Path, path: tuple[Any, ...]) -> int:
     """The line of a setting in a file that has been read before."""
     return _line_of(YAML().load(file.read_bytes()), path)
@@ -136,7 +148,7 @@ def _commented(settings: Settings, indent: int) -> CommentedMap:
     tree, plain = CommentedMap(), settings.model_dump(mode="json")
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
-        if name in ("sha256", "agent", "attention") and value is None:
+        if name in ("sha256", "agent", "attention", "gateway") and value is None:
             continue
         tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
         if name in ("intents", "sources", "policies", "facts"):  # long lists, which their defaults would bury

@@ -12,6 +12,7 @@ from workbench.config.agent import AgentSettings
 from workbench.config.attention import AttentionSettings
 from workbench.config.base import Count, Seconds, Settings, Share
 from workbench.config.conversation import ConversationSettings, GapAlerts
+from workbench.config.gateway import GatewaySettings
 from workbench.config.parts import Chat, Embedders, Endpoint, Entailment, Rule
 from workbench.config.state import DAY, Alerts, Faults, Importable, Lifetime, Lifetimes, Prefetch
 from workbench.errors import ConfigError
@@ -110,6 +111,7 @@ class Config(Settings):
     gaps: GapAlerts = Field(default_factory=GapAlerts, description="When `workbench check` fails.")
     agent: AgentSettings | None = Field(None, description="All that a verdict depends on.")
     attention: AttentionSettings | None = Field(None, description="A model with a bias on its attention.")
+    gateway: GatewaySettings | None = Field(None, description="Keys and limits for `workbench serve`.")
     tuning: Figures | None = Field(None, description="What the settings were tuned to. A record: it decides nothing.")
 
     @field_validator("format", mode="before")

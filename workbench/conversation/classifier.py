@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,14 +15,15 @@ from safetensors.numpy import load_file, save
 
 from workbench.config import parts
 from workbench.errors import ConfigError, first_line
-from workbench.models.embed import Embedders
+from workbench.models.embed import Embedders, OnnxEmbedder, as_embedded
 from workbench.text.normal import HAN, Language, language_of, narrow, simplified
+from workbench.vectors import unit
 
 _BUCKETS = 2**13
 _TOKEN = re.compile(rf"[{HAN}]|[^\W_{HAN}]+|[?!,:]")
 _LONGEST = 400
-_EMBEDDING_SCALE, _WORD_SCALE, _STRENGTH = 2.0, 0.35, 3.0
-_FOLDS = 10
+_EMBEDDING_SCALE, _WORD_SCALE, _STRENGTH = 2.0, 0.5, 3.0
+_FOLDS = 5
 
 
 class Features(NamedTuple):
@@ -44,9 +45,22 @@ def tokens_of(text: str) -> list[str]:
 def features(text: str, measures: Sequence[float] = ()) -> Features:
     tokens = ["^", *tokens_of(text), "$"]
     grams = {" ".join(tokens[at : at + size]) for size in (1, 2, 3) for at in range(len(tokens) - size + 1)}
-    vector = _embedders().one(text[:_LONGEST]).astype(np.float32) * _EMBEDDING_SCALE
     words = sorted({zlib.crc32(gram.encode(errors="replace")) % _BUCKETS for gram in grams})
-    return Features(language_of(text[:_LONGEST]), words, np.concatenate([vector, np.array([*measures, 1], np.float32)]))
+    language = language_of(text[:_LONGEST])
+    encoded = cast("OnnxEmbedder", _embedders().of(language)).tokens(as_embedded(text[:_LONGEST]))
+    return Features(language, words, np.concatenate([*_pooled(encoded), [*measures, 1]], dtype=np.float32))
+
+
+def _pooled(tokens: NDArray[np.float32]) -> list[NDArray[np.float32]]:
+    """The mean tells the topic. Whether a sentence is whole shows more in the spread of its tokens, and in its ends."""
+    mean, lengths = tokens.mean(axis=0), np.linalg.norm(tokens, axis=1)
+    spread, ends = [mean, tokens.max(axis=0) - mean, tokens.std(axis=0)], tokens[[0, 1, -2, -1]] - mean
+    sizes = [(length := np.linalg.norm(mean)) / 3, lengths.max() / 5, length / lengths.mean() * 3]
+    return [
+        *(_EMBEDDING_SCALE * unit(np.array(spread)).astype(np.float32)),
+        *unit(ends).astype(np.float32),
+        np.array(sizes),
+    ]
 
 
 @dataclass(frozen=True)
@@ -79,7 +93,9 @@ class Classifier:
             for row, seen in enumerate(own):
                 words[row, seen.words] = _WORD_SCALE
             table = sparse.hstack([words, np.array([seen.measures for seen in own])], format="csr")
-            model = LogisticRegression(C=_STRENGTH, fit_intercept=False, solver="liblinear", random_state=0)
+            model = LogisticRegression(
+                C=_STRENGTH, fit_intercept=False, solver="liblinear", dual=True, max_iter=2000, tol=0.01, random_state=0
+            )
             folds, given = StratifiedKFold(_FOLDS, shuffle=True, random_state=0), {"sample_weight": np.array(weights)}
             held_out[places] = cross_val_predict(model, table, labels, cv=folds, method="predict_proba", params=given)[
                 :, 1

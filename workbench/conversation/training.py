@@ -21,7 +21,7 @@ _COLUMNS = {
     "history": ("history", "context", "previous", "conversation", "历史", "上文"),
     "needs": ("needs", "needshistory", "followup", "isfollowup", "label", "需要上文", "追问", "标签"),
 }
-_GATE_RECALL, _STATEMENT_RECALL = 0.993, 0.985
+_GATE_RECALL, _STATEMENT_RECALL = 0.996, 0.985
 _OWN_WEIGHT = 3.0
 
 

@@ -44,7 +44,7 @@ class Chain:
         if self.broke is None:
             return f"expected “{self.path[-1].object}”; the answer shows no way through the graph"
         hop, alone = self.path[self.broke - 1], "right" if self.alone[self.broke - 1][1] else "wrong too"
-        took = f"went by “{self.astray[0].relation}” to {self.astray[0].object}" if self.astray else "stopped"
+        took = f"went by “{self.astray[0].relation}” to {self.astray[0].object}" if self.astray else "left the graph"
         return (
             f"hop {self.broke} of {len(self.path)} broke: at {hop.subject} it {took}, not to {hop.object} "
             f"(alone: {alone})"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from workbench.config import parts
 from workbench.errors import ModelError, first_line
@@ -42,7 +43,11 @@ class OnnxEmbedder:
         self._encoder = Encoder(weights, folder / "tokenizer.json", 256)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        return unit(np.array([self._encoder(text).sum(axis=0) for text in texts]))
+        return unit(np.array([self.tokens(text).sum(axis=0) for text in texts]))
+
+    def tokens(self, text: str) -> NDArray[np.float32]:
+        """A vector for each token, the opening and closing ones included."""
+        return np.asarray(self._encoder(text), np.float32)
 
 
 class SentenceEmbedder:
@@ -51,8 +56,10 @@ class SentenceEmbedder:
     def __init__(self, ref: parts.Embedder) -> None:
         folder = fetch(ref.model, ref.revision)
         from sentence_transformers import SentenceTransformer
+        from transformers.utils.logging import disable_progress_bar
 
         self.space = version_of(ref)[:16]
+        disable_progress_bar()
         try:
             self.model = SentenceTransformer(str(folder))
         except (OSError, ValueError) as error:

@@ -27,7 +27,10 @@ from typing import Any
 
 from workbench.models.bytecode import uses_of
 
-_LIBRARIES = tuple({sysconfig.get_path(part) for part in ("stdlib", "purelib", "platlib")})
+_LIBRARIES = (
+    *{sysconfig.get_path(part) for part in ("stdlib", "purelib", "platlib")},
+    str(Path(__file__).parents[1]) + os.sep,
+)
 _PLAIN = (str, bytes, int, float, complex, type(None), range, slice, PurePath, Decimal, date, time, timedelta, Enum)
 # A new key gives the same answers.
 _PRIVATE = re.compile(r"^_|api.?key|secret|password|(^|_)token$", re.IGNORECASE)
@@ -168,7 +171,8 @@ class _Walk:
             yield from self._fields(attributes)
         elif "__wrapped__" in attributes or isinstance(value, staticmethod | classmethod):
             yield value.__wrapped__
-        elif package not in sys.stdlib_module_names:  # a logger, lock or stream shapes no answer
+        elif package not in sys.stdlib_module_names and not kind.__module__.startswith("workbench.cache."):
+            # A logger, lock, stream or cache shapes no answer.
             lazy = {name for name in attributes if isinstance(getattr(kind, name, None), functools.cached_property)}
             yield from self._fields({k: v for k, v in attributes.items() if k not in lazy and not _PRIVATE.search(k)})
 

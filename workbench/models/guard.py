@@ -9,7 +9,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from workbench.breaker import Breaker
 from workbench.config.state import Faults
-from workbench.errors import ModelError, ModelUnavailable, WorkbenchError
+from workbench.errors import ModelError, ModelUnavailable, Throttled, WorkbenchError
 from workbench.models.pieces import async_pieces_of
 
 _ENDPOINT = {"first_token": 120.0, "silence": 60.0, "total": 600.0, "retries": 2, "failures": 5}
@@ -89,7 +89,7 @@ async def guarded(call: Callable[[], Any], name: str, limits: Faults, breaker: B
                 yield piece
                 piece = await _next(pieces, *limit(limits.silence, "fell silent for {:g} s (faults.silence)"))
     except Exception as error:
-        if is_outage(error):
+        if is_outage(error) and not isinstance(error, Throttled):  # a limit belongs to one key, and the model is well
             breaker.failed(limits.failures or 1)
         elif isinstance(error, ModelError):
             breaker.succeeded()  # it is there, and refused this request

@@ -1,6 +1,8 @@
 """A chat model at an OpenAI-compatible endpoint."""
 
+import json
 import os
+import re
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,12 +13,17 @@ from urllib.parse import urlsplit
 from workbench.breaker import Breaker
 from workbench.config.parts import Endpoint
 from workbench.config.state import Faults
-from workbench.errors import ModelError, ModelUnavailable, first_line
+from workbench.errors import ModelError, ModelUnavailable, Throttled, first_line
 from workbench.models.chat import ChatModel, Message, Usage, estimated
 from workbench.models.guard import guarded, limits_for
 from workbench.models.pieces import background_loop, pieces_of
 
 _OPENAI = "https://api.openai.com/v1"
+_LIMITS = {
+    "quota": r"insufficient_quota|current quota|billing_|credit balance",
+    "tokens": r'"tokens"|tokens per|\bTPM\b|token rate',
+}
+_QUOTA_WAIT, _LONGEST_WAIT = 60.0, 3600.0
 CUT = {
     "length": "the length limit cut the answer",
     "content_filter": "the endpoint's filter cut the answer",
@@ -25,35 +32,40 @@ CUT = {
 }
 
 
+def name_at(model: str, url: str) -> str:
+    """What an endpoint's model is called in a scope."""
+    parts = urlsplit(url.rstrip("/"))
+    return f"{model} at {parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
 @lru_cache(maxsize=64)
-def _client(url: str, key: str) -> Any:
+def _client(url: str) -> Any:
     """Used only on the endpoints' loop. Time limits and retries are the guard's."""
     import openai
 
-    return openai.AsyncOpenAI(base_url=url, api_key=key, max_retries=0, timeout=None).chat.completions
+    return openai.AsyncOpenAI(base_url=url, api_key="none", max_retries=0, timeout=None).chat.completions
 
 
 class RemoteModel(ChatModel):
-    """The key is read from the environment at each call. Two endpoints never share answers."""
+    """The key is read from the environment at each call, unless it is given. Two endpoints never share answers."""
 
     remote = True
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, key: str | None = None) -> None:
         self._model, self._key_env = endpoint.model.removeprefix("openai:"), endpoint.api_key_env
         self._url = (endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
-        parts = urlsplit(self._url)
-        self._place = parts.netloc.rpartition("@")[2] + parts.path
-        self.name = f"{self._model} at {self._place}"
+        self.name, self._own_key = name_at(self._model, self._url), key
+        self._place = self.name.rpartition(" at ")[2]
 
     @property
     def _key(self) -> str:
-        key = os.environ.get(self._key_env, "").strip()
+        key = self._own_key or os.environ.get(self._key_env, "").strip()
         if not key and self._url == _OPENAI:
             raise ModelError(f"set the environment variable {self._key_env} to use {self._model}")
         return key
 
     def prepare(self) -> None:
-        _client(self._url, self._key or "none")
+        _ = self._key, _client(self._url)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         self.prepare()
@@ -64,20 +76,22 @@ class RemoteModel(ChatModel):
     async def pieces(self, messages: Sequence[Message], params: Mapping[str, Any]) -> AsyncGenerator[str | Usage, None]:
         key, text, reason, usage, version = self._key, "", None, None, None
         try:
-            async with await _client(self._url, key or "none").create(
+            async with await _client(self._url).create(
                 model=self._model,
                 messages=list(messages),
                 stream=True,
                 stream_options={"include_usage": True},
+                extra_headers={"Authorization": f"Bearer {key or 'none'}"},
                 extra_body=dict(params),
             ) as chunks:
                 async for chunk in chunks:
                     usage, version = chunk.usage or usage, chunk.model or version
                     for choice in (choice for choice in chunk.choices or () if not choice.index):
                         reason = "tool_calls" if choice.delta.tool_calls else reason or choice.finish_reason
-                        if choice.delta.content:
-                            text += choice.delta.content
-                            yield choice.delta.content
+                        reason = "content_filter" if choice.delta.refusal else reason
+                        if said := choice.delta.content or choice.delta.refusal:
+                            text += said
+                            yield said
         except Exception as error:  # in mid-stream the client passes on its HTTP library's errors
             raise self._worded(error, key) from None
         # Some servers end a stream without [DONE], so only the finish reason shows that it was whole.
@@ -95,9 +109,27 @@ class RemoteModel(ChatModel):
         message = f"the endpoint {self._place} failed for {self._model!r}: {said}"
         if not isinstance(error, openai.APIStatusError):
             return ModelUnavailable(message)
-        if error.status_code < 500 and error.status_code not in (408, 409, 429):
-            return ModelError(message)
-        outage = ModelUnavailable(message)
+        return failure(
+            message, error.status_code, error.response.headers, error.response.text.replace(key or "\0", "***")
+        )
+
+
+def failure(message: str, status: int, headers: Mapping[str, str], text: str) -> ModelError:
+    """An endpoint's refusal, by its kind."""
+    made = (
+        Throttled(message)
+        if status == 429
+        else ModelUnavailable(message)
+        if status >= 500 or status in (408, 409)
+        else ModelError(message)
+    )
+    made.status = status
+    with suppress(ValueError):
+        made.body = json.loads(text)
+    if isinstance(made, ModelUnavailable):
         with suppress(KeyError, ValueError):
-            outage.wait = float(error.response.headers["retry-after"])
-        return outage
+            made.wait = min(max(0.0, float(headers["retry-after"])), _LONGEST_WAIT)
+    if isinstance(made, Throttled):
+        made.kind = next((kind for kind, sign in _LIMITS.items() if re.search(sign, text, re.IGNORECASE)), "requests")
+        made.wait = made.wait or (_QUOTA_WAIT if made.kind == "quota" else None)
+    return made

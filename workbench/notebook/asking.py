@@ -150,7 +150,7 @@ def _show(stream: Stream, live: Session) -> Result:
             displays.show(displays.unfinished(text, "stopped before the end; not stored"), handle)
         raise
     first = live.last is None
-    displays.show(displays.answer(result, live.cache.folder if first else None), handle)
+    displays.show(displays.answer(result, live.cache.place if first else None), handle)
     if result.hit and hasattr(live.shell, "kernel"):
         from workbench.notebook.feedback import Feedback
 

@@ -5,6 +5,7 @@ from functools import cache
 
 from IPython.display import display
 
+from workbench.cache.labels import write_labels
 from workbench.config.files import read_config, to_yaml
 from workbench.errors import InputError
 from workbench.notebook import chats, displays, upkeep
@@ -36,6 +37,11 @@ def _parser() -> Parser:
     add = parser.command(_export, "export", "Write the settings as YAML for production.")
     add("file", nargs="?", help="default semcache.yaml, or labels.jsonl with --labels")
     add("--labels", action="store_true", help="write the labels marked in the tuner instead")
+    add("--to", choices=("litellm", "redisvl", "gptcache"), help="write that product's settings, tuned on --on")
+    add("--on", metavar="LABELS", help="a file or variable")
+    add = parser.command(_copy, "copy", "Copy the entries and labels to another folder, or to Redis.")
+    add("place", help="such as redis://localhost:6379")
+    add("--tenant", help="file them under this tenant of the gateway")
     parser.command(_load, "load", "Use the settings of a YAML file.")("file", nargs="?", default="semcache.yaml")
     add = parser.command(_clear, "clear", "Delete all entries. Labels stay.")
     add("--history", action="store_true", help="also forget the questions asked, and the counts")
@@ -81,23 +87,36 @@ def _explain(options: argparse.Namespace, live: Session) -> displays.Bundle:
 def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
     settings = assignments(options.settings)
     if not settings:
-        return displays.settings(to_yaml(live.cache.config), live.cache.folder)
+        return displays.settings(to_yaml(live.cache.config), live.cache.place)
     if (folder := settings.pop("folder", None)) is not None:
         live.move(str(folder), settings)
     else:
         live.cache.configure(**settings)
-    return displays.note(f"Now in use: {', '.join(options.settings)}")
+    said = (
+        f"folder={live.cache.place}" if "://" in word and word.startswith("folder=") else word
+        for word in options.settings
+    )
+    return displays.note(f"Now in use: {', '.join(said)}")
 
 
 def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    if options.labels:
-        from workbench.cache.labels import LabelBook
+    if options.to:
+        from workbench.export.products import export_to
 
+        labels = live.shell.user_ns.get(options.on, options.on) if options.on else live.cache.labels()
+        return displays.note(str(export_to(options.to, labels, options.file, config=live.cache.config)))
+    if options.labels:
         file = options.file or "labels.jsonl"
-        return displays.note(f"Wrote {LabelBook(live.cache.folder).export(file):,} labels to {file}.")
+        return displays.note(f"Wrote {write_labels(live.cache.labels(), file):,} labels to {file}.")
     path = live.cache.export(options.file or "semcache.yaml")
     state = "" if live.cache.config.tuning else " No tuning has been applied to these settings."
     return displays.note(f"Wrote {path}.{state} In production: SemanticCache.from_yaml({path.name!r}, FOLDER)")
+
+
+def _copy(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    return displays.note(
+        f"Copied {live.cache.copy_to(options.place, tenant=options.tenant):,} entries, and the labels."
+    )
 
 
 def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:

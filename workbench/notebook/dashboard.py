@@ -2,7 +2,6 @@
 
 import json
 from datetime import datetime
-from pathlib import Path
 from typing import Any
 
 import traitlets
@@ -98,7 +97,7 @@ class Dashboard(Widget):
         report, chat = self.report, self.cache.config.chat
         self.view = {
             "hours": self._hours,
-            "place": f"{displays.place(Path(self.cache.place))} holds {report.entries:,}",
+            "place": f"{displays.place(self.cache.place)} holds {report.entries:,}",
             "alerts": list(report.alerts.values()),
             "tiles": _tiles(report),
             "charts": _charts(report) if report.lookups else [],

@@ -95,8 +95,8 @@ def span_of(seconds: float) -> str:
     return f"{round(seconds / size)} {unit}{'s' * (round(seconds / size) != 1)}"
 
 
-def place(folder: Path) -> str:
-    return str(folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder)
+def place(where: str) -> str:
+    return str(Path(where).relative_to(Path.cwd()) if Path(where).is_relative_to(Path.cwd()) else where)
 
 
 def _badge(hit: bool) -> str:
@@ -107,7 +107,7 @@ def unfinished(text: str, state: str) -> Bundle:
     return bundle(_markdown().render(text) + quiet(f"{_badge(False)} · {state}"), f"{text}\n[{state}]")
 
 
-def answer(result: Result, folder: Path | None) -> Bundle:
+def answer(result: Result, folder: str | None) -> Bundle:
     if isinstance(result.answer, str):
         text, body = result.answer, _markdown().render(result.answer)
     else:
@@ -162,7 +162,7 @@ def explanation(result: Result) -> Bundle:
     return bundle("".join(html) + "".join(quiet(escape(line)) for line in ending), "\n".join(lines + ending))
 
 
-def settings(yaml: str, folder: Path) -> Bundle:
+def settings(yaml: str, folder: Path | str) -> Bundle:
     lines = (
         f'<span style="opacity:.6">{escape(line)}</span>' if line.lstrip().startswith("#") else escape(line)
         for line in yaml.splitlines()

@@ -130,8 +130,8 @@ _KINDS: dict[str, Callable[[str, list[Term], list[str]], str | None]] = {
 }
 
 
-def pollution(questions: Iterable[str], config: Config | None = None) -> Pollution:
-    """Try up to 200 look-alikes of each kind, each against its own question in an empty cache. Seeded."""
+def lookalikes(questions: Iterable[str]) -> list[tuple[str, str, str]]:
+    """Up to 200 of each kind, as (kind, question, look-alike). Seeded."""
     texts = sorted(
         {text for text in ([questions] if isinstance(questions, str) else questions) if len(text) <= LONGEST_COMPARED}
     )
@@ -143,12 +143,18 @@ def pollution(questions: Iterable[str], config: Config | None = None) -> Polluti
     ]
     made: list[tuple[str, str, str]] = []
     for kind, change in _KINDS.items():
-        lookalikes = ((kind, text, changed) for text, terms in worded if (changed := change(text, terms, names)))
-        made += islice(lookalikes, _EACH_KIND)
+        own = ((kind, text, changed) for text, terms in worded if (changed := change(text, terms, names)))
+        made += islice(own, _EACH_KIND)
     if not made:
         raise InputError(
             "no look-alike can be made: these questions hold no number, name, direction, negation or opposite"
         )
+    return made
+
+
+def pollution(questions: Iterable[str], config: Config | None = None) -> Pollution:
+    """Try look-alikes of the questions, each against its own question in an empty cache."""
+    made = lookalikes(questions)
     decider = Decider((config or Config()).cache)
     embedded = Questions((text for row in made for text in row[1:]), decider.embedders, decider.settings)
     outcomes = try_pairs(decider, [(text, changed, False) for _, text, changed in made], embedded)

@@ -1,0 +1,134 @@
+"""Real gateway processes, and a scripted upstream server that can hold many streams."""
+
+import asyncio
+import json
+import os
+import sys
+import threading
+from contextlib import contextmanager
+
+import httpx
+import openai
+import uvicorn
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse, StreamingResponse
+from starlette.routing import Route
+
+from helpers import free_port, serving
+from redis_servers import until
+
+
+class Upstream:
+    """It answers "WORDS… QUESTION". After the first word it waits while `held`. `refusals` are (status, error)."""
+
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}/v1"
+        self.reset()
+
+    def reset(self):
+        self.asked, self.keys, self.refusals, self.words = [], [], [], ["One ", "two "]
+        self.held, self.breaks, self.open, self.pause = False, False, 0, 0
+
+    async def chat(self, request):
+        self.asked.append(body := await request.json())
+        self.keys.append(request.headers["authorization"])
+        if self.refusals:
+            status, error = self.refusals.pop(0)
+            return JSONResponse(
+                {"error": error}, status, {"retry-after": "0.2"} if error.get("type") != "insufficient_quota" else {}
+            )
+        if not body.get("stream"):
+            return JSONResponse({"echo": body, "choices": []})
+        return StreamingResponse(self._events(body), media_type="text/event-stream")
+
+    async def _events(self, body):
+        def event(delta, finish=None, **more):
+            choices = [{"index": 0, "delta": delta, "finish_reason": finish}]
+            return f"data: {json.dumps({'id': 'x', 'model': body['model'], 'choices': choices, **more})}\n\n"
+
+        self.open += 1
+        try:
+            for word in (*self.words, str(body["messages"][-1]["content"])):
+                yield event({"content": word})
+                await asyncio.sleep(self.pause)
+                while self.held:
+                    await asyncio.sleep(0.02)
+                if self.breaks:
+                    return
+            yield event({}, "stop", usage={"prompt_tokens": 10, "completion_tokens": 20, "total_tokens": 30})
+            yield "data: [DONE]\n\n"
+        finally:
+            self.open -= 1
+
+    @contextmanager
+    def running(self):
+        app = Starlette(routes=[Route("/v1/chat/completions", self.chat, methods=["POST"])])
+        server = uvicorn.Server(uvicorn.Config(app, port=self.port, log_level="error", timeout_graceful_shutdown=1))
+        threading.Thread(target=server.run, daemon=True).start()
+        until(lambda: server.started)
+        yield self
+        server.should_exit = True
+
+
+class Gateway:
+    def __init__(self, port, config, process):
+        self.port, self.config, self.process = port, config, process
+        self.url = f"http://127.0.0.1:{port}"
+        self.http = httpx.Client(base_url=self.url, timeout=60, limits=httpx.Limits(max_connections=None))
+
+    def client(self, key="a-key"):
+        return openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0)
+
+    def post(self, question, headers=None, key="a-key", **more):
+        return self.http.send(self.request(question, headers, key, **more), stream=bool(more.get("stream")))
+
+    def request(self, question, headers=None, key="a-key", **more):
+        body = {"model": "m", "messages": [{"role": "user", "content": question}], **more}
+        return self.http.build_request(
+            "POST", "/v1/chat/completions", json=body, headers={"authorization": f"Bearer {key}", **(headers or {})}
+        )
+
+    def metrics(self, key="a-key"):
+        return self.http.get("/metrics", headers={"authorization": f"Bearer {key}"}).text
+
+
+def events(response):
+    """Each event's id and data."""
+    name = None
+    for line in response.iter_lines():
+        name = line[4:] if line.startswith("id: ") else name
+        if line.startswith("data: "):
+            yield name, line[6:] if line == "data: [DONE]" else json.loads(line[6:])
+
+
+def text_of(found):
+    return "".join(one["delta"].get("content", "") for _, data in found if "choices" in data for one in data["choices"])
+
+
+@contextmanager
+def gateway(folder, upstream, settings="format: 1", cache="cache", **variables):
+    port, config = free_port(), folder / "c.yaml"
+    if settings is not None:
+        config.write_text(settings)
+    command = [
+        sys.executable,
+        "-m",
+        "workbench",
+        "serve",
+        config,
+        "--upstream",
+        upstream,
+        "--port",
+        str(port),
+        "--cache",
+        cache,
+    ]
+    environment = os.environ | {"OPENAI_API_KEY": "upstream-key"} | variables
+    with serving(
+        command, f"http://127.0.0.1:{port}/readyz", folder / f"{port}.log", cwd=folder, env=environment
+    ) as process:
+        opened = Gateway(port, config, process)
+        with opened.http:
+            yield opened
+    assert "Traceback" not in (folder / f"{port}.log").read_text()

@@ -1,0 +1,1 @@
+"""The store in Redis 8, and calls that processes share through it."""

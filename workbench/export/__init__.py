@@ -1,0 +1,1 @@
+"""Settings for other products, tuned again for the rule that they apply."""

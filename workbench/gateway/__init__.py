@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server in front of an upstream one."""

@@ -1,0 +1,1 @@
+"""The cache inside an application: a decorator, the openai client, and LangChain."""
