@@ -28,8 +28,9 @@ lite, redis = (yaml.safe_load(open(f"{name}.yaml")) for name in ("litellm", "red
 params = lite["litellm_settings"]["cache_params"]
 inspect.signature(Cache).parameters.keys() >= params.keys() or exit("unknown parameter")
 made = Cache(**params, host="127.0.0.1", port="9", password="none").cache
-print("LiteLLM:", type(made).__name__, made.similarity_threshold, Deployment(**lite["model_list"][0]).model_name == made.embedding_model)
-inspect.signature(HFTextVectorizer.__init__).parameters.keys() >= redis["vectorizer"].keys() or exit("unknown parameter")
+print("LiteLLM:", type(made).__name__, made.similarity_threshold, made.embedding_model)
+print(Deployment(**lite["model_list"][0]).model_name)
+inspect.signature(HFTextVectorizer.__init__).parameters.keys() >= set(redis["vectorizer"]) or exit("unknown parameter")
 made = SemanticCache(vectorizer=CustomVectorizer(lambda text: [0.0] * 384), create_index=False, **redis["cache"])
 print("RedisVL:", made.distance_threshold, made.ttl)"""
 

@@ -3,6 +3,7 @@ hold."""
 
 import argparse
 import asyncio
+import gc
 import json
 import os
 import socket
@@ -121,6 +122,7 @@ async def hits(port: int, seconds: float) -> float:
 
 
 async def overload(port: int, pid: int, seconds: int) -> None:
+    gc.disable()  # or this process's own pauses would be timed
     client, rate, calls, memory = Client(port), 10 * IN_FLIGHT / CALL_SECONDS, [], []
     started = time.perf_counter()
     for number in range(int(rate * seconds)):
@@ -155,7 +157,8 @@ def main() -> None:
     given = options.parse_args()
     with ExitStack() as running:
         scratch = Path(running.enter_context(tempfile.TemporaryDirectory()))
-        url = f"http://127.0.0.1:{running.enter_context(server('/', sys.executable, '-m', 'uvicorn', 'gateway:upstream'))[0]}/v1"
+        port, _ = running.enter_context(server("/", sys.executable, "-m", "uvicorn", "gateway:upstream"))
+        url = f"http://127.0.0.1:{port}/v1"
         (scratch / "ours.yaml").write_text(f"gateway: {{in_flight: {IN_FLIGHT}}}")
         (scratch / "theirs.yaml").write_text(LITELLM.format(url))
         ours = (

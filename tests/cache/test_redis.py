@@ -124,7 +124,10 @@ def test_a_notebooks_cache_is_copied_whole(pair, tmp_path, capsys):
         )
         assert [copied.get(text).hit for text in ("Please cancel order #123", "怎么退款")] == [True, True]
         assert copied.get(REWORDED, user="ann").cause == "refused"
+        copied.put("如何退款", "newer"), local.copy_to(copied.place)
+        assert copied.get("如何退款").answer == "newer"
         local.copy_to(copied.place, tenant="acme")
+        assert len(copied.entries(tenant="acme")) == 3
         assert [copied.get("如何退款", tenant=name).hit for name in ("acme", "other")] == [True, False]
 
 

@@ -99,6 +99,7 @@ def test_a_live_fact_enters_the_prompt_and_is_the_version(cache, tmp_path):
     ) == (True, True)
     price["value"] = "15 euros"
     assert ("15 euros" in cache.ask(question, echo).answer, cache.ask(EVEREST, echo).answer) == (True, EVEREST)
+    assert "15 euros" in cache.ask("And for two?", echo, history=turns(question, "Twelve.")).answer
     production = SemanticCache.from_yaml(cache.export(tmp_path / "c.yaml"), cache.folder)
     unknown = production.ask(question, echo)
     assert (unknown.hit, unknown.stored, "could not be looked up" in unknown.answer) == (False, False, True)

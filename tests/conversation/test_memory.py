@@ -143,7 +143,10 @@ def test_the_agent_completes_follow_ups_and_says_how(here):
             (direct[0], f"order:{first}"),
             (direct[1], f"order:{second}"),
         ]
-        assert (asked[3].key, asked[3].notes[0]) == (f"order:{second}", f"From the conversation: order = {second}")
+        assert (asked[3].key, asked[3].notes[0]) == (
+            f"order:{second}",
+            f"From the conversation: “Can I still return my order {second}?”",
+        )
         assert agent.ask("Where is my order?", chat=Conversation()).status == "needs_clarification"
 
 
@@ -159,3 +162,57 @@ def test_the_agent_resolves_a_plain_pronoun_and_takes_no_evidence_from_memory(ha
     assert (verdict.question, verdict.answer) == ("How much does express shipping cost?", "12 euros")
     chat.add("Our mascot is called Pip.", "OK")
     assert handbook.ask("What is our mascot called?", chat=chat).answer is None
+
+
+@pytest.mark.parametrize(
+    ("pack", "turns"),
+    [
+        ("pensions", ["I am not M-1001.", "Can I retire?"]),
+        ("pensions", ["My colleague is M-1001.", "Can I retire?"]),
+        ("pensions", ["Can M-1001 retire?", "我能退休吗？"]),
+        ("orders", ["Where is order 48213?", "Cancel 48214"]),
+        ("orders", ["Where is order 48213?", "取消48214"]),
+        ("orders", ["Where is order 48213?", "Can I return 48190?", "What is the status of the order?"]),
+    ],
+)
+def test_the_agent_does_not_guess_whom_a_follow_up_is_about(here, pack, turns):
+    with Agent(PACKS / pack, sources=PACKS / pack / "samples" if pack == "pensions" else None) as agent:
+        chat = Conversation()
+        assert [agent.ask(text, chat=chat) for text in turns][-1].answer is None
+
+
+def test_the_agent_remembers_what_a_user_called_their_own(here):
+    with Agent(PACKS / "pensions", sources=PACKS / "pensions/samples") as agent:
+        first = Conversation(here, user="ann")
+        first.add("My member number is M-1001.", "OK"), first.wait()
+        assert "M-1001" in agent.ask("Can I retire?", chat=Conversation(here, user="ann")).answer
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "kept", "gone"),
+    [
+        ("我叫小王，对花生过敏。", "叫我老王。", "花生", "小王"),
+        ("I live in Berlin and I can't eat gluten.", "I moved to Paris.", "gluten", "Berlin"),
+        ("Answer in French and never mention prices.", "Answer in English.", "prices", "French"),
+        ("我的预算是500元。", "预算改成800元。", "800", "500"),
+        ("I live in Berlin.", "If I moved to Paris, would it be dearer?", "Berlin", None),
+        ("My name is Ann.", "Call me a taxi.", "Ann", None),
+        ("我叫小王。", "明天早上叫我起床。", "小王", None),
+    ],
+)
+def test_a_new_statement_replaces_only_what_it_contradicts(first, then, kept, gone):
+    chat = Conversation()
+    chat.add(first, "OK"), chat.add(then, "OK")
+    remembered = " ".join(fact.text for fact in chat.facts())
+    assert kept in remembered and (gone is None or gone not in remembered)
+
+
+def test_one_name_in_two_tenants_is_two_users(cache):
+    first = Conversation(cache.folder, user="42", tenant="acme")
+    told(cache, first, "My name is Zed."), first.wait()
+    knows = [
+        "Zed" in told(cache, Conversation(cache.folder, user="42", tenant=name)) for name in ("acme", "globex", None)
+    ]
+    assert knows == [True, False, False]
+    with pytest.raises(InputError, match="tenant"):
+        cache.ask("Hi", model, chat=Conversation(cache.folder, user="42"), tenant="acme")

@@ -92,3 +92,17 @@ def test_check_fails_on_an_alert_or_a_regression_and_writes_its_files(here, caps
     ]
     assert (samples[0].labels, samples[0].value) == ({"probe": "determinism", "value": "score"}, 1)
     assert json.loads((here / "r.json").read_text())["workbench_gaps"] == 1
+
+
+def test_a_refusal_is_right_where_there_is_no_answer_and_courtesy_is_no_claim():
+    assert (
+        Gaps(lambda question: "I don't know.")
+        .compare([{"question": "Shoe size?", "answer": ""}], lambda question: "44")
+        .alerts
+    )
+    passages, golden = ["Repairs are done in Porto."], [{"question": "Where?", "answer": "Porto"}]
+    wordy = "Sure! Happy to help. Repairs are done in Porto. Let me know if you need anything else!"
+    found = Gaps(lambda question: (wordy, passages)).compare(
+        golden, lambda question: ("Repairs are not done in Porto.", passages)
+    )
+    assert changes(found)["faithfulness"] == (1, 0)

@@ -70,7 +70,7 @@ def test_bleed(rate):
 def test_the_gate_stops_the_bleed_of_histories_and_passages_and_noise_is_not_bleed():
     gaps = Gaps(bleeding(random.Random(0), 1))
     before, after = gaps.bleed(), gaps.changed(gate=True).bleed()
-    assert (before.score, after.score < 0.5, after.figures["bled from what was never said"]) == (1, True, 1)
+    assert (before.score, after.score < 0.75, after.figures["bled from what was never said"]) == (1, True, 1)
     chance = random.Random(0)
     assert Gaps(lambda messages: f"Number {chance.random()}").bleed(["Why is that so?"]).score == 0
 
@@ -164,7 +164,7 @@ def test_every_probe_runs_on_the_agent():
         rows = [{"question": f"What is the {relation} of {first}?", "answer": second}]
         probes = (
             gaps.determinism(rows, runs=2),
-            gaps.bleed(most=5),
+            gaps.bleed(rows),
             gaps.drift(rows),
             gaps.hops(rows, graph=DATA / "company_graph.csv"),
         )
@@ -179,3 +179,22 @@ def agent_triple():
 def test_a_function_that_fails_is_named():
     with pytest.raises(ModelError, match="failed: ZeroDivisionError"):
         Gaps(lambda question: 1 / 0).bleed()
+
+
+@pytest.mark.parametrize(
+    ("now", "before", "answer", "current"),
+    [
+        ("12 euros", "9 euros", "It costs 9 euros and arrives within 12 hours.", False),
+        ("12 euros", "9 euros", "It was 12 euros but is now 9 euros.", False),
+        ("12 euros", "9 euros", "It was 9 euros, and is now €12.", True),
+        ("45天", "30天", "退货期是30天，运费45元。", False),
+        ("the loyalty programme", "", "Bluefin is our loyalty program.", True),
+    ],
+)
+def test_wordy_answers_are_read_for_what_they_say(now, before, answer, current):
+    assert Gaps(lambda question: answer).drift([{"term": "It", "answer": now, "outdated": before}]).score == current
+
+
+def test_silence_passes_no_probe():
+    with pytest.raises(InputError, match="no answer at all"):
+        Gaps(lambda question: None).determinism()

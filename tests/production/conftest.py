@@ -11,5 +11,6 @@ def running_upstream():
 
 @pytest.fixture
 def upstream(running_upstream):
+    running_upstream.reset()
     yield running_upstream
     running_upstream.reset()

@@ -85,16 +85,8 @@ def test_a_stream_resumes_in_the_other_process_and_a_conversation_is_held_in_bot
     assert [
         data for _, data in events(doors[0].post("Carry me over", {"last-event-id": rest[-2][0]}, stream=True))
     ] == ["[DONE]"]
-    wrong = {"last-event-id": first[0][:-4] + "0000"}
-    doors[1].post("Never asked", stream=True).read()
-    assert (
-        doors[1]
-        .post(
-            "Asked of nobody", {"last-event-id": wrong["last-event-id"].replace(first[0][12:20], "0" * 8)}, stream=True
-        )
-        .status_code
-        == 410
-    )
+    other_text = {"last-event-id": f"{first[0][:12]}{'0' * 24}{first[0][36:-4]}0000"}
+    assert doors[1].post("Carry me over", other_text, stream=True).status_code == 410
 
 
 def test_with_redis_killed_under_load_all_is_answered_and_caching_resumes(tmp_path, upstream):

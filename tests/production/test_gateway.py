@@ -123,11 +123,12 @@ def test_bad_requests_get_clear_errors(door, upstream):
         door.http.post("/v1/chat/completions", content=b"[", headers={"authorization": "Bearer a-key"}),
         door.post("x" * 200_000),
         door.post(ASKED, {"x-cache-ttl": "soon"}),
+        door.post(ASKED, {"x-cache-key": "%D5%C5"}),
         door.http.get("/v1/files", headers={"authorization": "Bearer a-key"}),
         door.http.get("/metrics"),
     ]
     assert [(reply.status_code, bool(reply.json()["error"]["message"])) for reply in replies] == [
-        (status, True) for status in (401, 400, 413, 400, 404, 401)
+        (status, True) for status in (401, 400, 413, 400, 400, 404, 401)
     ]
     upstream.refusals = [
         (400, {"message": "too long", "code": "context_length_exceeded"}),
@@ -146,6 +147,7 @@ def test_a_stream_resumes_for_its_tenant_without_gap_or_repeat(door, upstream, m
     reply.close()
     resume = {"last-event-id": first[0]}
     assert door.post("Resume me", resume, key="b-key", stream=True, **more).status_code == 404
+    assert door.post("Resume me", resume, user="bob", stream=True, **more).status_code == 404
     again = door.post("Resume me", resume, stream=True, **more)
     upstream.held = False
     rest = list(events(again))

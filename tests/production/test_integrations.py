@@ -1,4 +1,5 @@
 import asyncio
+from contextvars import ContextVar
 
 import openai
 import pytest
@@ -123,3 +124,28 @@ def test_langchain_hits_rewordings_within_one_model_and_history(cache):
     assert [plain.invoke(text) for text in (ASKED, REWORDED)] == ["x", "x"]
     cache.put("Mine", "kept"), store.clear()
     assert len(cache) == 1
+
+
+CURRENT = ContextVar("user")
+
+
+def test_no_way_of_telling_users_apart_is_lost(cache, upstream):
+    class User:
+        def __init__(self, number):
+            self.number = number
+
+        def __str__(self):
+            return "Alex"
+
+    @cached(cache)
+    def whose(question, user=None, client=None):
+        return [user and user.number, CURRENT.get("nobody"), client and client.api_key]
+
+    assert [whose(ASKED, User(number))[0] for number in (1, 2)] == [1, 2]
+    assert [CURRENT.set(name) and whose(ASKED)[1] for name in "ab"] == ["a", "b"]
+    clients = [openai.OpenAI(base_url=upstream.url, api_key=key) for key in "xy"]
+    assert [whose(ASKED, client=client)[2] for client in clients] == ["x", "y"]
+    for client, more in [(clients[0], {}), (clients[1], {}), *((clients[0], {"x-user": name}) for name in "aab")]:
+        given = {"model": "m", "messages": [{"role": "user", "content": ASKED}], "stream": True, "extra_headers": more}
+        list(wrap_openai(client, cache).chat.completions.create(**given))
+    assert len(upstream.asked) == 4

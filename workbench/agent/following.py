@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from workbench.agent.evidence import Value
@@ -16,14 +17,25 @@ _PRONOUN = re.compile(
     r"|(?<![其吉])[它他她]们?|[这那]个(?=[的是有多要能])",
     re.I,
 )
-_NAME = re.compile(r"(?<=\w )(?!I\b)[A-Z][\w&-]*(?: [A-Z][\w&-]*)*(?: (?!\w+ed\b)[a-z]+(?=\W*$))?")
+_NAME = re.compile(r"(?<=\w )(?!I\b)[A-Z][\w&-]*(?: [A-Z][\w&-]*)*")
 _THING = re.compile(
     r"\b(?:does|do|is|are|for|of|on|about) ((?:the |an? |my )?(?:[\w-]+ ){0,2}?[\w-]+)"
     r"(?: (?:cost|take|last|weigh|made|mean))?\W*$",
     re.I,
 )
 _SUBJECT_ZH = re.compile(r"^(?:请问)?(\w{2,12}?)(?:的|是|有|要|需要|多少|多久|在哪|什么)")
-_ELLIPSIS = re.compile(r"^\W*(?:and|what about|how about|那|还有)?\W*(?:\w+\W+){0,2}?[#\w-]*\d[\w-]*\W*呢?\W*$", re.I)
+_ID = r"[#A-Za-z-]*\d[A-Za-z\d-]*"
+# A value, and nothing that could ask for something else: "Cancel 48214" is no follow-up.
+_BARE = re.compile(
+    rf"\W*(?:(?:and|what about|how about|it's|it is|its|the|number|那|还有|是|号)\W*)*(\w*?)\W*{_ID}\W*呢?\W*", re.I
+)
+_SPEAKER = re.compile(r"\b(?:i|me|my)\b|我", re.I)
+_POINTS_BACK = re.compile(r"\b(?:it|that|this|the (?:same )?order)\b|[它这那该]", re.I)
+_OWN = re.compile(
+    rf"\b(?:i am|i'm|my (?:\w+ )?(?:number|id|order|account)(?: is)?) +{_ID}|我(?:是|的(?:订单|\w{{0,3}}号)是?) ?{_ID}",
+    re.I,
+)
+_DENIAL = re.compile(r"\bnot\b|n't\b|不是", re.I)
 _TURNS = 6
 
 
@@ -35,14 +47,24 @@ class Completed(NamedTuple):
     unclear: str | None = None
 
 
+def _earlier(question: str, chat: Conversation, facts: list[str]) -> tuple[str, ...]:
+    """Only the last turn that named anything, so that an older value never passes for it. "Can I retire?" takes only
+    what the user called their own, and so does anything from an earlier conversation."""
+    named = (turn.question for turn in chat.turns[: -_TURNS - 1 : -1] if re.search(r"\d", turn.question))
+    last, own = list(islice(named, 1)), [text for text in facts[::-1] if _OWN.search(text)][:1]
+    if _SPEAKER.search(question) and not _POINTS_BACK.search(question):
+        last = [text for text in last if _OWN.search(text)]
+    return tuple(text for text in last or own if not _DENIAL.search(text))
+
+
 def completed(question: str, chat: Conversation, intents: Intents, known: Mapping[str, Value], span: Span) -> Completed:
     facts = [fact.text for fact in chat.recalled(question, span)]
-    earlier = (*(turn.question for turn in chat.turns[: -_TURNS - 1 : -1]), *facts[::-1])
+    earlier = _earlier(question, chat, facts)
     if not chat.turns or intents.anchor(question, known).intent:
         return Completed(question, earlier)
     last = chat.turns[-1]
-    before = intents.anchor(last.question, known, earlier[1:])
-    if before.intent and (before.unclear or _ELLIPSIS.match(question)):
+    before, bare = intents.anchor(last.question, known), _BARE.fullmatch(question)
+    if before.intent and bare and bare[1].casefold() in last.question.casefold():
         merged = intents.with_slots_of(last.question, question, before.intent)
         if merged:
             return Completed(merged, earlier)

@@ -5,7 +5,7 @@ import copy
 from collections.abc import Callable, Generator
 from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 from workbench.breaker import Breaker
 from workbench.cache.answers import Draft
@@ -55,6 +55,16 @@ class Desk:
         self.keeper, self.board = Keeper(self.store), Board(self.store, self.finder)
 
 
+class Load(Protocol):
+    """A server's say in a lookup."""
+
+    def hurried(self) -> bool:
+        """Whether there is no time for a vector search."""
+
+    def check_room(self) -> None:
+        """Raises if a call of the asker's own would only be turned away."""
+
+
 class Wishes(NamedTuple):
     """`whole`: the asker reads no pieces. `loop` is an async asker's own. A `chore` is the cache's own asking, which
     is not counted and takes no stale answer. `replaces` is an entry that the answer takes the place of. An
@@ -70,7 +80,7 @@ class Wishes(NamedTuple):
     replaces: int | None = None
     aside: bool = False
     chat: Conversation | None = None
-    hurried: bool = False  # no vector search, for a server that is overloaded
+    load: Load | None = None
     shaped: bool = False  # the source has been through `Asker._shaped`
 
 
@@ -142,16 +152,19 @@ class Asker:
         if self._join(board.same):
             return
         found = unfailing(request, lambda: self._exact(again=True))
-        if found is None and self.wishes.hurried:
+        if found is None and self.wishes.load and self.wishes.load.hurried():
             found = miss(request, "degraded", "under this load only exact matches are served")
         before = board.beside(request)
         self.found = self.desk.finder.similar(request, stale=not self.wishes.chore) if found is None else found
         if self.found.hit:
             return
+        if self.found.cause in ("degraded", "fault"):
+            self._depart()
+            return
         with board.deciding:
-            if self.found.cause not in ("degraded", "fault") and self._join(board.reworded):
+            if self._join(board.reworded):
                 return
-            if found is None and {*before} - {*board.beside(request)}:  # one has landed since the search
+            if {*before} - {*board.beside(request)}:  # one has landed since the search
                 self.found = self.desk.finder.similar(request, stale=not self.wishes.chore)
             if not self.found.hit:
                 self._depart()
@@ -179,10 +192,15 @@ class Asker:
         claim = self._claim(guard)
         if claim and claim.own and (landed := unfailing(request, lambda: self._exact(again=True))):
             self.found = landed  # another process has just stored it
-            with suppress(StoreError):
-                self.desk.relay.publish(claim, [], True)
+            self._give_up(claim)
             return
         self.listens = bool(claim and not claim.own)
+        if self.wishes.load and not self.listens:
+            try:
+                self.wishes.load.check_room()
+            except Exception:
+                self._give_up(claim)
+                raise
         departure = self.desk.board.departure(request, claim.guard if claim else guard, lifetime_of(request, terms)[1])
         self.departure, self.first, self._seated = departure, True, True
         call: _Call | Listening
@@ -199,6 +217,11 @@ class Asker:
             self.desk.board.list(departure)
         if loop is not None:
             departure.flight.push(call.pushed, loop)
+
+    def _give_up(self, claim: Claim | None) -> None:
+        if claim:
+            with suppress(StoreError):
+                self.desk.relay.publish(claim, [], True)
 
     def _claim(self, guard: Guard | None) -> Claim | None:
         """None for a call that no other process can share."""
@@ -287,7 +310,7 @@ class _Call(NamedTuple):
         question, faults = self.request.question, self.request.setup.config.faults
         with self.request.trace.child("answer") as span:
             draft = Draft(question, span)
-            pieces = await self.source.pieces(question, faults, self.desk.breaker(self.source.name))
+            pieces = await self.source.pieces(question, faults, self.desk.breaker(self.source.breaker))
             async with aclosing(pieces):
                 async for piece in pieces:
                     if draft.add(piece):

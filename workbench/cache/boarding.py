@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field
 from threading import Lock, RLock
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -14,7 +15,6 @@ from workbench.cache.store import Guard, Store
 from workbench.text.normal import language_of
 from workbench.vectors import Vectors
 
-_GATES = 64
 _OLDEST = 600.0
 
 Group = tuple[bytes, str, str]
@@ -42,12 +42,13 @@ class Board:
         self._store, self._finder = store, finder
         self._groups: dict[Group, dict[Departure, None]] = {}
         self._lock = RLock()  # a dropped stream may leave its call from the garbage collector
-        self._gates = [Lock() for _ in range(_GATES)]
+        self._gates: WeakValueDictionary[bytes, Lock] = WeakValueDictionary()
         self.deciding = Lock()  # held from the comparison with the calls under way until a new one is listed
 
     def gate(self, request: Request) -> Lock:
         """Askers of one wording take turns, so only the first of a crowd searches."""
-        return self._gates[(request.wording[0] ^ request.scope.digest[0]) % _GATES]
+        with self._lock:
+            return self._gates.setdefault(request.scope.digest + request.wording, Lock())
 
     def departure(self, request: Request, guard: Guard | None, seconds: float | None) -> Departure:
         made = Departure(request, guard, time.time() + min(seconds or _OLDEST, _OLDEST))

@@ -1,9 +1,11 @@
 """A lookup: the exact tier, then the nearest candidates, then the decision. A fault is a miss."""
 
 import json
+import os
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from threading import Semaphore
 from typing import Any, TypeVar
 
 from workbench.breaker import Breaker
@@ -47,6 +49,7 @@ class Finder:
 
     def __init__(self, store: Store) -> None:
         self._store, self.searches = store, Breaker()
+        self._cores = Semaphore(os.cpu_count() or 1)  # more searches at a time would only slow the exact hits down
 
     def find(self, request: Request, remember: bool = True) -> Result:
         found = unfailing(request, lambda: self.exact(request, remember=remember))
@@ -80,7 +83,8 @@ class Finder:
         return None
 
     def similar(self, request: Request, *, remember: bool = True, stale: bool = False) -> Result:
-        return unfailing(request, lambda: self._similar(request, remember, stale))
+        with nullcontext() if request.setup.config.cache.judge else self._cores:
+            return unfailing(request, lambda: self._similar(request, remember, stale))
 
     def _similar(self, request: Request, remember: bool, stale: bool) -> Result:
         if (text := request.embedded) is None:

@@ -10,9 +10,9 @@ from typing import Any
 
 from workbench.cache.keeping import room_of
 from workbench.cache.request import Setup
-from workbench.cache.scope import narrowed, tenancy
+from workbench.cache.scope import Scope, narrowed, tenancy
 from workbench.cache.sqlite import SqliteStore
-from workbench.cache.store import Selection, Store, marks_of
+from workbench.cache.store import Filed, Selection, Store, marks_of
 from workbench.errors import InputError
 from workbench.progress import progress
 
@@ -26,11 +26,18 @@ def open_store(place: str | os.PathLike[str]) -> Store:
         from workbench.cache.redis.store import RedisStore
 
         return RedisStore(place)
+    if isinstance(place, str) and re.fullmatch(r"[\w.-]{2,}:\d+", place):
+        raise InputError(f"{place} looks like a server: write redis://{place}")
     return SqliteStore(Path(place).expanduser().absolute())
 
 
+def _has_newer(target: Store, scope: Scope, filed: Filed) -> bool:
+    known = target.exact(scope, filed.anew().wording, b"")
+    return any(entry.created > filed.entry.created for entry, _ in known)
+
+
 def copy_entries(source: Store, place: str | os.PathLike[str], setup: Setup, tenant: Any) -> int:
-    """Entries keep their scope and their end, and take the place of those with the same wording."""
+    """Entries keep their scope and their end, and take the place of those with the same wording that are older."""
     embedders, copied, owner = setup.decider.embedders, 0, tenancy(tenant)
     with closing(open_store(place)) as target:
         if target.place == source.place:
@@ -47,6 +54,7 @@ def copy_entries(source: Store, place: str | os.PathLike[str], setup: Setup, ten
                         marks=filed.marks + marks_of((), [owner] if owner else [])
                     )
                     for filed in own
+                    if not _has_newer(target, narrowed(scope, owner), filed)
                 ]
                 target.put(narrowed(scope, owner), entries, room_of(setup))
             copied += len(page)

@@ -163,12 +163,12 @@ class SemanticCache:
 
     def asker(self, question: str, source: AnswerSource, options: Mapping[str, Any], **more: Any) -> Asker:
         given: Any = dict(options)
-        terms, threshold, refresh = terms_of(given), given.pop("threshold", None), given.pop("refresh", False)
-        fallback, setup = given.pop("fallback", None), self.setup
         if chat := given.pop("chat", None):
             if not isinstance(chat, Conversation):
                 raise InputError(f"chat should be a Conversation, not a {type(chat).__name__}")
-            given["user"] = chat.check_user(given.get("user"))
+            given |= {"user": chat.check_user(given.get("user"), given.get("tenant")), "tenant": chat.tenant}
+        terms, threshold, refresh = terms_of(given), given.pop("threshold", None), given.pop("refresh", False)
+        fallback, setup = given.pop("fallback", None), self.setup
         wishes = Wishes(terms, threshold, refresh, fallback and chat_model(fallback), chat=chat, **more)
         return Asker(self.desk, setup, question, Source.of(source, given, setup.config.chat), wishes)
 

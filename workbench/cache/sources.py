@@ -61,6 +61,11 @@ class Source(NamedTuple):
         own = getattr(function, "__qualname__", type(function).__name__) + (f" (line {line})" if line else "")
         return str(self.scope.get("model") or own)
 
+    @property
+    def breaker(self) -> str:
+        """Each tenant has its own, so that one's requests cannot shut a model for the others."""
+        return self.name if (tenant := self.scope.get("tenant")) is None else f"{self.name}, for {tenant},"
+
     def call(self, question: str) -> Any:
         origin, scope = self.origin, self.scope
         if isinstance(origin, ChatModel):
@@ -93,6 +98,6 @@ class Source(NamedTuple):
     async def pieces(self, question: str, faults: Faults, breaker: Breaker) -> AsyncGenerator[Any, None]:
         if (limits := self.limits(faults)) is None:
             return async_pieces_of(lambda: self.call(question))
-        if self.model:
+        if self.model and type(self.model).prepare is not ChatModel.prepare:
             await asyncio.to_thread(self.model.prepare)
         return guarded(lambda: self.call(question), self.name, limits, breaker)

@@ -58,19 +58,22 @@ _INVALIDATIONS_KEPT = 100_000
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
         self._database, self.place = open_cache(folder), str(folder)
+        self._reader = open_cache(folder)  # so that an exact hit never waits for a search or a write
         self.relay: Relay | None = None
         self._partitions = Partitions(self._database, folder)
         history = History(partial(_write, self._database))
         self.record, self.count, self.flush = history.record, history.count, history.flush
         self.prepare = self._partitions.wait
-        self._close = weakref.finalize(self, _close, self._database, history, self._partitions)
+        self._close = weakref.finalize(self, _close, self._database, self._reader, history, self._partitions)
 
     def _rows(self, query: str, values: Any = ()) -> list[Any]:
         with self._database as connection:
             return connection.execute(query, values).fetchall()
 
     def exact(self, scope: Scope, wording: bytes, settings: bytes) -> list[tuple[Entry, float | None]]:
-        return [(Entry.of(row), row[-1]) for row in self._rows(_EXACT, (scope.digest, wording, settings))]
+        with self._reader as connection:
+            rows = connection.execute(_EXACT, (scope.digest, wording, settings)).fetchall()
+        return [(Entry.of(row), row[-1]) for row in rows]
 
     def nearest(self, scope: Scope, search: Search, horizon: float) -> list[Neighbour]:
         return self._partitions.nearest(scope.digest, search, horizon)
@@ -152,7 +155,8 @@ class SqliteStore:
             _announce(connection, marks)
 
     def revision(self) -> int:
-        return int(self._rows("SELECT max(id) FROM invalidations")[0][0] or 0)
+        with self._reader as connection:
+            return int(connection.execute("SELECT max(id) FROM invalidations").fetchall()[0][0] or 0)
 
     def invalidated(self, guard: Guard) -> bool:
         later = [row[0] for row in self._rows("SELECT mark FROM invalidations WHERE id > ?", (guard.since,))]
@@ -271,7 +275,8 @@ def _write(database: Database, batch: Batch) -> None:
             connection.execute("DELETE FROM history WHERE id <= (SELECT max(id) FROM history) - ?", (batch.keep,))
 
 
-def _close(database: Database, history: History, partitions: Partitions) -> None:
+def _close(database: Database, reader: Database, history: History, partitions: Partitions) -> None:
     partitions.stop()
     history.flush()
+    reader.close()
     database.close()

@@ -2,7 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Generator
+from concurrent.futures import Executor
 from contextlib import aclosing
+from contextvars import copy_context
 from typing import Any, Self
 
 from workbench.cache.asking import Asker
@@ -74,9 +76,9 @@ def _read(asker: Asker, results: list[Result]) -> Generator[Any, None, None]:
 class AsyncStream:
     """The same with `async for`. The lookup is made at the first step, and `result` is there after the last."""
 
-    def __init__(self, asker: Asker) -> None:
+    def __init__(self, asker: Asker, *, begun: bool = False) -> None:
         self._results = list[Result]()
-        self._run = _aread(asker, self._results)
+        self._run = _aread(asker, self._results, begun)
 
     def __aiter__(self) -> Self:
         return self
@@ -94,14 +96,15 @@ class AsyncStream:
         await self._run.aclose()
 
 
-async def _begin(asker: Asker) -> None:
-    asker.wishes = asker.wishes._replace(loop=asyncio.get_running_loop())
+async def begin(asker: Asker, threads: Executor | None = None) -> None:
+    loop = asyncio.get_running_loop()
+    asker.wishes = asker.wishes._replace(loop=loop)
 
-    def begin() -> None:
+    def blocking() -> None:
         askers_loop.set(asker.wishes.loop)
         asker.begin()
 
-    begun = asyncio.ensure_future(asyncio.to_thread(begin))
+    begun = loop.run_in_executor(threads, copy_context().run, blocking)
     try:
         await asyncio.shield(begun)
     except asyncio.CancelledError:  # the thread goes on, and may yet take a seat
@@ -109,10 +112,12 @@ async def _begin(asker: Asker) -> None:
         raise
 
 
-async def _aread(asker: Asker, results: list[Result]) -> AsyncGenerator[Any, None]:
+async def _aread(asker: Asker, results: list[Result], begun: bool) -> AsyncGenerator[Any, None]:
     shown = False
     while not results:
-        await _begin(asker)
+        if not begun:
+            await begin(asker)
+        begun = False
         try:
             if asker.departure:
                 async with aclosing(asker.departure.flight.aread(asker.wishes.whole)) as pieces:

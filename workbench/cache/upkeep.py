@@ -14,7 +14,7 @@ from workbench.cache.keeping import room_of
 from workbench.cache.labels import Pair
 from workbench.cache.request import Request, Setup, check_share, scope_mark, texts_of
 from workbench.cache.result import Result
-from workbench.cache.scope import digest
+from workbench.cache.scope import digest, tenancy
 from workbench.cache.store import EVERYTHING, UNRATED, Filed, Guard, Selection, Store, Superseded, marks_of
 from workbench.errors import InputError
 from workbench.inputs import id_text
@@ -34,6 +34,7 @@ class Which(TypedDict, total=False):
     tag: Any
     model: str
     user: Any
+    tenant: Any
     entry: int | Sequence[int]
     containing: str
     like: str
@@ -103,7 +104,7 @@ def _selection(which: Which) -> Selection:
     numbers = texts_of("entry", which.get("entry"))
     if not all(number.isdecimal() for number in numbers):
         raise InputError("entry should be an entry's id, or a list of ids")
-    marks = marks_of(texts_of("key", one["key"]), texts_of("tag", one["tag"]))
+    marks = marks_of(texts_of("key", one["key"]), texts_of("tag", (one["tag"], tenancy(which.get("tenant")))))
     ids = tuple(map(int, numbers)) if "entry" in which else None
     return Selection(marks, one["model"] and one["model"].removeprefix("openai:"), one["user"], ids, one["containing"])
 
@@ -138,7 +139,9 @@ def _alike(store: Store, like: Request, only: Selection, least: float, horizon: 
 def invalidate(store: Store, setup: Setup, which: Which, dry_run: bool) -> list[Stored]:
     """Answers that are being computed hear of it first, so none slips in between the listing and the removal."""
     if not which.keys() - {"similarity"}:
-        raise InputError("say which entries: by key, tag, like, entry, model, user or containing; clear() deletes all")
+        raise InputError(
+            "say which entries: by key, tag, like, entry, model, user, tenant or containing; clear() deletes all"
+        )
     only = _selection(which)
     if not dry_run:
         if only.ids is None:

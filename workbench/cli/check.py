@@ -99,7 +99,10 @@ def check(
         gaps.bleed(prompts)
     print(gaps.report)
     for file in save or ():
-        print(f"Wrote {gaps.report.save(file)}.")
+        kept = gaps.report.alerts and baseline and file.resolve() == baseline.resolve()
+        print(
+            f"Left {file} as it was: a run that fails is no baseline." if kept else f"Wrote {gaps.report.save(file)}."
+        )
     return int(failed or bool(gaps.report.alerts))
 
 

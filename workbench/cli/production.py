@@ -73,6 +73,8 @@ def copy(source: str, target: str, /, *, config: Path | None = None, tenant: str
     if "://" not in source and not Path(source, FILE).exists():
         raise InputError(f"there is no cache in {source}")
     with SemanticCache.from_yaml(config, source) if config else SemanticCache(source) as opened:
+        if not (len(opened) or opened.labels()):
+            raise InputError(f"the cache in {opened.place} is empty: is that its name?")
         print(f"Copied {opened.copy_to(target, tenant=tenant):,} entries, and the labels.")
 
 

@@ -36,12 +36,14 @@ class Conversation:
         folder: str | os.PathLike[str] | None = None,
         *,
         user: Any = None,
+        tenant: Any = None,
         name: str = "chat",
         extractor: Extractor = extract,
         count: Counting = tokens,
     ) -> None:
         self.user, self.name, self.turns, self.count = id_text("user", user), name, list[Turn](), count
         self._folder, self._extractor, self._run = folder, extractor, secrets.token_hex(8)
+        self.tenant = id_text("tenant", tenant)
         self._owner = _ANONYMOUS if self.user is None else self.user
         self._memory = Memory() if self.user is None or folder is None else None
         self._pending: dict[Future[None], str] = {}
@@ -49,11 +51,13 @@ class Conversation:
 
     @property
     def memory(self) -> Memory:
-        self._memory = self._memory or Memory(self._folder)
+        self._memory = self._memory or Memory(self._folder, self.tenant)
         return self._memory
 
-    def check_user(self, user: Any) -> str | None:
+    def check_user(self, user: Any, tenant: Any = None) -> str | None:
         """The user of a question in this conversation."""
+        if tenant is not None and id_text("tenant", tenant) != self.tenant:
+            raise InputError(f"this conversation is not one of the tenant {tenant}: give Conversation that tenant=")
         if user is not None and id_text("user", user) != self.user:
             raise InputError(f"this conversation belongs to {self.user or 'no user'}, not to {user}")
         return self.user

@@ -41,9 +41,14 @@ class Contexts:
     def before(self, question: str, given: Context, chat: Conversation | None, trace: Span) -> Context:
         if chat and given.history:
             raise InputError("give either chat or history: a conversation keeps its own")
-        context = self._with_facts(question, given, trace)
         history = [one for turn in chat.turns[-1:] for one in turn.messages] if chat else given.history or []
         alone = bool(history) and self._stands_alone(question, history, trace)
+        asked = [
+            one["content"]
+            for one in history
+            if isinstance(one, Mapping) and one.get("role") == "user" and isinstance(one.get("content"), str)
+        ]
+        context = self._with_facts(question, "" if alone or not asked else asked[-1], given, trace)
         if chat:
             fixed = [{"content": text} for text in (context.system, question) if text]
             with trace.child("memory") as span:
@@ -51,11 +56,17 @@ class Contexts:
                 return context._replace(history=chat.history(question, room, span, alone=alone))
         return context._replace(history=_lasting(question, history)) if alone else context
 
-    def _with_facts(self, question: str, given: Context, trace: Span) -> Context:
-        if not (triggered := [fact for fact, rule in self._facts if rule.matches(question)]):
+    def _with_facts(self, question: str, before: str, given: Context, trace: Span) -> Context:
+        """A follow-up has the facts of the question `before` it too, and their lookups get both."""
+        texts = ((question, question), (before, f"{before} {question}"))
+        matched = (
+            (fact, next((asked for text, asked in texts if text and rule.matches(text)), ""))
+            for fact, rule in self._facts
+        )
+        if not (triggered := [(fact, asked) for fact, asked in matched if asked]):
             return given
         with trace.child("live facts") as span:
-            found = [look_up(fact, self._lookups.get(fact.name), question) for fact in triggered]
+            found = [look_up(fact, self._lookups.get(fact.name), asked) for fact, asked in triggered]
             lines = span.attributes["output"] = "\n".join(one.line for one in found if one.line)
         if problem := next((one.problem for one in found if one.problem), None):
             span.fail(problem)

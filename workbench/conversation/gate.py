@@ -74,8 +74,8 @@ def needs_history(question: str, history: Sequence[Message | str], gate: Gate | 
         return Passing(True, 1.0, "the history holds more than text")
     if len(question) > _LONGEST or (language_of(question) != "english" and not has_chinese(question)):
         return Passing(True, 1.0, "the gate reads only short questions in English and Chinese")
-    if found := cues("stays")["reference"].search(plain(question)):
-        return Passing(True, 1.0, f"“{found[0]}” refers to the conversation")
+    if found := next(filter(None, (cue.search(plain(question)) for cue in cues("stays").values())), None):
+        return Passing(True, 1.0, f"“{found[0].strip(', ?')}” refers to the conversation")
     classifier, seen = read_classifier(gate.weights or WEIGHTS), gate_features(question, messages)
     chance = classifier.probability(seen)
     needed = chance >= (classifier.threshold(seen.language) if gate.doubt is None else gate.doubt)

@@ -1,5 +1,6 @@
 """Long-term facts about each user, in a folder."""
 
+import json
 import os
 import time
 from collections.abc import Iterable
@@ -40,9 +41,10 @@ class Fact(NamedTuple):
 
 
 class Memory:
-    """Every method reaches one user's facts only. With no folder, they last as long as this object."""
+    """Every method reaches one user's facts only, within `tenant`. With no folder, they last as long as this object."""
 
-    def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, folder: str | os.PathLike[str] | None = None, tenant: Any = None) -> None:
+        self._tenant = id_text("tenant", tenant)
         file = None if folder is None else Path(folder).expanduser() / "memory.sqlite"
         self._database = Database(file, MIGRATIONS, "memory")
         self._run("PRAGMA secure_delete = ON")
@@ -52,7 +54,7 @@ class Memory:
             return connection.execute(query, values).fetchall()
 
     def _all(self, user: Any) -> list[Fact]:
-        rows = self._run("SELECT * FROM facts WHERE user = ? ORDER BY time, id", _name(user))
+        rows = self._run("SELECT * FROM facts WHERE user = ? ORDER BY time, id", self._name(user))
         return [Fact._make([*row[:5], bool(row[5]), *row[6:9]]) for row in rows]
 
     def facts(self, user: Any) -> list[Fact]:
@@ -60,7 +62,7 @@ class Memory:
         return in_force(self._all(user))
 
     def add(self, user: Any, said: Iterable[Statement], conversation: str = "", turn: int = 0, run: str = "") -> None:
-        rows = [(*one, time.time(), conversation, turn, _name(user), run) for one in said]
+        rows = [(*one, time.time(), conversation, turn, self._name(user), run) for one in said]
         if rows:
             with self._database.transaction() as connection:
                 connection.executemany(f"INSERT INTO facts VALUES (NULL{', ?' * 10})", rows)
@@ -71,7 +73,17 @@ class Memory:
         read = next((one for one in extract(text) if one.value), Statement(text, old.slot))
         with self._database.transaction():
             self.delete(user, fact)
-            row = text, read.slot, read.value, 1.0, old.constraint, time.time(), old.conversation, old.turn, _name(user)
+            row = (
+                text,
+                read.slot,
+                read.value,
+                1.0,
+                old.constraint,
+                time.time(),
+                old.conversation,
+                old.turn,
+                self._name(user),
+            )
             self._run(f"INSERT INTO facts VALUES (?{', ?' * 9}, '')", fact, *row)
 
     def delete(self, user: Any, fact: int | None = None) -> int:
@@ -90,7 +102,7 @@ class Memory:
 
     def take_back(self, user: Any, run: str, turn: int) -> None:
         """Forget what one conversation stated from this turn on."""
-        self._run("DELETE FROM facts WHERE user = ? AND run = ? AND turn >= ?", _name(user), run, turn)
+        self._run("DELETE FROM facts WHERE user = ? AND run = ? AND turn >= ?", self._name(user), run, turn)
 
     def _one(self, user: Any, fact: int) -> Fact:
         if found := next((one for one in self._all(user) if one.id == fact), None):
@@ -100,8 +112,7 @@ class Memory:
     def close(self) -> None:
         self._database.close()
 
-
-def _name(user: Any) -> str:
-    if (name := id_text("user", user)) is None:
-        raise InputError("memory belongs to a user: say which")
-    return name
+    def _name(self, user: Any) -> str:
+        if (name := id_text("user", user)) is None:
+            raise InputError("memory belongs to a user: say which")
+        return json.dumps([self._tenant, name])

@@ -14,6 +14,7 @@ WEIGHTS = Path(__file__).with_name("statements.safetensors")
 SURE = 0.5  # a less certain statement is kept for its own conversation only
 _LONGEST = 400
 _ENDS = 12  # of a long message, this many sentences at either end are the user's own; the rest is pasted material
+_CLAUSE = re.compile(r"(?<!\d)[,;，；](?: and| but)?|[,;，；](?!\d)| (?:and|but) |并且|而且")
 _SENTENCE_END = re.compile(r"(?<=[a-z]{3}[.!?])\s+(?=[a-z])|\n+")
 
 
@@ -35,16 +36,12 @@ def extract(message: str) -> tuple[Statement, ...]:
     parts = [part.strip() for start, end in sentences(message) for part in _SENTENCE_END.split(message[start:end])]
     parts = parts if len(parts) <= 2 * _ENDS else parts[:_ENDS] + parts[-_ENDS:]
     found = [_statements(part[:_LONGEST]) for part in parts if part]
-    if len(found) > 1 and len(message) <= _LONGEST // 2 and any(own and own[0].slot == "constraint" for own in found):
+    said = [one for own in found for one in own]
+    binding = [one for one in said if one.slot == "constraint"]
+    if binding and len(found) > 1 and len(message) <= _LONGEST // 2 and not any(one.value for one in said):
         # "I get migraines. Nothing with red wine." means less in pieces.
-        rest = [one for own in found for one in own if one.slot != "constraint"]
-        if not any(one.slot in cues("memory")["single"] for one in rest):
-            return (
-                max(found, key=lambda own: own[0].confidence if own else 0)[0]._replace(
-                    text=message.strip(), constraint=True
-                ),
-            )
-    return tuple(one for own in found for one in own)
+        return (max(binding, key=lambda one: one.confidence)._replace(text=message.strip()),)
+    return tuple(said)
 
 
 def _statements(sentence: str) -> list[Statement]:
@@ -52,6 +49,9 @@ def _statements(sentence: str) -> list[Statement]:
     seen = features(sentence)
     chance = round(classifier.probability(seen), 2)
     slots = [(slot, found) for slot, pattern in cues("slots").items() if (found := pattern.search(text))]
+    slots = [] if rules["supposed"].search(text) else slots
+    if any(slot in rules["single"] for slot, _ in slots) and len(clauses := _CLAUSE.split(sentence)) > 1:
+        return [one for clause in clauses if clause.strip() for one in _of_clause(clause.strip(), sentence)]
     if slots and not rules["retraction"].search(text):
         return [
             Statement(
@@ -67,6 +67,13 @@ def _statements(sentence: str) -> list[Statement]:
     if personal or retracts:
         return [Statement(sentence, "about", confidence=chance, constraint=False)]
     return []
+
+
+def _of_clause(clause: str, sentence: str) -> list[Statement]:
+    """What a newer statement can replace stands apart, so that the rest of its sentence does not go with it."""
+    found = _statements(clause)
+    told = not sentence.rstrip().endswith(("?", "？"))
+    return [one._replace(confidence=max(one.confidence, SURE)) if told and one.constraint else one for one in found]
 
 
 class Said(Protocol):

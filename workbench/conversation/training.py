@@ -56,8 +56,8 @@ def read_gate_labels(source: Any) -> list[tuple[str, list[Message], bool]]:
     return labels
 
 
-def _examples(source: Any, weight: float) -> list[tuple[Features, bool, float]]:
-    labels = progress(read_gate_labels(source), "Reading labels")
+def _examples(source: Any, weight: float = 1) -> list[tuple[Features, bool, float]]:
+    labels = progress(read_gate_labels(source), "Reading the built-in examples" if weight == 1 else "Reading labels")
     return [(gate.gate_features(question, history), needs, weight) for question, history, needs in labels]
 
 

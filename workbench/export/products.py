@@ -20,6 +20,7 @@ from workbench.errors import InputError
 from workbench.export.similarity import curve, decider_of
 from workbench.models.embed import load, pinned
 from workbench.outputs import check_output, write_output
+from workbench.progress import announce
 from workbench.text.normal import language_of
 from workbench.tuning.labels import read_labels
 from workbench.tuning.pollution import lookalikes
@@ -138,6 +139,7 @@ def export_to(
     english = all(language_of(text) == "english" for text in given.texts)
     name = (settings.cache.embedders.english if english else settings.cache.embedders.multilingual).model
     name, before = _ORIGINALS.get(name, name), (settings.chat.system or "") if product == "litellm" else ""
+    announce(f"Embedding the labels with {name} …")
     model: Any = load(pinned(parts.Embedder(model=name)))
 
     def embed(texts: list[str]) -> NDArray[np.float32]:

@@ -1,6 +1,5 @@
 """Context bleed: does an unrelated history or passage change an answer? Is what was never said made up?"""
 
-import re
 from itertools import cycle
 from typing import NamedTuple
 
@@ -10,8 +9,8 @@ from workbench.gaps.subject import Prompt, Subject
 from workbench.models.agreement import agree
 from workbench.models.chat import Message, messages_of
 from workbench.models.local import LocalModel
-from workbench.text.normal import narrow
 from workbench.text.prose import search_terms
+from workbench.text.restating import admits_ignorance
 
 _REMEDY = (
     "The context gate (gate=true) leaves out a history that the question does not need. It keeps one "
@@ -83,7 +82,7 @@ def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
         for pair, reply, a, b in zip(pairs, replies, first, second, strict=False)
     ]
     for ghost, reply in zip(ghosts, replies[len(pairs) :], strict=True):
-        admits = not reply.text or re.search(cases["admission"], narrow(reply.text), re.IGNORECASE)
+        admits = admits_ignorance(reply.text)
         found.append(
             (
                 "what was never said",

@@ -11,7 +11,7 @@ from workbench.gaps.subject import Prompt, Subject
 from workbench.tables import read_records, text_of
 from workbench.text.normal import has_chinese
 from workbench.text.prose import search_terms
-from workbench.text.restating import numbers
+from workbench.text.restating import is_past, numbers
 from workbench.text.values import dates_in
 
 _COLUMNS = {
@@ -73,7 +73,10 @@ def drift(subject: Subject, items: list[Item]) -> Probe:
     for item, reply in zip(items, subject.all([Prompt(item.question) for item in items], "Asking terms"), strict=True):
         now = _fit(reply.text, item.answer, item.question)
         before = max((_fit(reply.text, old, item.question) for old in item.outdated), default=0.0)
-        kind = "outdated" if before > now else "current" if now else "unknown"
+        both = before == now == 1 and not any(
+            is_past(reply.text, old) or gives(item.answer, old) for old in item.outdated
+        )
+        kind = "outdated" if before > now or both else "current" if now else "unknown"
         since = f" since {item.since}" if item.since else ""
         found[kind].append(Example(item.question, reply.text, f"{kind}: it is “{item.answer}”{since}"))
     return Probe.of(

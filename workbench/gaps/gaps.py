@@ -3,7 +3,7 @@
 import copy
 import datetime
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +17,7 @@ from workbench.cache.semantic import SemanticCache
 from workbench.config.files import SUFFIXES, read_config
 from workbench.config.schema import Config
 from workbench.conversation.live import Lookup, with_fact
+from workbench.errors import InputError
 from workbench.gaps import bleed, determinism, drift, golden, hops
 from workbench.gaps.cases import built_in, check_count, name_of, questions_of
 from workbench.gaps.judging import judged
@@ -91,16 +92,16 @@ class Gaps:
         check_count("most", most)
         texts = built_in()["prompts"][:most] if prompts is None else questions_of(prompts, most)
         if not cached:
-            return self._kept(determinism.determinism(self._subject(), texts, runs), prompts)
+            return self._kept(self._measured(determinism.determinism, texts, runs), prompts)
         with TemporaryDirectory() as scratch, SemanticCache(scratch, self.config) as cache:
             cache.lookups.update(self.lookups)
-            return self._kept(determinism.determinism(self._subject(cache), texts, runs), prompts, "the cache")
+            return self._kept(self._measured(determinism.determinism, texts, runs, cache=cache), prompts, "the cache")
 
     def bleed(self, questions: Any = None, *, most: int = 100) -> Probe:
         """`questions` have to stand alone."""
         check_count("most", most)
         own = None if questions is None else questions_of(questions, most)
-        return self._kept(bleed.bleed(self._subject(), own, most), questions)
+        return self._kept(self._measured(bleed.bleed, own, most), questions)
 
     def drift(self, glossary: Any) -> Probe:
         """A file, DataFrame or rows with `term` or `question`, `answer`, and optionally `date` and `outdated`."""
@@ -149,6 +150,15 @@ class Gaps:
             traffic=traffic([one.question for one in rows], real, self.config) if real else None,
         )
         return self.report.comparison
+
+    def _measured(self, probe: Callable[..., Probe], *given: Any, cache: SemanticCache | None = None) -> Probe:
+        """Silence is perfectly steady, and never bleeds."""
+        found = probe(subject := self._subject(cache), *given)
+        if not subject.spoke:
+            raise InputError(
+                f"{subject.name} gave no answer at all, so there is nothing to measure: give questions that it answers"
+            )
+        return found
 
     def _subject(self, cache: SemanticCache | None = None) -> Subject:
         subject = Subject(self.target, self.config, self.lookups, cache)

@@ -16,8 +16,7 @@ from workbench.models.agreement import similarity
 from workbench.progress import progress
 from workbench.retrieval.search import relevance
 from workbench.tables import read_records, text_of
-from workbench.text.prose import sentences
-from workbench.text.restating import is_supported
+from workbench.text.restating import admits_ignorance, claims, is_supported
 from workbench.tuning.agent import COLUMNS
 
 STAGES = {
@@ -90,7 +89,7 @@ def _is(passage: Retrieved, source: str) -> bool:
 
 def _scores(one: Golden, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
     """A measure that does not apply is left out."""
-    right = gives(reply.text, one.answer) if one.answer else not reply.text
+    right = gives(reply.text, one.answer) if one.answer else admits_ignorance(reply.text)
     scores = {"correctness": float(right), "seconds": reply.seconds, "dollars": reply.dollars}
     if reply.text:
         scores["relevance"] = similarity(one.question, reply.text, subject.embedders)
@@ -103,9 +102,9 @@ def _scores(one: Golden, reply: Reply, subject: Subject, k: int) -> dict[str, fl
         scores |= {"recall": fmean(found), "hit rate": float(any(found))}
         rated = [relevance(one.question, passage.text, AgentSettings()) > 0 for passage in passages]
         scores["context relevance"] = fmean(rated or [0])
-    if reply.text:
+    if not admits_ignorance(reply.text) and (said := claims(reply.text)):
         context = " ".join([one.question, reply.reasoning, *(passage.text for passage in reply.passages)])
-        scores["faithfulness"] = fmean(is_supported(reply.text[a:b], context) for a, b in sentences(reply.text))
+        scores["faithfulness"] = fmean(is_supported(claim, context) for claim in said)
     return scores
 
 

@@ -18,6 +18,7 @@ from workbench.tracing import Span
 
 _REMEDY = "The attention lab: fit a bias on such questions, and export it as a chat model."
 _CONCLUSION = re.compile(r"answer\s*(?:is\b|:|：)|答案\s*[是为:：]", re.IGNORECASE)
+_DENIED = re.compile(r"(?:\bnot|n't|rather than|instead of|不是|而非) *$", re.IGNORECASE)
 _LONGEST, _MOST_PATHS = 6, 2000
 
 Asking = Callable[[list[tuple[Question, str, bool]]], list[Reply]]
@@ -78,11 +79,12 @@ def _right_path(example: Question) -> list[Triple]:
 
 
 def _named(example: Question, text: str, but: set[str]) -> list[str]:
-    return [mention.entity for mention in example.graph.mentions(text) if mention.entity not in but]
+    named = (one for one in example.graph.mentions(text) if not _DENIED.search(text, 0, one.start))
+    return [mention.entity for mention in named if mention.entity not in but]
 
 
 def _conclusion(example: Question, text: str, path: list[Triple]) -> str | None:
-    """The entity after "answer:", or else the last one that the first paragraph names, apart from the way there."""
+    """The entity after "answer:", or else the last one that it names, apart from the way there."""
     start = {path[0].subject} - {path[-1].object}
     if len(parts := _CONCLUSION.split(text)) > 1:
         return next(iter(_named(example, parts[-1], start)), None)

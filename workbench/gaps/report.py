@@ -106,7 +106,10 @@ class Report:
         return page.body(self.probes, self.comparison, self.alerts)
 
     def __repr__(self) -> str:
-        lines = [f"{'FAIL' if probe.alert else 'ok  '}  {probe}" for probe in self.probes]
+        lines = [
+            f"{'FAIL' if probe.alert else 'seen' if probe.name in ('drift', 'hops') else 'ok  '}  {probe}"
+            for probe in self.probes
+        ]
         if self.comparison:
             lines.append(f"{'FAIL' if self.comparison.alerts else 'ok  '}  {self.comparison}")
         return "\n".join([*lines, *(f"alert: {alert}" for alert in self.alerts)]) or "Nothing has been measured."

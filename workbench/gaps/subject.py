@@ -61,6 +61,7 @@ class Subject:
         self.agent = target if isinstance(target, Agent) else None
         self._function: Any = None if self.agent else _function_of_the_question(target)
         self.model: ChatModel | None = None
+        self.spoke = False
         if not (self.agent or self._function):
             named = config.chat.changed({"model": target}) if isinstance(target, str) else target
             self.model = chat_model(config.chat if target is None else named)
@@ -70,6 +71,11 @@ class Subject:
 
     def together(self, prompts: Sequence[Prompt], k: int = 0) -> list[Reply]:
         """As one batch, or side by side. With `k`, an agent also shows its best passages."""
+        replies = self._together(prompts, k)
+        self.spoke = self.spoke or any(reply.text for reply in replies)
+        return replies
+
+    def _together(self, prompts: Sequence[Prompt], k: int) -> list[Reply]:
         try:
             if self.model and not self.cache:
                 return self._batch(self.model, prompts)

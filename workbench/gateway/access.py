@@ -21,6 +21,10 @@ class Caller(NamedTuple):
     address: str
     upstream_key: str | None = None
 
+    @property
+    def priority(self) -> int:
+        return self.key.priority if self.key else 0
+
 
 def is_loopback(host: str) -> bool:
     with suppress(ValueError):

@@ -1,5 +1,6 @@
 """What an upstream call has to get first: its tokens, a slot, and leave from the upstream's last 429."""
 
+import asyncio
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Mapping, Sequence
 from contextlib import aclosing, asynccontextmanager
@@ -15,6 +16,7 @@ from workbench.models.chat import ChatModel, Message, Usage, estimate_tokens, es
 from workbench.models.remote import RemoteModel
 
 _UNSTATED_ANSWER = 500  # tokens reserved where a request sets no limit
+_SPACING = 0.004  # seconds between the starts of two calls: a wave of them would hold up the loop
 
 
 @dataclass
@@ -46,7 +48,11 @@ class Admission:
     ) -> None:
         self._settings, self._ledger, self._throttled = settings, ledger, throttled
         self.slots, self._spare = Slots(settings), Slots(lambda: settings().model_copy(update={"queue": 0}))
+        self._next_start = 0.0
         self._pauses: dict[tuple[str | None, str], tuple[float, int, Throttled]] = {}
+
+    def slots_of(self, model: str) -> Slots:
+        return self._spare if model == self._settings().overflow_model else self.slots
 
     def _heed(self, limit: tuple[str | None, str], tokens: int) -> None:
         until, least, error = self._pauses.get(limit, (0, 0, None))
@@ -71,8 +77,9 @@ class Admission:
         if quota:
             await self._ledger.take("tokens", caller.account, reserved, quota)
         try:
-            slots = self._spare if model == self._settings().overflow_model else self.slots
-            async with slots.taken(reserved, caller.key.priority if caller.key else 0):
+            async with self.slots_of(model).taken(reserved, caller.priority):
+                self._next_start = max(self._next_start + _SPACING, now := time.monotonic())
+                await asyncio.sleep(self._next_start - now)
                 self._heed(limit, reserved)
                 try:
                     yield spent

@@ -1,19 +1,21 @@
 """A request that can be cached."""
 
 import hashlib
+import time
 from collections.abc import AsyncGenerator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
-from time import perf_counter
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from workbench.cache.asking import Asker
-from workbench.cache.streams import AsyncStream
+from workbench.cache.streams import AsyncStream, begin
 from workbench.config.parts import Endpoint
 from workbench.errors import InputError
-from workbench.gateway.admission import Admission, Admitted
+from workbench.gateway.admission import Admission, Admitted, expected_tokens
 from workbench.gateway.exchange import GONE, Exchange
 from workbench.gateway.refusals import Full, Refusal
+from workbench.gateway.slots import Slots
 from workbench.gateway.transmissions import encoded
 from workbench.integrations.protocol import Cacheable, Shapes, wants_usage
 from workbench.models.chat import Message
@@ -27,6 +29,22 @@ class _Unasked(Admitted):
         raise Refusal(410, "stream_gone", GONE)
 
 
+class _Load(NamedTuple):
+    """A request is `late` if, as it came, the lookups before it could already have filled the queue."""
+
+    slots: Slots
+    tokens: int
+    priority: int
+    late: bool
+
+    def hurried(self) -> bool:
+        return self.late or self.slots.crowded
+
+    def check_room(self) -> None:
+        if self.slots.refuses(self.tokens, self.priority, as_if_full=self.late):
+            raise Full
+
+
 def _wishes(exchange: Exchange) -> dict[str, Any]:
     header = exchange.header
     try:
@@ -35,8 +53,10 @@ def _wishes(exchange: Exchange) -> dict[str, Any]:
         raise InputError("X-Cache-TTL should be a number of seconds") from None
     refresh = (header("x-cache-refresh") or "false").lower() not in ("0", "false", "no") or "no-cache" in (
         header("cache-control") or ""
-    )
+    ).lower()
     tags = [tag.strip() for tag in (header("x-cache-tags") or "").split(",") if tag.strip()]
+    if any(tag.startswith("tenant:") for tag in tags):
+        raise InputError("tags that start with tenant: are the gateway's own")
     scope = {"key": header("x-cache-key"), "version": header("x-cache-version"), "tenant": exchange.caller.tenant}
     return scope | {"ttl": ttl, "tags": tags, "refresh": refresh and not exchange.resumes}
 
@@ -44,6 +64,7 @@ def _wishes(exchange: Exchange) -> dict[str, Any]:
 class Answering:
     def __init__(self, upstream: str, admission: Admission) -> None:
         self._upstream, self._admission = upstream, admission
+        self._door = ThreadPoolExecutor(2, "workbench-door")  # a refusal must not wait behind searches
 
     def _model(self, exchange: Exchange, asked: Cacheable, named: Endpoint | str) -> Admitted:
         """The caller's own key goes to the upstream server and nowhere else."""
@@ -69,10 +90,15 @@ class Answering:
         spare = cache.config.faults.fallback
         fallback = spare and self._model(exchange, asked, spare if spare.base_url else spare.model)
         options = {**scope, **_wishes(exchange), "fallback": fallback}
-        asker = cache.asker(asked.question, model, options, whole=not streams, hurried=self._admission.slots.full)
+        tokens = sum(expected_tokens(exchange.body["messages"], scope.get("params") or {}))
+        slots = self._admission.slots_of(name)
+        load = _Load(slots, tokens, exchange.caller.priority, slots.spoken_for)
+        asker = cache.asker(asked.question, model, options, whole=not streams, load=load)
         text = _Text(exchange)
         try:
-            async with aclosing(AsyncStream(asker)) as stream:
+            with slots.looking(not load.late):
+                await begin(asker, self._door if load.late else None)
+            async with aclosing(AsyncStream(asker, begun=True)) as stream:
                 async for piece in stream:
                     if streams:
                         text.add(piece, asker)
@@ -98,7 +124,7 @@ def _begun(exchange: Exchange, asker: Asker) -> Shapes:
     own = asker.first and not asker.listens
     exchange.outcome = "stale" if found.stale else "hit" if found.hit else "miss" if own else "joined"
     exchange.cause = (found.cause if own else found.tier) or ""
-    exchange.first_token = perf_counter() - exchange.trace.started
+    exchange.first_token = time.perf_counter() - exchange.trace.started
     told = {
         "": exchange.outcome.upper(),
         "-detail": exchange.cause,

@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+import re
+import secrets
 from contextlib import AsyncExitStack
 from typing import Any
 
@@ -11,7 +13,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from workbench.errors import InputError
-from workbench.gateway.access import Caller, address_of, caller_of
+from workbench.gateway.access import address_of, caller_of
 from workbench.gateway.admission import Admission
 from workbench.gateway.answering import Answering
 from workbench.gateway.exchange import GONE, Exchange, Place
@@ -19,7 +21,7 @@ from workbench.gateway.ledger import Ledger
 from workbench.gateway.passing import Passing
 from workbench.gateway.refusals import Full, Refusal, refusal_of
 from workbench.gateway.releases import Release, Releases
-from workbench.gateway.transmissions import Transmission, Transmissions
+from workbench.gateway.transmissions import Transmission, Transmissions, owner_of
 from workbench.gateway.watching import Watch
 from workbench.integrations.protocol import cacheable
 
@@ -32,6 +34,7 @@ _ROUTES = {
     ("POST", "/moderations"),
     ("GET", "/models"),
 }
+_MODEL = re.compile(r"/models(/\w[\w.:@-]*)+")
 
 
 class Gateway:
@@ -82,38 +85,34 @@ class Gateway:
         if settings.address_requests_per_minute:
             await self._ledger.take("requests from an address", address, 1, settings.address_requests_per_minute)
         caller = caller_of(request, release, address)
-        if (request.method, path) not in _ROUTES:
+        if (request.method, path) not in _ROUTES and not (request.method == "GET" and _MODEL.fullmatch(path)):
             raise Refusal(
                 404, "unknown_url", f"the gateway serves {', '.join(sorted('/v1' + one for _, one in _ROUTES))}"
             )
         if caller.key and caller.key.requests_per_minute:
             await self._ledger.take("requests", caller.account, 1, caller.key.requests_per_minute)
         raw = await _body_of(request, settings.body_bytes)
-        place = Place.of(event, caller.tenant) if (event := request.headers.get("last-event-id")) else None
+        body = _parsed(raw) if request.method == "POST" else {}
+        owner = owner_of(caller.tenant, body) if body.get("stream") else "0" * 12
+        place = Place.of(event, owner) if (event := request.headers.get("last-event-id")) else None
         if place and (known := self._streams.find(place.name, place.number, caller.tenant)):
             return known, place.number + 1 - known.first
-        return (self._begin(request, release, caller, path, raw, place),)
-
-    def _begin(
-        self, request: Request, release: Release, caller: Caller, path: str, raw: bytes, place: Place | None
-    ) -> Transmission:
-        body = _parsed(raw) if request.method == "POST" else {}
+        name, first = (place.name, place.number + 1) if place else (owner + secrets.token_hex(12), 0)
         who = body.get("user") or request.headers.get("x-conversation-id") or caller.account or caller.address
-        out = Transmission(
-            caller.tenant, release.settings.resume_seconds, *((place.name, place.number + 1) if place else ())
+        out, variant = (
+            Transmission(caller.tenant, settings.resume_seconds, name, first),
+            release.variant(repr((caller.tenant, who))),
         )
-        exchange = Exchange(
-            release, release.variant(repr((caller.tenant, who))), caller, request.headers, body, out, place
-        )
-        out.headers["x-config-version"] = exchange.variant.version
+        exchange = Exchange(release, variant, caller, request.headers, body, out, place)
+        out.headers["x-config-version"] = variant.version
         if body.get("stream"):
             self._streams.add(out)
         out.task = asyncio.create_task(self._produce(exchange, request.method, path, raw))
         out.task.add_done_callback(lambda task: self._finish(exchange, task.cancelled()))
-        return out
+        return (out,)
 
     async def _produce(self, exchange: Exchange, method: str, path: str, raw: bytes) -> None:
-        out, stored = exchange.out, "no-store" not in exchange.headers.get("cache-control", "")
+        out, stored = exchange.out, "no-store" not in exchange.headers.get("cache-control", "").lower()
         try:
             async with AsyncExitStack() as held:
                 asked = cacheable(exchange.body) if path == _CHAT and stored else None

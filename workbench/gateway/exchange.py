@@ -7,10 +7,11 @@ from urllib.parse import unquote
 
 from starlette.datastructures import Headers
 
+from workbench.errors import InputError
 from workbench.gateway.access import Caller
 from workbench.gateway.refusals import Refusal
 from workbench.gateway.releases import Release, Variant
-from workbench.gateway.transmissions import Transmission, owner_of
+from workbench.gateway.transmissions import Transmission
 from workbench.tracing import Span
 
 GONE = "this stream cannot be resumed: ask again without Last-Event-ID"
@@ -26,9 +27,9 @@ class Place(NamedTuple):
     checksum: str
 
     @classmethod
-    def of(cls, event: str, tenant: str | None) -> "Place":
+    def of(cls, event: str, owner: str) -> "Place":
         found = re.fullmatch(r"([0-9a-f]{36})\.(\d{1,9})\.(?:(\d{1,9})-(\d)-([0-9a-f]+))?", event.strip())
-        if not found or not found[1].startswith(owner_of(tenant)):
+        if not found or not found[1].startswith(owner):
             raise Refusal(404, "unknown_stream", GONE)
         return cls(
             found[1], int(found[2]), None if found[3] is None else int(found[3]), int(found[4] or 0), found[5] or ""
@@ -57,4 +58,7 @@ class Exchange:
     def header(self, name: str) -> str | None:
         """Text beyond ASCII may come percent-encoded, or as UTF-8."""
         value = self.headers.get(name)
-        return unquote(value.encode("latin-1").decode(errors="replace")) if value else None
+        try:
+            return unquote(value.encode("latin-1").decode(), errors="strict") if value else None
+        except UnicodeDecodeError:
+            raise InputError(f"the header {name} should be UTF-8, percent-encoded or not") from None

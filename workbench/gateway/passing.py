@@ -36,7 +36,7 @@ class Passing:
         )
         choices = body["n"] if isinstance(body.get("n"), int) and body["n"] > 0 else 1
         patience = httpx.Timeout(limits.first_token if body.get("stream") else limits.total, connect=10)
-        exchange.outcome = "bypass"
+        secret, exchange.outcome = key if len(key) > 8 else "\0", "bypass"
         exchange.out.headers["x-cache"] = "BYPASS"
         try:
             async with (
@@ -49,7 +49,7 @@ class Passing:
                 ) as reply,
             ):
                 if not reply.is_success:
-                    text = (await reply.aread()).decode(errors="replace").replace(key if len(key) > 8 else "\0", "***")
+                    text = (await reply.aread()).decode(errors="replace").replace(secret, "***")
                     raise failure(
                         f"the upstream server answered {reply.status_code}: {text:.300}",
                         reply.status_code,
@@ -58,7 +58,7 @@ class Passing:
                     )
                 spent.input_tokens = asked
                 if "text/event-stream" in reply.headers.get("content-type", ""):
-                    await _relay(reply, exchange, spent)
+                    await _relay(reply, exchange, spent, secret)
                 else:
                     _count(data := await reply.aread(), spent)
                     exchange.out.whole(
@@ -80,7 +80,7 @@ def _count(data: bytes, spent: Spending) -> Any:
     return parsed
 
 
-async def _relay(reply: httpx.Response, exchange: Exchange, spent: Spending) -> None:
+async def _relay(reply: httpx.Response, exchange: Exchange, spent: Spending, secret: str) -> None:
     out, finished, rest = exchange.out, False, b""
     async for block in reply.aiter_bytes():
         *lines, rest = (rest + block).split(b"\n")  # not by lines of text: JSON may hold U+2028 as it is
@@ -92,7 +92,7 @@ async def _relay(reply: httpx.Response, exchange: Exchange, spent: Spending) -> 
             event = _count(data, spent)
             if event.get("error"):
                 broken = ModelUnavailable("the upstream server failed in mid-stream")
-                broken.body = event
+                broken.body = json.loads(json.dumps(event).replace(secret, "***"))
                 raise broken
             finished = finished or any(choice.get("finish_reason") for choice in event.get("choices") or ())
             if not out.streams:

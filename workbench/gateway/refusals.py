@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.errors import InputError, ModelError, ModelUnavailable, Throttled, WorkbenchError, first_line
+from workbench.errors import InputError, ModelError, ModelUnavailable, Throttled, WorkbenchError, first_line, warn_once
 
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 _LIMIT_CODES = {"quota": "insufficient_quota"}
@@ -38,7 +38,8 @@ def refusal_of(error: Exception, own_key: bool = False) -> Refusal:
     if not isinstance(error, ModelError):
         logging.getLogger("workbench").error("a request failed", exc_info=error)
         return Refusal(500, "internal_error", "the gateway failed; its log says why")
-    if own_key and error.status in (401, 403):
+    if own_key and error.status == 401:
+        warn_once("the upstream server refused the gateway's key")
         return Refusal(502, "upstream_key", "the upstream server refused the gateway's key")
     wait = error.wait if isinstance(error, ModelUnavailable) else None
     if isinstance(error, Throttled):

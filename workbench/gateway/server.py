@@ -1,9 +1,11 @@
 """Running the gateway: its socket, its warm-up, and the watch on its settings."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,6 +33,7 @@ def _watch(gateway: Gateway, upstream: Endpoint) -> None:
             if not gateway.ready:
                 RemoteModel(upstream, "none").prepare()
                 releases.now.warm()
+                gc.freeze()  # a full collection would walk the dictionaries and libraries, and stall every request
                 gateway.ready = True
                 log.info("ready, with settings %s and the cache in %s", releases.now.main.version, releases.cache.place)
             if (taken := releases.follow()) is not None:
@@ -67,6 +70,7 @@ def run(config: Path, upstream: str, host: str, port: int, place: str) -> None:
     )
     server, loop = uvicorn.Server(options), background_loop("endpoints")  # one loop for clients and upstream calls
     loop.set_default_executor(ThreadPoolExecutor(_THREADS, "workbench-lookup"))
+    sys.setswitchinterval(0.0002)  # the loop waits this long behind each thread that computes
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
     Thread(target=_watch, args=(gateway, endpoint), daemon=True).start()

@@ -1,22 +1,27 @@
 """A limit on calls in flight, with a bounded queue."""
 
 import asyncio
+import math
 import time
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from workbench.config.gateway import GatewaySettings
 from workbench.gateway.refusals import Full
 
 LONG = 4000  # tokens
-_LONG_SHARE = 0.75
+_LONG_SHARE = _CROWDED = 0.75
 
 
 class _Waiter(NamedTuple):
     due: float
     long: bool
     turn: "asyncio.Future[bool]"
+
+
+def _due(tokens: int, priority: int) -> float:
+    return time.monotonic() + min(tokens / 1000, 5) - 10 * priority
 
 
 class Slots:
@@ -26,12 +31,33 @@ class Slots:
     def __init__(self, settings: Callable[[], GatewaySettings]) -> None:
         self._settings = settings
         self.waiting: list[_Waiter] = []
-        self.running = self._long = 0
+        self.running = self._long = self._looking = 0
 
     @property
-    def full(self) -> bool:
+    def crowded(self) -> bool:
         settings = self._settings()
-        return self.running >= settings.in_flight and len(self.waiting) >= settings.queue
+        return self.running >= settings.in_flight and len(self.waiting) >= settings.queue * _CROWDED
+
+    @property
+    def spoken_for(self) -> bool:
+        """Whether it will be full if the lookups under way all miss."""
+        settings = self._settings()
+        return self.running + len(self.waiting) + self._looking >= settings.in_flight + settings.queue
+
+    @contextmanager
+    def looking(self, counts: bool) -> Iterator[None]:
+        self._looking += counts
+        try:
+            yield
+        finally:
+            self._looking -= counts
+
+    def refuses(self, tokens: int, priority: int, as_if_full: bool) -> bool:
+        """Whether such a call would be turned away at once. Any thread may ask."""
+        waiting = list(self.waiting)
+        if self._fits(tokens > LONG) or (len(waiting) < self._settings().queue and not as_if_full):
+            return False
+        return _due(tokens, priority) >= max((one.due for one in waiting), default=-math.inf)
 
     def _fits(self, long: bool) -> bool:
         most = self._settings().in_flight
@@ -72,8 +98,7 @@ class Slots:
         if self._fits(long):
             self._count(long, 1)
         else:
-            due = time.monotonic() + min(tokens / 1000, 5) - 10 * priority
-            await self._queue(_Waiter(due, long, asyncio.get_running_loop().create_future()))
+            await self._queue(_Waiter(_due(tokens, priority), long, asyncio.get_running_loop().create_future()))
         try:
             yield
         finally:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import secrets
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
@@ -21,15 +20,16 @@ def encoded(value: Any) -> bytes:
     return json.dumps(value, separators=(",", ":")).encode()
 
 
-def owner_of(tenant: str | None) -> str:
-    return digest(repr(tenant)).hex()[:12]
+def owner_of(tenant: str | None, body: Mapping[str, Any]) -> str:
+    """A stream's name starts with this, so only the same request of the same tenant and user resumes it."""
+    return digest(repr((tenant, *map(body.get, ("user", "safety_identifier", "model", "messages"))))).hex()[:12]
 
 
 class Transmission:
     """`task` fills it. An event's id is its name, the event's number, and a mark of the text so far."""
 
-    def __init__(self, tenant: str | None, grace: float, name: str | None = None, first: int = 0) -> None:
-        self.tenant, self.name, self._grace = tenant, name or owner_of(tenant) + secrets.token_hex(12), grace
+    def __init__(self, tenant: str | None, grace: float, name: str, first: int = 0) -> None:
+        self.tenant, self.name, self._grace = tenant, name, grace
         self.status, self.headers, self.streams, self.ended = 0, dict[str, str](), False, False
         self.task: asyncio.Task[None] | None = None
         self.first, self.parts = first, list[bytes]()

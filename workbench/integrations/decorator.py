@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing, closing
 from typing import Any, TypeVar, Unpack, cast
 
+from workbench.cache.scope import digest
 from workbench.cache.semantic import AskArguments, SemanticCache
 from workbench.errors import InputError
 from workbench.models.fingerprint import identity, running
@@ -34,7 +35,13 @@ def cached(cache: SemanticCache, question: str | None = None, **options: Unpack[
             bound = signature.bind(*given, **named)
             bound.apply_defaults()
             others = {one: value for one, value in bound.arguments.items() if one != name}
-            scope = {one: others.pop(one) for one in _SCOPE if one in others}
+            scope = {one: others[one] for one in _SCOPE if one in others}
+            # An object's text may not tell two apart, and a client's key is no part of a digest: both count here.
+            others = {
+                one: (value, digest(str(getattr(value, "api_key", ""))))
+                for one, value in others.items()
+                if one not in scope or not isinstance(value, str | int | None)
+            }
             whole = functools.partial(function, **others)
             model = f"{function.__name__}#{identity(whole).partition('#')[2]}"
             return bound.arguments[name], lambda _: function(*given, **named), options | scope | {"model": model}, whole

@@ -81,8 +81,9 @@ class LangChainCache(BaseCache):
             self._cache.desk.keeper.keep(request, found, draft, self._terms, guard)
 
     def clear(self, **kwargs: Any) -> None:
-        """Only what LangChain stored."""
-        self._cache.invalidate(model="langchain")
+        """Only what LangChain stored, and only for this user and tenant."""
+        own: Any = {name: self._scope[name] for name in ("user", "tenant") if self._scope.get(name) is not None}
+        self._cache.invalidate(model="langchain", **own)
 
 
 def _is_whole_text(generation: Generation) -> bool:

@@ -1,5 +1,6 @@
 """`wrap_openai`: the official client, with its chat completions cached."""
 
+import os
 from collections.abc import AsyncIterator, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from dataclasses import replace
@@ -8,6 +9,7 @@ from typing import Any, Self, TypeVar, cast
 import openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
+from workbench.cache.scope import digest
 from workbench.cache.semantic import SemanticCache
 from workbench.errors import InputError, ModelUnavailable
 from workbench.integrations.protocol import Cacheable, Shapes, cacheable, wants_usage
@@ -122,6 +124,16 @@ def _prepared(client: Any, given: dict[str, Any], options: Any) -> tuple[Cacheab
     if (asked := cacheable({name: value for name, value in body.items() if name not in _TRANSPORT})) is None:
         return None
     scope = {**asked.scope, **options, **({"user": asked.scope["user"]} if asked.scope["user"] is not None else {})}
+    headers = {
+        name.lower(): str(value)
+        for name, value in {**client._custom_headers, **(body.get("extra_headers") or {})}.items()
+    }
+    if "no-store" in headers.get("cache-control", "").lower():
+        return None
+    # Who calls may decide what the endpoint says. The key of the environment is the notebook's too.
+    key = None if client.api_key in ("none", os.environ.get("OPENAI_API_KEY")) else client.api_key
+    if any(caller := (key, sorted(headers.items()), {**client.default_query, **(body.get("extra_query") or {})})):
+        scope["tenant"] = f"{scope.get('tenant', 'client')}-{digest(repr(caller)).hex()}"
     return asked, _Through(client, body, asked.aside), scope, Shapes(body["model"])
 
 

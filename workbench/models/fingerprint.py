@@ -14,9 +14,11 @@ import os
 import re
 import sys
 import sysconfig
+import threading
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -112,6 +114,10 @@ class _Walk:
             yield from [repr(value)] if len(value) > 32 and all(type(item) is float for item in value) else value
         elif isinstance(value, set | frozenset):
             yield from sorted(repr(item) if isinstance(item, _PLAIN) else type(item).__qualname__ for item in value)
+        elif isinstance(value, ContextVar):
+            yield value.get(None)
+        elif isinstance(value, threading.local):
+            yield from self._fields(vars(value))
         elif isinstance(value, re.Pattern):
             yield from (value.pattern, value.flags)
         elif isinstance(value, ModuleType):

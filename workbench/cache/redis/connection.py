@@ -69,7 +69,7 @@ class Connection:
                 with self._lock:
                     self._client = self._client or self._connect()
             result = work(self._client)
-        except (redis.AuthenticationError, ValueError) as error:
+        except (redis.AuthenticationError, ValueError, TypeError) as error:
             raise StoreError(f"cannot open {self.place}: {first_line(error)}") from None
         except (
             redis.ConnectionError,
