@@ -5,10 +5,12 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import networkx as nx
 
+from workbench import limits
 from workbench.errors import InputError
 from workbench.tables import places_of, read_records, text_of
 from workbench.text.normal import HAN, simplified
@@ -62,10 +64,12 @@ def read_triples(source: Any) -> list[Triple]:
     if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
         if not isinstance(source, Iterable):
             raise InputError(f"triples should be rows, a file or a networkx graph, not {type(source).__name__}")
-        source = list(source)
+        source = list(islice(source, limits.TRIPLES + 1))
+        limits.check_size("the graph", len(source), limits.TRIPLES, "triples")
         if not any(isinstance(row, Mapping) for row in source):
             return [_triple(row, f"triple {number}") for number, row in enumerate(source, 1)]
     table, records = read_records(source, _COLUMNS, Triple._fields)
+    limits.check_size(table.source, len(records), limits.TRIPLES, "triples")
     return [_triple(row.values(), f"{table.source}, {table.unit} {number}") for number, row in records]
 
 

@@ -3,16 +3,21 @@
 from pathlib import Path
 from typing import Any
 
+from workbench import limits
 from workbench.errors import InputError
 
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "big5", "cp1252"]
 
 
-def bytes_of(path: Path) -> bytes:
+def bytes_of(path: Path, most: int = limits.FILE) -> bytes:
     try:
-        return path.read_bytes()
+        limits.check_size(path.name, size := path.stat().st_size, most, "bytes")
+        with path.open("rb") as file:
+            data = file.read(-1 if size else most + 1)  # a pipe or a device has no size
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
+    limits.check_size(path.name, len(data), most, "bytes")
+    return data
 
 
 def decoded(data: bytes, name: str) -> str:
@@ -30,6 +35,7 @@ def decoded(data: bytes, name: str) -> str:
 def check_question(question: object) -> str:
     if not isinstance(question, str):
         raise InputError(f"the question should be text, not {type(question).__name__}")
+    limits.check_size("the question", len(question), limits.QUESTION, "characters")
     if not question.strip():
         raise InputError("the question is empty")
     try:

@@ -7,11 +7,14 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
+from workbench import limits
 from workbench.errors import InputError, first_line
 from workbench.inputs import bytes_of, decoded
 
@@ -167,6 +170,8 @@ def _header(rows: Iterable[list[Any]], fit: HeaderFit) -> tuple[tuple[int, int],
 def _from_spreadsheet(source: str, data: bytes, fit: HeaderFit) -> Table:
     import pandas as pd
 
+    with suppress(BadZipFile), ZipFile(io.BytesIO(data)) as archive:
+        limits.check_size(source, sum(part.file_size for part in archive.infolist()), limits.UNPACKED, "bytes unpacked")
     try:
         book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="openpyxl")
     except Exception as error:  # a damaged workbook fails in zipfile, the XML parser or openpyxl, each in its own way

@@ -216,3 +216,10 @@ def test_one_name_in_two_tenants_is_two_users(cache):
     assert knows == [True, False, False]
     with pytest.raises(InputError, match="tenant"):
         cache.ask("Hi", model, chat=Conversation(cache.folder, user="42"), tenant="acme")
+
+
+def test_a_never_cached_question_leaves_no_fact_on_disk(cache):
+    cache.configure(policies=[{"name": "health", "treat": "never", "when": {"keywords": ["allergic"]}}])
+    chat = Conversation(cache.folder, user="ann")
+    told(cache, chat, "I'm allergic to nuts.")
+    assert (chat.facts(), "nuts" in told(cache, chat)) == ([], True)

@@ -110,7 +110,7 @@ def test_a_real_model_streams_markdown(kernel):
         ("%%semcache --call echo --ttl -1\nq", "ttl should be"),
         ("%%semcache --call echo --format\n{nothing}", "nothing is not defined"),
         ("%%semcache --model ./no/such\nq", "neither a folder nor"),
-        (f"%%semcache --model m --base-url http://127.0.0.1:{free_port()}\nq", "cannot reach the endpoint"),
+        pytest.param(f"%%semcache --model m --base-url http://127.0.0.1:{free_port()}\nq", "cannot reach", id="port"),
         ("%semcache tune missing.csv", "cannot read missing.csv"),
         ("%semcache load missing.yaml", "cannot read missing.yaml"),
         ("%semcache config threshold=high", "cache.threshold: should be a valid number"),

@@ -23,7 +23,7 @@ from workbench.agent.packs import located, source_of, write_pack
 from workbench.agent.setup import Rules, Setup
 from workbench.agent.tools import Tool
 from workbench.agent.verdict import Review, Verdict
-from workbench.cache.upkeep import Support
+from workbench.cache.rechecking import Support
 from workbench.config.agent import AgentSettings, Source
 from workbench.config.base import validated
 from workbench.conversation.chat import Conversation

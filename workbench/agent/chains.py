@@ -1,11 +1,10 @@
 """Passages as a reader gets them: one alone, or two that a mention links."""
 
-import re
 from dataclasses import replace
 
 from workbench.agent.case import Case
 from workbench.agent.evidence import Evidence
-from workbench.retrieval.index import label_of
+from workbench.retrieval.index import QUALIFIER, label_of
 from workbench.retrieval.search import Passage
 from workbench.text.prose import Range, search_terms, sentences, trimmed
 
@@ -55,7 +54,7 @@ def _naming(one: Passage, other: Passage) -> Range | None:
         return other.link.start, other.link.end
     if one.link and one.via is other and one.link.document is one.document:
         return one.link.start, one.link.end
-    name = re.sub(r"\s*\(.*\)$", "", other.title)
+    name = QUALIFIER.sub("", other.title)
     at = one.document.text.find(name, one.section.start, one.section.end) if name and one.title != other.title else -1
     return (at, at + len(name)) if at >= 0 else None
 

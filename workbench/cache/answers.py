@@ -4,6 +4,7 @@ import json
 import time
 from typing import Any
 
+from workbench import limits
 from workbench.cache.history import Cost
 from workbench.errors import InputError
 from workbench.models.chat import Usage, estimate_tokens
@@ -14,11 +15,14 @@ def encode(answer: Any) -> str:
     """An answer as JSON. Raises `InputError` if it is empty or would not come back as it went in."""
     if answer is None or (isinstance(answer, str) and not answer.strip()):
         raise InputError("the answer is empty")
+    if not isinstance(answer, str):
+        limits.check_shape("the answer", answer)
     try:
         text = json.dumps(answer, allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
         hint = "return the message's .content" if hasattr(answer, "content") else error
         raise InputError(f"the answer is neither text nor a JSON value ({hint})") from None
+    limits.check_size("the answer", len(text), limits.ANSWER, "characters as JSON")
     if not isinstance(answer, str) and json.loads(text) != answer:
         raise InputError("the answer would come back changed: JSON has no tuples, and its keys are text")
     return text

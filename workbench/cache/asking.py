@@ -1,87 +1,30 @@
 """One asker's way to an answer: a hit, a call under way, a call of its own, or the fallback."""
 
-import asyncio
 import copy
-from collections.abc import Callable, Generator
-from contextlib import aclosing, closing, suppress
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Protocol, cast
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 
-from workbench.breaker import Breaker
-from workbench.cache.answers import Draft
-from workbench.cache.boarding import Board, Departure
+from workbench.cache.boarding import Departure
+from workbench.cache.call import Call
+from workbench.cache.desk import Desk
 from workbench.cache.flight import Abandoned, is_answering
-from workbench.cache.keeping import NOT_KEPT_LIVE, Keeper, is_unversioned_live, lifetime_of
-from workbench.cache.lookup import Finder, miss, unfailing
+from workbench.cache.keeping import NOT_KEPT_LIVE, is_unversioned_live, lifetime_of
+from workbench.cache.lookup import miss, unfailing
 from workbench.cache.relaying import Listening, Lost, broadcast
-from workbench.cache.request import Request, Setup, Terms
+from workbench.cache.request import Request, Setup
 from workbench.cache.result import Result
 from workbench.cache.scope import digest
 from workbench.cache.sources import Source
-from workbench.cache.store import Claim, Guard, Relay, Store
-from workbench.conversation.chat import Conversation
+from workbench.cache.store import Claim, Guard
+from workbench.cache.wishes import Wishes
 from workbench.conversation.context import Context
 from workbench.errors import InputError, ModelError, StoreError, first_line
 from workbench.inputs import check_question
 from workbench.models.agreement import text_of
-from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
 from workbench.models.guard import is_outage
-from workbench.models.pieces import pieces_of
 from workbench.tracing import Span
-
-_MOST_BREAKERS = 1024
-
-
-@dataclass
-class Desk:
-    """What the askers of one cache share. `served` hears of each answer that a user got."""
-
-    store: Store
-    finder: Finder
-    served: Callable[["Asker", Result], None]
-    breakers: dict[str, Breaker] = field(default_factory=dict)
-
-    @property
-    def relay(self) -> Relay:
-        return cast("Relay", self.store.relay)
-
-    def breaker(self, model: str) -> Breaker:
-        if len(self.breakers) > _MOST_BREAKERS:  # the names may come from clients
-            self.breakers = {name: one for name, one in self.breakers.items() if one.open}
-        return self.breakers.setdefault(model, Breaker())
-
-    def __post_init__(self) -> None:
-        self.keeper, self.board = Keeper(self.store), Board(self.store, self.finder)
-
-
-class Load(Protocol):
-    """A server's say in a lookup."""
-
-    def hurried(self) -> bool:
-        """Whether there is no time for a vector search."""
-
-    def check_room(self) -> None:
-        """Raises if a call of the asker's own would only be turned away."""
-
-
-class Wishes(NamedTuple):
-    """`whole`: the asker reads no pieces. `loop` is an async asker's own. A `chore` is the cache's own asking, which
-    is not counted and takes no stale answer. `replaces` is an entry that the answer takes the place of. An
-    answer `aside` is neither looked up nor stored."""
-
-    terms: Terms
-    threshold: float | None = None
-    refresh: bool = False
-    fallback: ChatModel | None = None
-    whole: bool = True
-    loop: asyncio.AbstractEventLoop | None = None
-    chore: bool = False
-    replaces: int | None = None
-    aside: bool = False
-    chat: Conversation | None = None
-    load: Load | None = None
-    shaped: bool = False  # the source has been through `Asker._shaped`
 
 
 class Asker:
@@ -124,7 +67,7 @@ class Asker:
                 self._after_exact()
             return
         self.found = self.desk.finder.similar(request) if found is None else found
-        if self.wishes.refresh and self.found.cause not in ("policy", "version"):
+        if self.wishes.refresh and not request.barred:
             self.found = miss(request, "refresh", "a fresh answer was asked for", entry=self.found.entry)
         if not self.found.hit:
             self._depart()
@@ -203,11 +146,11 @@ class Asker:
                 raise
         departure = self.desk.board.departure(request, claim.guard if claim else guard, lifetime_of(request, terms)[1])
         self.departure, self.first, self._seated = departure, True, True
-        call: _Call | Listening
+        call: Call | Listening
         if claim and self.listens:
             call, loop = Listening(self.desk.relay, claim, self.found), self.wishes.loop
         else:
-            call = _Call(self.desk, request, self._noted(self.found), self.source, terms, guard, departure.tags)
+            call = Call(self.desk, request, self._noted(self.found), self.source, terms, guard, departure.tags)
             loop = self.source.loop(self.setup.config.faults, self.wishes.loop)
         if loop is None:
             departure.flight.pull(call.pulled(), self.wishes.whole)
@@ -255,7 +198,7 @@ class Asker:
             result = replace(result, reason=f"{result.reason}; {result.model} stood in: {self._instead}")
         if not self.wishes.chore:
             if self.wishes.chat and result.answer and not result.cut:
-                self.wishes.chat.add(self.question, text_of(result.answer))
+                self.wishes.chat.add(self.question, text_of(result.answer), private=result.cause == "policy")
             self.desk.served(self, result)
         return result
 
@@ -285,39 +228,3 @@ class Asker:
         self._instead = first_line(error)
         self.desk.store.count({"fallback": 1})
         return True
-
-
-class _Call(NamedTuple):
-    """It does not refer to its asker, who may be gone long before it ends."""
-
-    desk: Desk
-    request: Request
-    found: Result
-    source: Source
-    terms: Terms
-    guard: Guard | None
-    tags: set[str]
-
-    def pulled(self) -> Generator[Any, None, Result]:
-        question = self.request.question
-        with self.request.trace.child("answer") as span:
-            draft = Draft(question, span)
-            with closing(pieces_of(self.source.call(question))) as pieces:
-                yield from filter(draft.add, pieces)
-        return self._keep(draft)
-
-    async def pushed(self, emit: Callable[[Any], None]) -> Result:
-        question, faults = self.request.question, self.request.setup.config.faults
-        with self.request.trace.child("answer") as span:
-            draft = Draft(question, span)
-            pieces = await self.source.pieces(question, faults, self.desk.breaker(self.source.breaker))
-            async with aclosing(pieces):
-                async for piece in pieces:
-                    if draft.add(piece):
-                        emit(piece)
-        return await asyncio.to_thread(self._keep, draft)
-
-    def _keep(self, draft: Draft) -> Result:
-        terms = self.terms._replace(tags=(*self.terms.tags, *self.tags))
-        guard = self.guard and self.guard._replace(marks=self.request.marks(terms.tags))
-        return self.desk.keeper.keep(self.request, self.found, draft, terms, guard)

@@ -8,12 +8,13 @@ from contextvars import copy_context
 from threading import Lock, Thread
 from typing import Any
 
-from workbench.cache.asking import Asker, Wishes
+from workbench.cache.asking import Asker
 from workbench.cache.history import HOUR
 from workbench.cache.request import Terms
 from workbench.cache.result import Result
 from workbench.cache.sources import Source
 from workbench.cache.streams import Stream
+from workbench.cache.wishes import Wishes
 from workbench.errors import first_line, warn_once
 from workbench.models.agreement import agree, text_of
 from workbench.text.normal import normalise

@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
+from workbench import limits
 from workbench.config.base import validated
 from workbench.config.schema import Cache, Policy
 from workbench.config.state import Lifetime
@@ -18,6 +19,7 @@ LIFETIMES: tuple[Lifetime, ...] = get_args(Lifetime)
 _DIGIT = re.compile(r"\d")
 _SIGN = re.compile(r"(?:\s*(?:#|\b(?:no|nr|num|number|id)\b\.?|编号|号码|号)\s*:?)+\s*$", re.IGNORECASE)
 _ANOTHER = re.compile(r"(?: ?(?:,|&|and|or|和|与|及|或|跟))+ ?#?((?=[A-Za-z-]*\d)[A-Za-z\d-]{3,})(?![.,]?\d)")
+_LONGEST_TEMPLATE = 2000  # past what is ever embedded or compared
 _ANY_ID = "12345"
 _ENDS = 300  # a long prompt asks at its start or its end; what stands between is material
 
@@ -29,6 +31,7 @@ class Keys(NamedTuple):
     subject: str = ""
     template: str | None = None
     plain: str | None = None  # what is compared: "order 7" for "order #7" and "order no. 7"
+    too_many: bool = False
 
 
 _NONE = Keys()
@@ -65,15 +68,21 @@ class Kinds:
         text = simplified(narrow(question))
         found: dict[tuple[int, int], str] = {}
         for policy, rule in rules:
-            for start, end in rule.spans(text):
-                while start < end and not any(start < until and since < end for since, until in found):
+            for start, end in rule.spans(text)[: limits.KEYS + 1]:
+                while (
+                    start < end
+                    and len(found) <= limits.KEYS
+                    and not any(start < until and since < end for since, until in found)
+                ):
                     found[start, end] = f"{policy.key}:{text[start:end]}"
                     if (more := _ANOTHER.match(text, end)) and abs(len(more[1]) - (end - start)) <= 1:
                         start, end = more.span(1)
         if not found and given is None:
             return _NONE
+        if len(found) > limits.KEYS:
+            return Keys(too_many=True)
         plain = text
-        for start, end in sorted(found, reverse=True):
+        for start, end in sorted(found, reverse=True) if len(text) <= _LONGEST_TEMPLATE else ():
             sign = _SIGN.search(text, max(0, start - 24), start)
             cut, gap = (sign.start(), " ") if sign else (start, "")
             text, plain = text[:cut] + gap + _ANY_ID + text[end:], plain[:cut] + gap + plain[start:]

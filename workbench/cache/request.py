@@ -6,6 +6,7 @@ from itertools import islice
 from numbers import Real
 from typing import Any, NamedTuple
 
+from workbench import limits
 from workbench.cache.decision import LONGEST_COMPARED, Decider
 from workbench.cache.kinds import LIFETIMES, Keys
 from workbench.cache.scope import Scope, ScopeArguments, digest, narrowed, scope_of, tenancy
@@ -120,6 +121,9 @@ class Request:
         )
         if policy := setup.decider.policy(question, only="never"):
             made.barred = "policy", f"the policy “{policy.name}” says never to cache this"
+            return made
+        if keys.too_many:
+            made.barred = "long", f"it names more than {limits.KEYS} business keys, so it is not cached"
             return made
         try:
             made.general, made.state = made.versions_now()

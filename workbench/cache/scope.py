@@ -59,6 +59,6 @@ def scope_of(given: ScopeArguments) -> Scope:
     try:
         params = {name: _canonical(value) for name, value in (given.get("params") or {}).items()}
         text = _ENCODE([model, given.get("system") or None, params, given.get("history") or [], user, key, version])
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"params must be a dict, and params and history JSON values: {error}") from None
     return Scope(digest(text), model, user, key, version)

@@ -9,10 +9,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, Self, Unpack
 
-from workbench.cache import keeping, upkeep
-from workbench.cache.asking import Asker, Desk, Wishes
+from workbench.cache import feedback, keeping, rechecking, upkeep
+from workbench.cache.asking import Asker
 from workbench.cache.chores import Chores
 from workbench.cache.decision import Decider, compare
+from workbench.cache.desk import Desk
 from workbench.cache.labels import Pair
 from workbench.cache.lookup import Finder
 from workbench.cache.places import copy_entries, open_store
@@ -23,8 +24,9 @@ from workbench.cache.scope import ScopeArguments, digest, scope_of
 from workbench.cache.sources import AnswerSource, Source, configured
 from workbench.cache.store import Totals
 from workbench.cache.streams import AsyncStream, Stream
-from workbench.cache.upkeep import Recheck, Stored, Which
+from workbench.cache.upkeep import Stored, Which
 from workbench.cache.versions import Versions
+from workbench.cache.wishes import Wishes
 from workbench.config.schema import Config
 from workbench.conversation.chat import Conversation
 from workbench.conversation.context import Contexts
@@ -189,14 +191,14 @@ class SemanticCache:
 
     def feedback(self, result: Result, right: bool) -> str:
         """A person's word on an answer. A wrong one is not served like that again. Returns what was done."""
-        return upkeep.feedback(self.store, self.setup, result, right)
+        return feedback.feedback(self.store, self.setup, result, right)
 
     def recheck(
-        self, agent: upkeep.Sources, *, renew: bool | Callable[[str], Any] = False, **which: Unpack[Which]
-    ) -> Recheck:
+        self, agent: rechecking.Sources, *, renew: bool | Callable[[str], Any] = False, **which: Unpack[Which]
+    ) -> rechecking.Recheck:
         """Drop the entries that an agent's sources no longer bear out. With `renew`, answer those afresh: by the
         agent, or by this function of the question."""
-        return upkeep.recheck(self.store, self.setup, agent, renew, which)
+        return rechecking.recheck(self.store, self.setup, agent, renew, which)
 
     def labels(self) -> list[Pair]:
         """Those from feedback and from the tuner, as `tune` takes them."""

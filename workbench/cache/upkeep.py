@@ -1,30 +1,24 @@
-"""Looking after entries: listing and invalidating them, people's feedback, and checks against sources."""
+"""Listing and invalidating entries."""
 
 import json
-import time
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple, Protocol, TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
-from workbench.cache.answers import encode
 from workbench.cache.keeping import room_of
-from workbench.cache.labels import Pair
 from workbench.cache.request import Request, Setup, check_share, scope_mark, texts_of
-from workbench.cache.result import Result
 from workbench.cache.scope import digest, tenancy
-from workbench.cache.store import EVERYTHING, UNRATED, Filed, Guard, Selection, Store, Superseded, marks_of
+from workbench.cache.store import EVERYTHING, Filed, Selection, Store, marks_of
 from workbench.errors import InputError
 from workbench.inputs import id_text
-from workbench.models.agreement import text_of
 from workbench.progress import progress
 from workbench.text.normal import language_of, normalise
 from workbench.vectors import cosines
 
 _LIKE = 0.8
-_DISTRUSTED = 0.25  # an entry whose confidence falls below this is dropped: at two wrongs in a row
 
 
 class Which(TypedDict, total=False):
@@ -66,31 +60,6 @@ class Stored:
 
     def __repr__(self) -> str:
         return f"<Entry {self.id}: {self.question:.80}>"
-
-
-class Support(NamedTuple):
-    """What the sources now say to a question, if anything, and whether a given answer says that too."""
-
-    answer: str | None
-    agrees: bool
-
-
-class Sources(Protocol):
-    def supports(self, question: str, answer: str, user: Any = None) -> Support: ...
-
-
-@dataclass(repr=False)
-class Recheck:
-    """`unknown` entries stay: the sources say nothing of them, and never did."""
-
-    held: list[Stored] = field(default_factory=list)
-    dropped: list[Stored] = field(default_factory=list)
-    renewed: list[Stored] = field(default_factory=list)
-    unknown: list[Stored] = field(default_factory=list)
-
-    def __repr__(self) -> str:
-        held, dropped, renewed, unknown = (len(part) for part in vars(self).values())
-        return f"{held:,} hold, {dropped:,} dropped, {renewed:,} answered afresh, {unknown:,} not in the sources"
 
 
 def _selection(which: Which) -> Selection:
@@ -154,69 +123,3 @@ def invalidate(store: Store, setup: Setup, which: Which, dry_run: bool) -> list[
         store.remove([filed.entry.id for filed, _ in found])
         store.count({"invalidated": len(found)})
     return [Stored.of(*row) for row in found if (row[0].entry.expires or float("inf")) > horizon]
-
-
-def feedback(store: Store, setup: Setup, result: Result, right: bool) -> str:
-    """Returns what was done, in words."""
-    if not isinstance(result, Result) or not isinstance(right, bool | np.bool_):
-        raise InputError("feedback takes a result, and True for right or False for wrong")
-    if result.answer is None:
-        raise InputError("this result is a miss with no answer, so there is nothing to rate")
-    reworded = result.matched is not None and normalise(result.matched) != normalise(result.question)
-    if result.matched and reworded:
-        if not right and (result.matched, result.question) in store.refusals([result.matched]):
-            return "This match was marked wrong already."
-        store.label(Pair(result.matched, result.question, bool(right), drawn="feedback"))
-    if result.hit:
-        store.count({"rated:right" if right else "rated:wrong": 1})
-        store.flush()
-    label = " The pair is a label for the next tuning." if reworded else ""
-    for filed in store.entries(Selection(ids=(result.entry or 0,)), 0):
-        if filed.entry.question != (result.matched or result.question):
-            break  # a result of another cache
-        before = UNRATED if filed.entry.confidence is None else filed.entry.confidence
-        confidence = (1 + before) / 2 if right else before / 2
-        if not right and (not reworded or confidence < _DISTRUSTED):
-            invalidate(store, setup, {"entry": filed.entry.id}, dry_run=False)
-            return f"The answer is deleted.{label}"
-        store.rate(filed.entry.id, confidence)
-    if right:
-        return f"Noted.{label}"
-    return f"This match and those near it are stopped.{label}" if reworded else "The answer is not in the cache."
-
-
-def recheck(store: Store, setup: Setup, sources: Sources, renew: bool | Callable[[str], Any], which: Which) -> Recheck:
-    if not hasattr(sources, "supports"):
-        raise InputError(f"entries are checked against an Agent, not a {type(sources).__name__}")
-    report = Recheck()
-    for filed, _ in progress(list(select(store, setup, which, time.time())), "Checking entries"):
-        entry, shown, since = filed.entry, Stored.of(filed), store.revision()
-        now = sources.supports(entry.question, text_of(shown.answer), filed.scope.user)
-        if now.agrees:
-            store.rate(entry.id, supported=True)
-            report.held.append(shown)
-        elif now.answer is None and not filed.supported:
-            report.unknown.append(shown)
-        else:
-            store.remove([entry.id])
-            fresh = renew(entry.question) if callable(renew) else now.answer if renew else None
-            holds = bool(fresh) and (
-                not callable(renew) or sources.supports(entry.question, text_of(fresh), shown.user).agrees
-            )
-            renewed = holds and _renewed(store, setup, filed, fresh, since)
-            (report.renewed if renewed else report.dropped).append(shown)
-    store.count({"invalidated": len(report.dropped) + len(report.renewed)})
-    return report
-
-
-def _renewed(store: Store, setup: Setup, old: Filed, answer: Any, since: int) -> bool:
-    """It is filed as the old one was, and lives as long. The next search gives it its vector."""
-    entry, scope, now = old.entry, old.scope, time.time()
-    expires = entry.expires and now + entry.expires - entry.created
-    new = old.anew()._replace(answer=encode(answer), vector=None, created=now, expires=expires, confidence=None)
-    marks = (*old.marks, f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope))
-    try:
-        store.rate(store.put(scope, [new], room_of(setup), Guard(since, marks)) or 0, supported=True)
-    except Superseded:
-        return False
-    return True

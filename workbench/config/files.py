@@ -12,9 +12,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 
+from workbench import limits
 from workbench.config.base import BadSetting, Settings, validated
 from workbench.config.schema import Config
-from workbench.errors import ConfigError, first_line
+from workbench.errors import ConfigError, InputError, first_line
+from workbench.inputs import bytes_of
 from workbench.outputs import check_output, write_output
 
 SUFFIXES = (".yaml", ".yml")
@@ -54,12 +56,15 @@ def read_config(file: str | os.PathLike[str]) -> Config:
     """Load and validate a file. Every error names the file and, where there is one, the line."""
     path = Path(file).expanduser()
     try:
-        data = YAML().load(path.read_bytes())
-    except OSError as error:
-        raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+        data = YAML().load(bytes_of(path, limits.SETTINGS_FILE))
+        limits.check_shape(path.name, data, limits.SETTINGS_VALUES)
+    except InputError as error:
+        raise ConfigError(str(error)) from None
     except (YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or first_line(error)
+        problem = getattr(error, "problem", None) or (
+            "it is nested too deeply" if isinstance(error, RecursionError) else first_line(error)
+        )
         raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
     if not isinstance(data, dict):
         raise ConfigError(f"{path} holds no settings: it should start with a key such as `cache:`")

@@ -1,5 +1,6 @@
 """`Conversation`: the turns so far, and what its user has said before."""
 
+import math
 import os
 import secrets
 import time
@@ -62,15 +63,15 @@ class Conversation:
             raise InputError(f"this conversation belongs to {self.user or 'no user'}, not to {user}")
         return self.user
 
-    def add(self, question: str, answer: str) -> None:
-        """A finished turn. Its facts are extracted in the background."""
+    def add(self, question: str, answer: str, *, private: bool = False) -> None:
+        """A finished turn. Its facts are extracted in the background; if it is `private`, none outlasts this."""
         self.turns.append(Turn(question, answer))
         turn = len(self.turns)
 
         def remember() -> None:
-            said = list(self._extractor(question))
-            self._unsure += [Fact(0, *one, time.time(), self.name, turn) for one in said if one.confidence < SURE]
-            self.memory.add(self._owner, [one for one in said if one.confidence >= SURE], self.name, turn, self._run)
+            said, least = list(self._extractor(question)), math.inf if private else SURE
+            self._unsure += [Fact(0, *one, time.time(), self.name, turn) for one in said if one.confidence < least]
+            self.memory.add(self._owner, [one for one in said if one.confidence >= least], self.name, turn, self._run)
 
         self._pending[_extracting().submit(remember)] = question
 

@@ -12,7 +12,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from workbench.errors import InputError
+from workbench import limits
+from workbench.errors import InputError, first_line
 from workbench.gateway.access import address_of, caller_of
 from workbench.gateway.admission import Admission
 from workbench.gateway.answering import Answering
@@ -164,10 +165,13 @@ async def _body_of(request: Request, most: int) -> bytes:
 def _parsed(raw: bytes) -> dict[str, Any]:
     try:
         if isinstance(body := json.loads(raw), dict):
+            limits.check_shape("the request", body)
             return body
-    except (ValueError, RecursionError):
+    except (json.JSONDecodeError, UnicodeDecodeError, RecursionError):
         pass
-    raise InputError("the request's body should be a JSON object")
+    except ValueError as error:  # ours, or a number of thousands of digits
+        raise InputError(first_line(error)) from None
+    raise InputError("the request's body should be a JSON object, and not too deeply nested")
 
 
 def _revision(exchange: Exchange) -> int | None:

@@ -27,7 +27,7 @@ Mask = NDArray[np.bool_]  # one flag for each section
 
 DEPTH = 50
 _NAME_GOES_ON = re.compile(r"(?<=[a-z]) [A-Z][a-z]")
-_QUALIFIER = re.compile(r"\s*[(（][^()（）]*[)）]$")
+QUALIFIER = re.compile(r"\s*[(（][^()（）]*[)）]$")
 # An entry often opens with the name of its subject: "Ada Lovelace (1815-1852) was …".
 _SUBJECT = re.compile(
     r"""\s*"?((?:[A-Z\d][^\s,("]*+ ?(?:(?:of|the|and|de|van|von) )*){2,6}?)"""
@@ -165,7 +165,7 @@ def highest(scores: NDArray[np.floating], count: int = DEPTH) -> list[int]:
 
 
 def _other_names(document: Document) -> list[str]:
-    names = [_QUALIFIER.sub("", document.title)]
+    names = [QUALIFIER.sub("", document.title)]
     body = document.text.lstrip("# \n")
     # Under a long title stands an article about a topic, whose first words name nothing in particular.
     for opening in (body, body.partition("\n")[2]) if len(document.title.split()) <= 3 else ():

@@ -19,7 +19,6 @@ _MARKDOWN = (".md", ".markdown", ".mdx")
 _HTML = (".html", ".htm", ".xhtml")
 _CODE = (".py", ".js", ".ts", ".tsx", ".java", ".go", ".rs", ".c", ".h", ".cpp", ".cs", ".rb", ".php", ".sh", ".sql")
 SUFFIXES = (*_MARKDOWN, *_HTML, *_CODE, *tables.SUFFIXES, ".txt", ".rst", ".pdf")
-LARGEST = 200_000_000
 
 _FRONT_MATTER = re.compile(
     r"\s*---[ \t]*\n(?=(?:\s*#.*\n)*\s*[^\s:：]+[^\n:：]*[:：])"
@@ -50,8 +49,6 @@ class Read(NamedTuple):
 def read_file(path: Path) -> Read:
     """Raises `InputError` if nothing in it can be used."""
     suffix = path.suffix.lower()
-    if path.is_file() and path.stat().st_size > LARGEST:
-        raise InputError(f"{path.name} is larger than {LARGEST // 10**6} MB: split it")
     if suffix in tables.SUFFIXES:
         return Read(_rows(path), [])
     data = bytes_of(path)

@@ -15,7 +15,7 @@ _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
 }
 _HAN = re.compile(f"[{HAN}]")
 _NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u024f]")
-_PROSE = re.compile(r"(?:[\w ]|[,.?] |(?<=\w)['-](?=\w)|(?<=[^\x00-\x7f])[,.?])*[.?!]?")
+_PROSE = re.compile(r"(?:[\w ]|[,.?] |(?<=\w)['-](?=\w)|(?<=[^\x00-\x7f])[,.?])*+[.?!]?")
 _CAPITALISED = re.compile(r"^[A-Z][a-z]*\b|\bI\b")
 _CLOSING = re.compile(r"(?<=[^\W\d])[.!]$|(?<=\w)\?$")
 
