@@ -1,18 +1,23 @@
 """What a released format stored has to open whole. The files in formats/ are never edited."""
 
+import json
 import sqlite3
 from contextlib import closing
 
+import pytest
+import redis
+
 from helpers import ROOT
-from workbench import Agent, SemanticCache, recheck
+from workbench import Agent, Memory, SemanticCache, needs_history, recheck
 from workbench.attention import weights
 from workbench.attention.examples import Example
 from workbench.attention.exported import read_export
 from workbench.attention.learned import LearnedWeights
 from workbench.attention.paths import wording_of
 from workbench.cache.labels import LabelBook, Pair
+from workbench.gaps.report import read_probes
 
-FIRST = ROOT / "tests" / "formats" / "1"
+FIRST, SECOND = (ROOT / "tests" / "formats" / name for name in "12")
 SCOPE = {
     "model": "m",
     "system": "Be brief.",
@@ -74,3 +79,37 @@ def test_entries_of_format_1_gain_the_keys_in_their_questions(tmp_path):
     cache = SemanticCache(tmp_path)
     assert cache.get("请取消订单48213").hit
     assert [len(cache.invalidate(key=key)) for key in ("order:48213", "account:7")] == [1, 1]
+
+
+def restored(folder, name):
+    with closing(sqlite3.connect(folder / f"{name}.sqlite")) as connection:
+        connection.executescript((SECOND / f"{name}.sql").read_text(encoding="utf-8"))
+    return folder
+
+
+@pytest.mark.parametrize("kind", ["folder", "redis"])
+def test_a_folder_of_format_2_and_a_redis_of_format_1_open_whole(kind, tmp_path, request):
+    place = restored(tmp_path, "cache")
+    if kind == "redis":
+        url = request.getfixturevalue("redis_server").url
+        for line in (SECOND / "redis.jsonl").read_text(encoding="utf-8").splitlines():
+            redis.Redis.from_url(url).execute_command(*(word.encode("latin-1") for word in json.loads(line)))
+        place = f"{url}?name=frozen"
+    cache = SemanticCache(place, ttl=None)
+    cache.track("order", lambda order: 3)
+    assert (cache.stats()[:4], len(cache.labels())) == ((5, 1, 0, 1), 1)
+    assert cache.get("How can I reset my password?", tenant="shop", **SCOPE).answer == "Settings > Security."
+    assert cache.get("订单48213到哪了").answer == {"城市": "利兹"}
+    assert cache.get("Which is the capital of Peru?").answer == "Peru"
+    assert cache.get("What is the height of Mount Everest?").cause == "refused"
+    assert [one.confidence for one in cache.entries(tag="help", key="account:7", tenant="shop")] == [0.9]
+
+
+def test_memory_gate_weights_and_a_report_of_format_1_open_whole(tmp_path):
+    (fact,) = Memory(restored(tmp_path, "memory")).facts("ann")
+    assert (fact.text, fact.slot, fact.value, fact.turn) == ("I'm allergic to nuts.", "allergy", "nuts", 1)
+    gate = SemanticCache.from_yaml(SECOND / "gate.yaml", tmp_path).config.conversation.gate
+    asked, history = ("Who wrote Pride and Prejudice?", "And the big ones?"), ["Why do cats purr?", "To calm down."]
+    assert [needs_history(text, history, gate).needed for text in asked] == [False, True]
+    (probe,) = read_probes(SECOND / "report.json")
+    assert (probe.name, probe.score, len(probe.good)) == ("determinism", 1, 6)
