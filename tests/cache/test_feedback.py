@@ -1,3 +1,7 @@
+import sqlite3
+from contextlib import closing
+
+import numpy as np
 import pytest
 
 from workbench import SemanticCache, chat_model, warm
@@ -131,3 +135,39 @@ def test_the_question_that_tends_to_follow_is_fetched_ahead_within_a_budget(cach
     cache.configure(**{"prefetch.calls_per_hour": 9})
     cache.ask(ASKED, lambda question: "only for this question"), cache.wait()
     assert not cache.get("How do I pay?").hit
+
+
+def test_wrong_that_comes_while_the_match_is_accepted_still_stops_it(cache, monkeypatch):
+    cache.put(ASKED, "a")
+    seen, accept = cache.explain(REWORDED), cache.store.accept
+    monkeypatch.setattr(cache.store, "accept", lambda *given: (cache.feedback(seen, False), accept(*given)))
+    assert [cache.get(REWORDED).cause for _ in range(2)] == [None, "refused"]
+
+
+def test_a_copy_keeps_the_refusal_of_a_pair_that_the_tuner_drew(tmp_path, new_place):
+    local, place = SemanticCache(tmp_path), new_place()
+    local.put(ASKED, "a")
+    local.store.label(Pair(ASKED, REWORDED, True))
+    local.feedback(local.get(REWORDED), False)
+    local.copy_to(place)
+    assert SemanticCache(place).get(REWORDED).cause == "refused"
+
+
+def test_numbers_of_numpy_are_numbers(cache):
+    cache.put(ASKED, "a", confidence=np.float32(0.5), ttl=np.float64(60))
+    assert (cache.get(REWORDED).hit, cache.entries()[0].confidence) == (True, 0.5)
+
+
+@pytest.mark.parametrize("text", ["électron", "ÉLECTRON", '"stable": true', "电子"])
+def test_entries_are_found_by_their_text_in_any_letter_case(cache, text):
+    cache.put_many([("Un Électron ?", {"stable": True, "name": "电子"}), (ASKED, "a")])
+    assert [one.question for one in cache.entries(containing=text)] == ["Un Électron ?"]
+
+
+def test_a_hit_does_not_wait_for_the_history_to_be_written(tmp_path):
+    cache = SemanticCache(tmp_path)
+    cache.put(ASKED, "a")
+    with closing(sqlite3.connect(tmp_path / "cache.sqlite")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert all(cache.get(ASKED).hit for _ in range(1200))
+    assert cache.stats().exact_hits == 1200

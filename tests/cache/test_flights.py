@@ -172,3 +172,19 @@ def test_a_function_may_ask_its_own_question(cache):
 def test_by_default_a_function_runs_in_the_askers_thread(cache):
     here = cache.ask(ASKED, lambda question: threading.get_ident()).answer == threading.get_ident()
     assert here == (cache.config.faults.total is None)
+
+
+@pytest.mark.parametrize("faults", [{}, {"total": 30}])
+def test_an_async_function_may_ask_the_cache_in_turn(tmp_path, faults):
+    cache, found = SemanticCache(tmp_path, faults=faults), []
+
+    async def version(order):
+        return 1
+
+    async def outer(question):
+        return cache.ask("Where is order 48213?", lambda _: cache.get("Cancel order 48213").cause).answer
+
+    cache.track("order", version)
+    threading.Thread(target=lambda: found.append(cache.ask(ASKED, outer).answer), daemon=True).start()
+    until(lambda: found)
+    assert found == ["new"]

@@ -105,3 +105,23 @@ def test_a_live_fact_enters_the_prompt_and_is_the_version(cache, tmp_path):
     assert (unknown.hit, unknown.stored, "could not be looked up" in unknown.answer) == (False, False, True)
     production.live_fact("express shipping", lambda question: price)
     assert production.ask(question, echo).hit
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "Where is order #48213, the one with express shipping?",
+        "What is my balance? I paid for shipping.",
+        "我的余额是多少？我付了运费。",
+    ],
+)
+def test_a_live_fact_does_not_vouch_for_other_live_state(cache, question):
+    cache.live_fact("express shipping", lambda question: "12 euros", ["shipping", "运费"])
+    assert (cache.ask(question, str).cause, len(cache)) == ("live", 0)
+    assert cache.ask(question, str, version=7).stored
+
+
+def test_a_failed_live_fact_leaves_a_private_question_private(tmp_path):
+    cache = SemanticCache(tmp_path, policies=[{"name": "cards", "when": {"keywords": ["card"]}, "treat": "never"}])
+    cache.live_fact("fees", lambda question: 1 / 0, ["fee"])
+    assert (cache.ask("What is the fee on card 4111?", echo).cause, cache.store.questions()) == ("policy", [])

@@ -4,6 +4,7 @@ from contextvars import ContextVar
 import openai
 import pytest
 from langchain_core.language_models import FakeListChatModel, FakeListLLM
+from langchain_core.outputs import Generation
 
 from helpers import SMALL_MODEL
 from workbench import LangChainCache, cached, chat_model, wrap_openai
@@ -149,3 +150,31 @@ def test_no_way_of_telling_users_apart_is_lost(cache, upstream):
         given = {"model": "m", "messages": [{"role": "user", "content": ASKED}], "stream": True, "extra_headers": more}
         list(wrap_openai(client, cache).chat.completions.create(**given))
     assert len(upstream.asked) == 4
+
+
+def test_callers_who_are_told_apart_are_still_invalidated_by_tenant_and_user(cache, upstream):
+    client = wrap_openai(openai.OpenAI(base_url=upstream.url, api_key="x"), cache, tenant="shop")
+    given = {"model": "m", "messages": [{"role": "user", "content": ASKED}], "stream": True, "user": "ann"}
+    for identifier in "aab":
+        list(client.chat.completions.create(**given, safety_identifier=identifier))
+    assert [(one["user"], one["safety_identifier"]) for one in upstream.asked] == [("ann", "a"), ("ann", "b")]
+    assert len(cache.invalidate(tenant="shop", user="ann", model="m")) == 2
+
+
+def test_an_answer_that_ends_for_an_unknown_reason_is_passed_on_and_not_stored(cache, endpoint):
+    endpoint.script = [({"content": "Half an"}, "abort")]
+    client = wrap_openai(openai.OpenAI(base_url=endpoint.url, api_key="none"), cache)
+    *_, last = client.chat.completions.create(model="m", messages=[{"role": "user", "content": ASKED}], stream=True)
+    result = cache.ask(ASKED, chat_model("openai:m", base_url=endpoint.url))
+    assert (last.choices[0].finish_reason, "abort" in result.cut, len(cache)) == ("abort", True, 0)
+
+
+def test_langchain_stores_no_answer_from_before_an_invalidation(cache):
+    store = LangChainCache(cache)
+    store.lookup(ASKED, "m"), store.clear()
+    store.lookup(ASKED, "m"), store.update(ASKED, "m", [Generation(text="new")])
+    store.lookup(ASKED, "m"), store.update(ASKED, "m", [Generation(text="old")])
+    store.update(ASKED, "m", [Generation(text="new")])
+    assert store.lookup(ASKED, "m") is None
+    store.update(ASKED, "m", [Generation(text="newest")])
+    assert store.lookup(ASKED, "m")[0].text == "newest"

@@ -51,7 +51,7 @@ class Asker:
         context = self._context = self._context or self._shaped(trace)
         request = self.request = Request.of(self.question, self.setup, self.source.scope, self.wishes.threshold, trace)
         if context.problem:
-            request.barred = "version", context.problem
+            request.barred = request.barred or ("version", context.problem)
         if self.wishes.terms.lifetime == "live" and is_unversioned_live(request, self.wishes.terms):
             request.barred = request.barred or ("live", f"not looked up or stored: {NOT_KEPT_LIVE}")
         if self.wishes.aside:

@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.cache.decision import Candidate
 from workbench.cache.flight import Flight
-from workbench.cache.lookup import Finder, candidates_of, is_recent_enough
+from workbench.cache.lookup import Finder, candidates_of, is_recent_enough, is_refused
 from workbench.cache.request import Request
 from workbench.cache.store import Guard, Store
 from workbench.text.normal import language_of
@@ -105,7 +105,9 @@ class Board:
         if not match or match.place >= len(others) or not is_recent_enough(request, match.question, 0):
             return None
         departure = others[match.place][0]
-        if self._finder.refused(request, vector, match.question, match.similarity):
+        if is_refused(
+            request, vector, match.question, match.similarity, self._finder.refusals(request, match.question)
+        ):
             return None
         if not self._joined(departure, marks, blocking):
             return None

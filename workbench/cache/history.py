@@ -4,7 +4,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from threading import Lock
+from threading import Lock, RLock, Thread
 from typing import NamedTuple
 
 from workbench.errors import StoreError, warn_once
@@ -59,18 +59,19 @@ def timing(stage: str, seconds: float) -> str:
 
 class History:
     def __init__(self, write: Callable[[Batch], None]) -> None:
-        self._write, self._lock = write, Lock()
+        self._write, self._lock, self._writing = write, Lock(), RLock()
         self._lookups: list[Lookup] = []
         self._counts: list[tuple[float, Counts]] = []
-        self._keep = 0
+        self._keep, self._due = 0, False
 
     def record(self, lookup: Lookup, keep: int) -> None:
         with self._lock:
             self._lookups.append(lookup)
             self._keep = keep
             due = len(self._lookups) >= _FLUSH_AT or lookup.time - self._lookups[0].time > _FLUSH_AFTER
-        if due:
-            self.flush()
+            if due and not self._due:  # the store may be busy, and the caller an event loop
+                self._due = True
+                Thread(target=self.flush, name="workbench-history", daemon=True).start()
 
     def count(self, counts: Counts) -> None:
         with self._lock:
@@ -78,11 +79,12 @@ class History:
 
     def flush(self) -> None:
         """Only counts are at stake, so a failure is logged and no more."""
-        with self._lock:
-            lookups, counts, self._lookups, self._counts = self._lookups, self._counts, [], []
-        if lookups or counts:
+        with self._writing:
+            with self._lock:
+                lookups, counts, self._lookups, self._counts, self._due = self._lookups, self._counts, [], [], False
             try:
-                self._write(Batch(lookups, _summed(lookups, counts), self._keep))
+                if lookups or counts:
+                    self._write(Batch(lookups, _summed(lookups, counts), self._keep))
             except StoreError as error:
                 warn_once(f"lookups were not counted: {error}")
 

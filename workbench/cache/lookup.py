@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from workbench.breaker import Breaker
 from workbench.cache.decision import LONGEST_COMPARED, Candidate, compare
 from workbench.cache.history import Cost, Lookup
+from workbench.cache.labels import Pair
 from workbench.cache.request import Request
 from workbench.cache.result import Result, Tier
 from workbench.cache.review import Decision
@@ -102,13 +103,16 @@ class Finder:
         if not (match := decision.match):
             return miss(request, *request.lapsed or (_cause(decision), decision.reason), **_seen(decision))
         entry = request.near[match.place].entry
-        if self.refused(request, vector, entry.question, match.similarity):
+        refusals = self.refusals(request, entry.question)
+        if is_refused(request, vector, entry.question, match.similarity, refusals):
             return miss(request, "refused", "a match like this one was marked wrong", **_seen(decision))
         if not self._holds(request, entry, False, remember, stale):
             return miss(request, *request.lapsed or _EXPIRED, **_seen(decision))
         if remember:
             with suppress(StoreError):  # on a full disk the wording is only reviewed again
                 self._store.accept(request.scope, request.wording, request.setup.digest, entry.id, match.similarity)
+                for late in {*self.refusals(request, entry.question)} - {*refusals}:  # it must undo this one too
+                    self._store.label(Pair(*late, same=False, drawn="feedback"))
         return _hit(request, entry, decision.reason, "semantic", match.similarity, decision)
 
     def _search(self, request: Request, text: str, remember: bool, stale: bool) -> Vectors:
@@ -161,24 +165,30 @@ class Finder:
             return False
         return True
 
-    def refused(self, request: Request, vector: Vectors, stored: str, similarity: float) -> bool:
-        """Whether this match, or one near it on both sides, was marked wrong."""
-        decider = request.setup.decider
+    def refusals(self, request: Request, stored: str) -> list[tuple[str, str]]:
+        return self._store.refusals([stored, *(entry.question for entry, _ in request.near)])
 
-        def vector_of(text: str) -> Vectors:
-            return decider.embedders.one(decider.kinds.keys(text, request.scope.key).template or text)
 
-        for marked, asked in self._store.refusals([stored, *(entry.question for entry, _ in request.near)]):
-            if (marked, asked) == (stored, request.question):
-                return True
-            if language_of(asked) != language_of(stored):
-                continue
-            beside = cosines(vector_of(marked)[None], vector_of(stored))[0] >= _NEIGHBOURLY
-            closeness = cosines(vector_of(asked)[None], vector)[0]
-            plain = compare(request.question, stored).is_plain
-            if beside and (closeness >= similarity or (closeness >= _NEIGHBOURLY and not plain)):
-                return True
-        return False
+def is_refused(
+    request: Request, vector: Vectors, stored: str, similarity: float, refusals: list[tuple[str, str]]
+) -> bool:
+    """Whether this match, or one near it on both sides, was marked wrong."""
+    decider = request.setup.decider
+
+    def vector_of(text: str) -> Vectors:
+        return decider.embedders.one(decider.kinds.keys(text, request.scope.key).template or text)
+
+    for marked, asked in refusals:
+        if (marked, asked) == (stored, request.question):
+            return True
+        if language_of(asked) != language_of(stored):
+            continue
+        beside = cosines(vector_of(marked)[None], vector_of(stored))[0] >= _NEIGHBOURLY
+        closeness = cosines(vector_of(asked)[None], vector)[0]
+        plain = compare(request.question, stored).is_plain
+        if beside and (closeness >= similarity or (closeness >= _NEIGHBOURLY and not plain)):
+            return True
+    return False
 
 
 def _outlived_its_class(request: Request, entry: Entry, now: float) -> bool:

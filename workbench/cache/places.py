@@ -59,5 +59,8 @@ def copy_entries(source: Store, place: str | os.PathLike[str], setup: Setup, ten
                 target.put(narrowed(scope, owner), entries, room_of(setup))
             copied += len(page)
         for pair in source.labels():
+            refused = pair[:2] in source.refusals([pair.a])  # a pair that the tuner drew stays in its sample
             target.label(pair)
+            if refused and not pair.refuses:
+                target.label(pair._replace(drawn="feedback"))
     return copied

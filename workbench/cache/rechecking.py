@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from workbench.cache.answers import encode
 from workbench.cache.keeping import room_of
-from workbench.cache.request import Setup, scope_mark
+from workbench.cache.request import Setup, scope_marks
 from workbench.cache.store import Filed, Guard, Store, Superseded
 from workbench.cache.upkeep import Stored, Which, select
 from workbench.errors import InputError
@@ -69,7 +69,7 @@ def _renewed(store: Store, setup: Setup, old: Filed, answer: Any, since: int) ->
     entry, scope, now = old.entry, old.scope, time.time()
     expires = entry.expires and now + entry.expires - entry.created
     new = old.anew()._replace(answer=encode(answer), vector=None, created=now, expires=expires, confidence=None)
-    marks = (*old.marks, f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope))
+    marks = (*old.marks, *scope_marks(scope))
     try:
         store.rate(store.put(scope, [new], room_of(setup), Guard(since, marks)) or 0, supported=True)
     except Superseded:

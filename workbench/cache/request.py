@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from workbench import limits
 from workbench.cache.decision import LONGEST_COMPARED, Decider
 from workbench.cache.kinds import LIFETIMES, Keys
-from workbench.cache.scope import Scope, ScopeArguments, digest, narrowed, scope_of, tenancy
+from workbench.cache.scope import OF_FACTS, Scope, ScopeArguments, digest, narrowed, scope_of, tenancy
 from workbench.cache.store import Neighbour, marks_of
 from workbench.cache.versions import UnknownVersion, Versions
 from workbench.config.schema import Config
@@ -18,6 +18,7 @@ from workbench.conversation.context import Contexts
 from workbench.errors import InputError
 from workbench.inputs import check_question, id_text
 from workbench.text.normal import normalise
+from workbench.text.prose import sentences
 from workbench.tracing import Span
 
 
@@ -50,12 +51,12 @@ class Terms(NamedTuple):
 def terms_of(options: dict[str, Any]) -> Terms:
     """Takes them out of `options`."""
     ttl, lifetime, tags, confidence = (options.pop(name, None) for name in Terms._fields)
-    if ttl is not None and (isinstance(ttl, bool) or not (isinstance(ttl, int | float) and ttl > 0)):
+    if ttl is not None and (isinstance(ttl, bool) or not (isinstance(ttl, Real) and float(ttl) > 0)):
         raise InputError(f"ttl should be a positive number of seconds, not {ttl!r}")
     if lifetime not in (None, *LIFETIMES):
         raise InputError(f"lifetime should be one of {', '.join(LIFETIMES)}, not {lifetime!r}")
     return Terms(
-        ttl,
+        None if ttl is None else float(ttl),
         lifetime,
         texts_of("a tag", tags) + texts_of("a tag", tenancy(options.get("tenant"))),
         check_share("confidence", confidence),
@@ -71,7 +72,7 @@ def texts_of(name: str, given: Any) -> tuple[str, ...]:
 def check_share(name: str, value: float | None) -> float | None:
     if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
         raise InputError(f"{name} should be between 0 and 1, not {value!r}")
-    return value
+    return None if value is None else float(value)
 
 
 @dataclass(slots=True)
@@ -140,7 +141,17 @@ class Request:
         """Whether a version stands for all that it asks about."""
         tracked = {kind.casefold() for kind in self.setup.config.cache.versions}
         kinds = {key.partition(":")[0].casefold() for key in self.keys.keys if key != self.scope.key}
-        return self.scope.version is not None or (bool(self.state) and kinds - {"customer"} <= tracked)
+        of_facts = (self.scope.version or "").startswith(OF_FACTS)
+        if self.scope.version is not None and not of_facts:
+            return True
+        return kinds - {"customer"} <= tracked and (bool(self.state) or (of_facts and self._facts_suffice()))
+
+    def _facts_suffice(self) -> bool:
+        """A live fact stands only for the sentence that triggered it."""
+        parts = (self.question[start:end] for start, end in sentences(self.question))
+        return all(
+            self.setup.contexts.triggers(one) for one in parts if self.setup.decider.kinds.lifetime(one) == "live"
+        )
 
     def lifetime(self) -> Lifetime | None:
         """A follow-up is as short-lived as the question before it."""
@@ -159,8 +170,7 @@ class Request:
 
     def marks(self, tags: tuple[str, ...]) -> tuple[str, ...]:
         """All by which an invalidation may name its answer."""
-        scope = self.scope
-        return (*marks_of(self.keys.keys, tags), f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope))
+        return (*marks_of(self.keys.keys, tags), *scope_marks(self.scope))
 
 
 def _last_said(history: Any) -> tuple[str, ...]:
@@ -173,3 +183,7 @@ def _last_said(history: Any) -> tuple[str, ...]:
 
 def scope_mark(scope: Scope) -> str:
     return f"scope:{scope.digest.hex()}"
+
+
+def scope_marks(scope: Scope) -> tuple[str, ...]:
+    return f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope)

@@ -30,6 +30,7 @@ class Scope(NamedTuple):
     version: str | None
 
 
+OF_FACTS = "facts:"  # begins a version that live facts alone have made
 _ENCODE = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Callable
 from typing import Any, NamedTuple
 
 from workbench.breaker import Breaker
-from workbench.cache.scope import ScopeArguments, digest
+from workbench.cache.scope import OF_FACTS, ScopeArguments, digest
 from workbench.config.parts import Chat
 from workbench.config.state import Faults
 from workbench.conversation.context import Context
@@ -14,7 +14,7 @@ from workbench.inputs import id_text
 from workbench.models.chat import ChatModel, prompt_of
 from workbench.models.choice import chat_model
 from workbench.models.guard import guarded, limits_for
-from workbench.models.pieces import async_pieces_of, background_loop
+from workbench.models.pieces import async_pieces_of, background_loop, loop_for_functions
 
 
 class Scoped(NamedTuple):
@@ -78,7 +78,8 @@ class Source(NamedTuple):
         """The live facts' version joins any that the caller gave."""
         scope: ScopeArguments = {**self.scope, "system": context.system, "history": context.history}
         if context.version:
-            scope["version"] = digest(repr((id_text("version", scope.get("version")), context.version))).hex()
+            given = id_text("version", scope.get("version"))
+            scope["version"] = (OF_FACTS if given is None else "") + digest(repr((given, context.version))).hex()
         return Source(self.origin, scope)
 
     @property
@@ -93,7 +94,7 @@ class Source(NamedTuple):
         """The loop that its call runs on, given the asker's own. None for the asker's thread."""
         if self.model and self.model.remote:
             return background_loop("endpoints")
-        return own or (background_loop("functions") if self.limits(faults) else None)
+        return own or (loop_for_functions() if self.limits(faults) else None)
 
     async def pieces(self, question: str, faults: Faults, breaker: Breaker) -> AsyncGenerator[Any, None]:
         if (limits := self.limits(faults)) is None:

@@ -30,6 +30,7 @@ from workbench.cache.store import (
     Selection,
     Superseded,
     Totals,
+    mentions,
     standing_of,
 )
 from workbench.database import Database
@@ -48,9 +49,8 @@ _CONDITIONS = {
     "model": "(model = :model OR instr(model, :model || ' at ') = 1 OR instr(model, :model || '#') = 1)",
     "user": "user = :user",
     "ids": "id IN (SELECT value FROM json_each(:ids))",
-    "text": """(instr(lower(question), lower(:text)) OR instr(lower(answer ->> '$'), lower(:text))
-        OR instr(answer, :escaped)
-        OR id IN (SELECT entry FROM marks WHERE mark IN ('key:' || lower(:text), 'tag:' || :text)))""",
+    "text": """(mentions(question, answer, :text)
+        OR id IN (SELECT entry FROM marks WHERE mark IN ('key:' || :folded, 'tag:' || :text)))""",
 }
 _INVALIDATIONS_KEPT = 100_000
 
@@ -59,6 +59,8 @@ class SqliteStore:
     def __init__(self, folder: Path) -> None:
         self._database, self.place = open_cache(folder), str(folder)
         self._reader = open_cache(folder)  # so that an exact hit never waits for a search or a write
+        with self._database as connection:
+            connection.create_function("mentions", 3, mentions, deterministic=True)
         self.relay: Relay | None = None
         self._partitions = Partitions(self._database, folder)
         history = History(partial(_write, self._database))
@@ -131,7 +133,7 @@ class SqliteStore:
 
     def entries(self, only: Selection, horizon: float, spaces: Mapping[str, str] | None = None) -> Iterator[Filed]:
         given: dict[str, Any] = {**only._asdict(), "horizon": horizon, "before": 2**62, "page": 64}
-        given |= {"ids": json.dumps(only.ids), "escaped": json.dumps(only.text)[1:-1]}
+        given |= {"ids": json.dumps(only.ids), "folded": (only.text or "").casefold()}
         given |= {f"mark{at}": mark for at, mark in enumerate(only.marks)} | {"spaces": json.dumps(dict(spaces or {}))}
         conditions = [sql for name, sql in _CONDITIONS.items() if getattr(only, name) is not None]
         conditions += [f"id IN (SELECT entry FROM marks WHERE mark = :mark{at})" for at in range(len(only.marks))]

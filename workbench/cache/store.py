@@ -1,5 +1,6 @@
 """What a cache needs from its storage, and the records that it keeps there."""
 
+import json
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -118,6 +119,13 @@ class Selection(NamedTuple):
     user: str | None = None
     ids: tuple[int, ...] | None = None
     text: str | None = None
+
+
+def mentions(question: str, answer: str, text: str) -> bool:
+    """Whatever the letter case. `answer` is JSON."""
+    value = json.loads(answer)
+    said = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.casefold() in f"{question}\n{said}".casefold()
 
 
 class Guard(NamedTuple):

@@ -56,6 +56,9 @@ class Contexts:
                 return context._replace(history=chat.history(question, room, span, alone=alone))
         return context._replace(history=_lasting(question, history)) if alone else context
 
+    def triggers(self, text: str) -> bool:
+        return any(rule.matches(text) for _, rule in self._facts)
+
     def _with_facts(self, question: str, before: str, given: Context, trace: Span) -> Context:
         """A follow-up has the facts of the question `before` it too, and their lookups get both."""
         texts = ((question, question), (before, f"{before} {question}"))

@@ -1,6 +1,7 @@
 """Fitting a conversation into a budget of tokens."""
 
 import math
+import string
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -44,11 +45,11 @@ class Note(Protocol):
     def constraint(self) -> bool: ...
 
 
-@lru_cache(maxsize=16_384)
 def tokens(text: str) -> int:
     """On the high side for prose: three letters a token, one for each digit or sign, one and a half for Chinese."""
-    letters = sum(one.isascii() and (one.isalpha() or one == " ") for one in text)
-    return math.ceil(letters / 3 + sum(1 if one.isascii() else 1.5 for one in text) - letters)
+    plain = text.encode("ascii", "ignore")
+    signs = len(plain.translate(None, f"{string.ascii_letters} ".encode()))
+    return math.ceil((len(plain) - signs) / 3 + signs + 1.5 * (len(text) - len(plain)))
 
 
 def size(messages: Sequence[Message], count: Counting = tokens) -> int:

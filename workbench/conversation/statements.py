@@ -31,7 +31,6 @@ class Statement(NamedTuple):
 Extractor = Callable[[str], Iterable[Statement]]
 
 
-@lru_cache(maxsize=8192)
 def extract(message: str) -> tuple[Statement, ...]:
     parts = [part.strip() for start, end in sentences(message) for part in _SENTENCE_END.split(message[start:end])]
     parts = parts if len(parts) <= 2 * _ENDS else parts[:_ENDS] + parts[-_ENDS:]
@@ -44,6 +43,7 @@ def extract(message: str) -> tuple[Statement, ...]:
     return tuple(said)
 
 
+@lru_cache(maxsize=8192)
 def _statements(sentence: str) -> list[Statement]:
     text, rules, classifier = plain(sentence), cues("memory"), read_classifier(WEIGHTS)
     seen = features(sentence)

@@ -2,10 +2,12 @@
 
 import json
 import re
+import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 from workbench.cache.answers import Draft
 from workbench.cache.request import Request, terms_of
@@ -15,6 +17,7 @@ from workbench.cache.semantic import SemanticCache
 from workbench.cache.store import Guard
 from workbench.errors import InputError, StoreError
 from workbench.integrations.protocol import cacheable
+from workbench.models.remote import cut_by
 
 try:
     from langchain_core.caches import BaseCache
@@ -26,6 +29,14 @@ except ImportError:
 _ROLES = {"system": "system", "human": "user", "ai": "assistant"}
 _TOOLS = re.compile(r"""["'](?:tools|functions|tool_choice)["']""")
 _WAITING = 10_000
+_LONGEST_CALL = 900.0  # LangChain does not say when a call has failed
+
+
+class _Miss(NamedTuple):
+    request: Request
+    found: Result
+    draft: Draft
+    guard: Guard
 
 
 def _messages(prompt: str) -> list[Any] | None:
@@ -52,7 +63,7 @@ class LangChainCache(BaseCache):
 
     def __init__(self, cache: SemanticCache, **options: Any) -> None:
         self._cache, self._terms, self._scope = cache, terms_of(options), options
-        self._missed: OrderedDict[bytes, tuple[Request, Result, Draft, Guard]] = OrderedDict()
+        self._missed, self._lock = OrderedDict[bytes, list[_Miss]](), Lock()
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
         messages, desk = _messages(prompt), self._cache.desk
@@ -67,16 +78,25 @@ class LangChainCache(BaseCache):
         with suppress(StoreError):
             guard = Guard(desk.store.revision(), request.marks(self._terms.tags))
             draft = Draft(asked.question, request.trace.child("answer"))
-            # Of two misses at a time the first counts, since either's answer may be the one that comes.
-            self._missed.setdefault(digest(prompt + llm_string), (request, found, draft, guard))
-        if len(self._missed) > _WAITING:
-            self._missed.popitem(last=False)
+            with self._lock:
+                waiting = self._missed.setdefault(digest(prompt + llm_string), [])
+                waiting[:] = [one for one in waiting if one.draft.began > time.time() - _LONGEST_CALL]
+                waiting.append(_Miss(request, found, draft, guard))
+                if len(self._missed) > _WAITING:
+                    self._missed.popitem(last=False)
         return None
 
     def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
-        missed = self._missed.pop(digest(prompt + llm_string), None)
-        if missed and not missed[0].barred and len(return_val) == 1 and _is_whole_text(return_val[0]):
-            request, found, draft, guard = missed
+        with self._lock:
+            if not (waiting := self._missed.get(name := digest(prompt + llm_string))):
+                return
+            # This may be the answer to any of the misses, so it is held to the state of the oldest.
+            request, found, first, guard = waiting[0]
+            draft = waiting.pop().draft
+            draft.began = first.began
+            if not waiting:
+                del self._missed[name]
+        if not request.barred and len(return_val) == 1 and _is_whole_text(return_val[0]):
             draft.add(return_val[0].text)
             self._cache.desk.keeper.keep(request, found, draft, self._terms, guard)
 
@@ -91,4 +111,4 @@ def _is_whole_text(generation: Generation) -> bool:
     facts = {**(generation.generation_info or {}), **getattr(message, "response_metadata", {})}
     reason = facts.get("finish_reason") or facts.get("stop_reason") or facts.get("done_reason") or "stop"
     plain = message is None or (isinstance(message.content, str) and not getattr(message, "tool_calls", None))
-    return plain and str(reason).lower() in ("stop", "end_turn", "stop_sequence")
+    return plain and not cut_by(str(reason))

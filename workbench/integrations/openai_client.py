@@ -14,7 +14,7 @@ from workbench.cache.semantic import SemanticCache
 from workbench.errors import InputError, ModelUnavailable
 from workbench.integrations.protocol import Cacheable, Shapes, cacheable, wants_usage
 from workbench.models.chat import ChatModel, Message, Usage, estimated
-from workbench.models.remote import CUT, name_at
+from workbench.models.remote import cut_by, name_at
 
 C = TypeVar("C", openai.OpenAI, openai.AsyncOpenAI)
 
@@ -89,7 +89,7 @@ class _Through(ChatModel):
             raise ModelUnavailable(f"{self.name} stopped before the answer was finished")
         used = self._last.usage
         counted = Usage(used.prompt_tokens, used.completion_tokens) if used else estimated(messages, self._text)
-        return replace(counted, cut=CUT.get(self._reason), version=self._last.model)
+        return replace(counted, cut=cut_by(self._reason), version=self._last.model)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
         if isinstance(returned := self._create(messages, params), ChatCompletion):
@@ -132,9 +132,10 @@ def _prepared(client: Any, given: dict[str, Any], options: Any) -> tuple[Cacheab
         return None
     # Who calls may decide what the endpoint says. The key of the environment is the notebook's too.
     key = None if client.api_key in ("none", os.environ.get("OPENAI_API_KEY")) else client.api_key
+    model = _Through(client, body, asked.aside)
     if any(caller := (key, sorted(headers.items()), {**client.default_query, **(body.get("extra_query") or {})})):
-        scope["tenant"] = f"{scope.get('tenant', 'client')}-{digest(repr(caller)).hex()}"
-    return asked, _Through(client, body, asked.aside), scope, Shapes(body["model"])
+        model.name += f"#{digest(repr(caller)).hex()}"
+    return asked, model, scope, Shapes(body["model"])
 
 
 def wrap_openai(client: C, cache: SemanticCache, **options: Any) -> C:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
-from workbench.models.remote import CUT
+from workbench.models.remote import finish_reason
 
 # With one of these, the answer is more than one text, or has an effect.
 _UNSAFE = frozenset(
@@ -71,11 +71,10 @@ def cacheable(body: Mapping[str, Any]) -> Cacheable | None:
         else None
     )
     users = [str(body[name]) for name in ("user", "safety_identifier") if body.get(name) is not None]
-    params = {name: value for name, value in body.items() if name not in _ASIDE | _FRAME and value is not None}
-    scope = ScopeArguments(
-        system=system, history=history, params=params, user=repr(users) if users[1:] else next(iter(users), None)
-    )
-    return Cacheable(texts[-1] or "", scope, {name: body[name] for name in _ASIDE & body.keys()})
+    aside = _ASIDE - {"safety_identifier"} if users[1:] else _ASIDE  # beside a user, it narrows the scope
+    params = {name: value for name, value in body.items() if name not in aside | _FRAME and value is not None}
+    scope = ScopeArguments(system=system, history=history, params=params, user=next(iter(users), None))
+    return Cacheable(texts[-1] or "", scope, {name: body[name] for name in aside & body.keys()})
 
 
 def wants_usage(body: Mapping[str, Any]) -> bool:
@@ -93,7 +92,7 @@ class Shapes:
         choice = {
             "index": 0,
             "message": {"role": "assistant", "content": result.answer},
-            "finish_reason": _finish(result),
+            "finish_reason": finish_reason(result.cut),
         }
         return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage(result)}
 
@@ -105,12 +104,8 @@ class Shapes:
         return self.chunk({"role": "assistant", "content": text} if first else {"content": text})
 
     def endings(self, result: Result, usage: bool) -> list[dict[str, Any]]:
-        last = self.chunk({}, _finish(result))
+        last = self.chunk({}, finish_reason(result.cut))
         return [last, {**last, "choices": [], "usage": _usage(result)}] if usage else [last]
-
-
-def _finish(result: Result) -> str:
-    return next((reason for reason, words in CUT.items() if words == result.cut), "stop")
 
 
 def _usage(result: Result) -> dict[str, int]:

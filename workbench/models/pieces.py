@@ -7,17 +7,18 @@ from concurrent.futures import Future
 from contextvars import ContextVar, copy_context
 from queue import SimpleQueue
 from threading import Thread
-from typing import Any, Literal
+from typing import Any
 
 from workbench.workers import loaded_once
 
 _END = object()
 # Set in the threads that work for an async asker: its async functions use connections that belong to its loop.
 askers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("askers_loop", default=None)
+_depth = ContextVar("depth", default=0)
 
 
 @loaded_once
-def background_loop(name: Literal["functions", "endpoints"]) -> asyncio.AbstractEventLoop:
+def background_loop(name: str) -> asyncio.AbstractEventLoop:
     """A notebook's own loop is busy running the cell. These last, since async clients stay bound to their first.
 
     Endpoints have their own, which no user's code can block.
@@ -27,9 +28,17 @@ def background_loop(name: Literal["functions", "endpoints"]) -> asyncio.Abstract
     return loop
 
 
-def _loop_for_functions() -> asyncio.AbstractEventLoop:
-    own = askers_loop.get()
-    return own if own and own.is_running() and own is not asyncio._get_running_loop() else background_loop("functions")
+def loop_for_functions() -> asyncio.AbstractEventLoop:
+    """An async function that asks the cache in turn blocks its loop, so what it waits for runs one loop further in."""
+    if (running := asyncio._get_running_loop()) and running is background_loop(f"functions-{_depth.get()}"):
+        _depth.set(_depth.get() + 1)
+    return background_loop(f"functions-{_depth.get()}")
+
+
+def _free_loop() -> asyncio.AbstractEventLoop:
+    if (own := askers_loop.get()) and own is asyncio._get_running_loop():
+        askers_loop.set(own := None)  # it is about to be blocked
+    return own if own and own.is_running() else loop_for_functions()
 
 
 def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:
@@ -40,7 +49,7 @@ def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:
     async def run(awaitable: Awaitable[Any]) -> Any:
         return await awaitable
 
-    future = asyncio.run_coroutine_threadsafe(run(value), loop or _loop_for_functions())
+    future = asyncio.run_coroutine_threadsafe(run(value), loop or _free_loop())
     try:
         return future.result()
     finally:
@@ -56,7 +65,7 @@ def pieces_of(returned: Any, loop: asyncio.AbstractEventLoop | None = None) -> G
                 yield piece
             except GeneratorExit:
                 if isinstance(returned, AsyncGenerator):
-                    asyncio.run_coroutine_threadsafe(returned.aclose(), loop or _loop_for_functions())
+                    asyncio.run_coroutine_threadsafe(returned.aclose(), loop or _free_loop())
                 raise
     elif isinstance(returned, Iterator):
         yield from returned

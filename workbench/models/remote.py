@@ -24,12 +24,24 @@ _LIMITS = {
     "tokens": r'"tokens"|tokens per|\bTPM\b|token rate',
 }
 _QUOTA_WAIT, _LONGEST_WAIT = 60.0, 3600.0
-CUT = {
+_WHOLE = ("stop", "end_turn", "stop_sequence", "eos", "eos_token")
+_OTHER = "the endpoint ended the answer early: "
+_CUT = {
     "length": "the length limit cut the answer",
     "content_filter": "the endpoint's filter cut the answer",
     "tool_calls": "the answer is a tool call",
     "function_call": "the answer is a tool call",
 }
+
+
+def cut_by(reason: str) -> str | None:
+    """Why an answer with this finish reason is not whole. One that is unknown is taken for a cut."""
+    return None if reason.lower() in _WHOLE else _CUT.get(reason, _OTHER + reason)
+
+
+def finish_reason(cut: str | None) -> str:
+    known = (reason for reason, words in _CUT.items() if words == cut)
+    return cut.removeprefix(_OTHER) if cut and cut.startswith(_OTHER) else next(known, "stop")
 
 
 def name_at(model: str, url: str) -> str:
@@ -98,7 +110,7 @@ class RemoteModel(ChatModel):
         if reason is None:
             raise ModelUnavailable(f"the endpoint {self._place} stopped before the answer was finished")
         counted = Usage(usage.prompt_tokens, usage.completion_tokens) if usage else estimated(messages, text)
-        yield replace(counted, cut=CUT.get(reason), version=version)
+        yield replace(counted, cut=cut_by(reason), version=version)
 
     def _worded(self, error: Exception, key: str) -> ModelError:
         import openai

@@ -29,6 +29,8 @@ from workbench.cache.store import (
     Selection,
     Superseded,
     Totals,
+    marks_of,
+    mentions,
     nearest_of,
     standing_of,
 )
@@ -75,15 +77,15 @@ def _arguments(scope: Scope, new: NewEntry) -> dict[str, Any]:
 
 
 def _meets(filed: Filed, only: Selection) -> bool:
-    model, entry, text = filed.scope.model or "", filed.entry, (only.text or "").lower()
+    model, entry, text = filed.scope.model or "", filed.entry, only.text
     return (
         set(only.marks) <= set(filed.marks)
         and only.user in (None, filed.scope.user)
         and (only.model is None or model == only.model or model.startswith((f"{only.model} at ", f"{only.model}#")))
         and (
             not text
-            or text in f"{entry.question}\n{json.loads(entry.answer)}".lower()
-            or not {f"key:{text}", f"tag:{only.text}"}.isdisjoint(filed.marks)
+            or mentions(entry.question, entry.answer, text)
+            or not set(marks_of([text], [text])).isdisjoint(filed.marks)
         )
     )
 
