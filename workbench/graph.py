@@ -49,6 +49,11 @@ def name_key(name: str) -> tuple[str, ...]:
 
 def triple_columns(columns: Sequence[str]) -> list[int] | None:
     """Where subject, relation and object are, if a table has all three."""
+    return _triple_columns(tuple(columns))
+
+
+@lru_cache(maxsize=256)
+def _triple_columns(columns: tuple[str, ...]) -> list[int] | None:
     places = places_of(columns, _COLUMNS)
     return list(places.values()) if len(places) == 3 else None
 

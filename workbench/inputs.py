@@ -1,5 +1,6 @@
 """What users hand over: files, questions and ids."""
 
+import hashlib
 from pathlib import Path
 from typing import Any
 
@@ -52,3 +53,13 @@ def id_text(field: str, value: Any) -> str | None:
     if str(value) == object.__repr__(value):
         raise InputError(f"{field} should be text or a number, not a {type(value).__name__}")
     return str(value)
+
+
+def checksum(path: Path) -> str:
+    """SHA-256 over a file, or over all files of a folder in the order of their names."""
+    digest = hashlib.sha256()
+    for file in sorted(path.rglob("*"), key=Path.as_posix) if path.is_dir() else [path]:
+        if file.is_file():
+            with file.open("rb") as data:
+                hashlib.file_digest(data, lambda: digest)
+    return digest.hexdigest()

@@ -127,7 +127,7 @@ def _table(source: str, columns: list[str], rows: Iterable[Row], unit: str) -> T
     for number, cells in rows:
         if any(map(text_of, cells[width:])):
             raise table.error(number, f"{len(cells)} cells under {width} columns; quote text that holds the separator")
-        if any(map(text_of, cells)) and cells[:width] != columns:
+        if any(text_of(cell) not in ("", "```") for cell in cells) and cells[:width] != columns:
             table.rows.append((number, [*cells[:width], *[None] * (width - len(cells))]))
     if not table.rows:
         raise InputError(f"{source}: no rows")

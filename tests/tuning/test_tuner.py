@@ -8,6 +8,7 @@ from workbench import SemanticCache, find_patterns, pollution, tune
 from workbench.cache.labels import Pair
 from workbench.config.schema import Cache, Config
 from workbench.errors import InputError
+from workbench.tuning.agent import is_right
 from workbench.tuning.offers import offers
 
 LOG = [(row["text"], row["group"]) for row in rows_of("support_log.csv")]
@@ -165,3 +166,29 @@ def test_random_offers_are_not_thinned_of_hard_pairs():
     assert [offer.drawn for offer in offered[:6]] == ["random", "random", "hard"] * 2
     borderline = [offer.drawn for offer in offered if abs(offer.similarity - Cache().close) < 0.05]
     assert 0.5 < borderline.count("random") / len(borderline) < 0.8
+
+
+def test_applying_a_tuning_changes_the_decision_and_nothing_else(cache, tuned):
+    secret = {"name": "secrets", "treat": "never", "when": {"keywords": ["my pin is"]}}
+    cache.configure(knowledge_version="7", gate=True, policies=[secret], **{"faults.retries": 1})
+    tuned.apply(cache)
+    config = cache.config
+    assert (config.cache.learned, config.cache.knowledge_version, config.faults.retries) == (
+        tuned.config.cache.learned,
+        "7",
+        1,
+    )
+    assert config.conversation.gate and not cache.put("My PIN is 1234", "No.")
+
+
+@pytest.mark.parametrize(
+    ("answer", "label", "right"),
+    [
+        ("days", "30 days", False),
+        ("not refundable", "refundable", False),
+        ("2 Jan 2024", "2024-01-01|2024-01-02", True),
+        ("Porto", "in Porto, Portugal", True),
+    ],
+)
+def test_the_agents_answers_are_graded_for_what_they_state(answer, label, right):
+    assert is_right(answer, label) is right

@@ -146,19 +146,25 @@ class Agent:
     ) -> Verdict:
         """Filters are `title`, `source`, `after` and `before`. `refresh` passes over a cached verdict. In a `chat`,
         a follow-up is completed from the earlier turns and the user's memory."""
+        asking, verdict = self._current(question, user, only, chat, self.journal, refresh)
+        verdict = asking.recorded(verdict, self.journal)
+        if chat:
+            chat.add(verdict.question, verdict.answer or verdict.reason)
+        return verdict
+
+    def _current(
+        self, question: str, user: Any, only: Mapping[str, Any], chat: Conversation | None = None, *kept: Any
+    ) -> tuple[Asking, Verdict]:
+        """A large folder is not looked over before every question, but what a verdict cites always is."""
         for last in (False, True):
             asking = self.asking(question, user, only, chat=chat)
-            verdict = asking.verdict(self.journal, refresh)
-            # A large folder is not looked over before every question, but what a verdict cites always is.
+            verdict = asking.verdict(*kept)
             if last or not self._library.outdated(
                 one.source for claim in verdict.claims for one in claim.finding.evidence
             ):
                 break
             self.contents(now=True)
-        verdict = asking.recorded(verdict, self.journal)
-        if chat:
-            chat.add(verdict.question, verdict.answer or verdict.reason)
-        return verdict
+        return asking, verdict
 
     def asking(
         self,
@@ -219,8 +225,7 @@ class Agent:
         for source in self.settings.sources:
             if source.path not in self.setup.functions and not Path(source.path).exists():
                 raise InputError(f"the source {source.path} is not there: put it back, or remove it from the agent")
-        self.contents(now=True)
-        verdict = self.asking(question, user, {}).verdict()
+        verdict = self._current(question, user, {})[1]
         verdict = verdict.under(self.journal.review_of(verdict))
         if verdict.status != "verified" or not verdict.intent:
             return Support(None, False)

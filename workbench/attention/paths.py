@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from workbench.attention.examples import Example
 from workbench.config.parts import Embedders as EmbedderSettings
-from workbench.graph import Triple
+from workbench.graph import RelationGraph, Triple
 from workbench.models.embed import Embedders
 from workbench.text.normal import Language, has_chinese, language_of
 from workbench.text.prose import search_terms
@@ -112,12 +112,18 @@ class Wording(NamedTuple):
     hops: dict[str, list[Hop]]
 
 
-def wording_of(example: Example) -> Wording:
-    question, hops = example.question, dict[str, list[Hop]]()
-    for triple in example.graph.triples:
+@lru_cache(maxsize=2)
+def _ways_of(graph: RelationGraph, _size: int) -> tuple[dict[str, list[Hop]], list[str]]:
+    """The hops from each entity, and the relations. A graph only grows, so its size tells when it has changed."""
+    hops: dict[str, list[Hop]] = {}
+    for triple in graph.triples:
         hops.setdefault(triple.subject, []).append(Hop(triple, False))
         hops.setdefault(triple.object, []).append(Hop(triple, True))
-    relations = sorted({triple.relation for triple in example.graph.triples})
+    return hops, sorted({triple.relation for triple in graph.triples})
+
+
+def wording_of(example: Example) -> Wording:
+    question, (hops, relations) = example.question, _ways_of(example.graph, len(example.graph.triples))
     spaced, named = list(map(_spaced, relations)), example.starts[:_STARTS]
     language = language_of(
         " ".join([question[: named[0].start], question[named[0].end :], *relations] if named else relations)

@@ -1,5 +1,6 @@
 """One look for all charts. Backgrounds are clear and greys are halfway, so both themes can show them."""
 
+import json
 from typing import Any
 
 import plotly.graph_objects as go
@@ -25,3 +26,8 @@ def figure(traces: list[Any], **layout: Any) -> Any:
         yaxis=axis,
     )
     return go.Figure(traces, base).update_layout(**layout)
+
+
+def plain(chart: Any) -> Any:
+    """As JSON values, for a widget."""
+    return json.loads(chart.to_json())

@@ -1,11 +1,13 @@
 """`workbench serve`, `rollback`, `copy` and `export`."""
 
+import io
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
 from workbench.errors import InputError
+from workbench.outputs import write_output
 
 
 def serve(
@@ -47,9 +49,17 @@ def rollback(config: Path, /) -> None:
     config
         The YAML file that the gateways serve.
     """
-    from workbench.config.files import end_canary
+    from ruamel.yaml import YAML
 
-    end_canary(config)
+    from workbench.config.files import SUFFIXES, read_config
+
+    if not ((gateway := read_config(config).gateway) and gateway.canary):
+        raise InputError(f"{config} has no gateway.canary")
+    yaml, out = YAML(), io.StringIO()  # it keeps the rest of the file as it is
+    data = yaml.load(config.read_bytes())
+    data["gateway"]["canary"]["share"] = 0
+    yaml.dump(data, out)
+    write_output(config, out.getvalue(), SUFFIXES)
     print(f"No user runs the canary of {config} now.")
 
 

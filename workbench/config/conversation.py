@@ -37,5 +37,5 @@ class GapAlerts(Settings):
     determinism: Share = Field(0.95, description="The least share of identical answers.")
     bleed: Share = Field(0.15, description="The most answers that unrelated context may change.")
     coverage_drop: Share = Field(0.05, description="How far the coverage of terms may fall from the last good run.")
-    hops: Share = Field(0.0, description="The least share of chains answered rightly.")
+    hops: Share = Field(0.5, description="The least share of chains answered rightly.")
     drop: Share = Field(0.1, description="A fall this large is a regression, even if it is not significant.")

@@ -1,6 +1,5 @@
 """Settings as a YAML file, with the weights that travel beside it."""
 
-import hashlib
 import io
 import os
 import shutil
@@ -16,20 +15,11 @@ from workbench import limits
 from workbench.config.base import BadSetting, Settings, validated
 from workbench.config.schema import Config
 from workbench.errors import ConfigError, InputError, first_line
-from workbench.inputs import bytes_of
+from workbench.inputs import bytes_of, checksum
 from workbench.outputs import check_output, write_output
 
 SUFFIXES = (".yaml", ".yml")
 _HEADER = "semcache-workbench settings. Load them with SemanticCache.from_yaml(FILE, FOLDER)."
-
-
-def checksum(path: Path) -> str:
-    """SHA-256 over a file, or over all files of a folder in the order of their names."""
-    digest = hashlib.sha256()
-    for file in sorted(path.rglob("*"), key=Path.as_posix) if path.is_dir() else [path]:
-        if file.is_file():
-            digest.update(file.read_bytes())
-    return digest.hexdigest()
 
 
 def _local_parts(config: Config) -> Iterator[tuple[str, str, str | None]]:
@@ -83,16 +73,9 @@ def read_config(file: str | os.PathLike[str]) -> Config:
     return config
 
 
-def end_canary(path: Path) -> None:
-    """Set the canary's share to 0, and leave the rest of the file as it is."""
-    gateway = read_config(path).gateway
-    if not (gateway and gateway.canary):
-        raise ConfigError(f"{path} has no gateway.canary")
-    yaml, out = YAML(), io.StringIO()
-    data = yaml.load(path.read_bytes())
-    data["gateway"]["canary"]["share"] = 0
-    yaml.dump(data, out)
-    write_output(path, out.getvalue(), SUFFIXES)
+def config_of(given: Config | str | os.PathLike[str] | None) -> Config:
+    """Settings, a file of them, or the defaults."""
+    return given if isinstance(given, Config) else read_config(given) if given else Config()
 
 
 def line_of(file: Path, path: tuple[Any, ...]) -> int:

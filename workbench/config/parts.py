@@ -33,6 +33,13 @@ MULTILINGUAL = {
     "revision": "e8f8c211226b894fcb81acc59f3b34ba3efd5f42",
     "runtime": "onnx",
 }
+# The weights behind a ready-made ONNX file, which can be neither trained nor run by other products.
+ORIGINALS = {
+    ENGLISH["model"]: {
+        "model": "sentence-transformers/all-MiniLM-L6-v2",
+        "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
+    }
+}
 
 
 class Embedders(Settings):

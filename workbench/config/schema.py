@@ -18,6 +18,18 @@ from workbench.config.state import DAY, Alerts, Faults, Importable, Lifetime, Li
 from workbench.errors import ConfigError
 
 FORMAT = 1
+DECIDING = (
+    "threshold",
+    "close",
+    "margin",
+    "candidates",
+    "embedders",
+    "entailment",
+    "judge",
+    "learned",
+    "policies",
+    "builtin_policies",
+)
 
 
 Relaxable = Literal[
@@ -85,8 +97,7 @@ class Cache(Settings):
 
     def decision(self) -> str:
         """The settings that decide hits, as text to compare or hash."""
-        deciding = "threshold close margin candidates embedders entailment judge learned policies builtin_policies"
-        return self.model_dump_json(include=set(deciding.split()), exclude={"learned": {"weights"}})
+        return self.model_dump_json(include=set(DECIDING), exclude={"learned": {"weights"}})
 
 
 class Figures(Settings):

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from ruamel.yaml import YAML
 
 from workbench.config import parts
-from workbench.config.files import SUFFIXES, read_config
+from workbench.config.base import validated
+from workbench.config.files import SUFFIXES, config_of
 from workbench.config.schema import Config
 from workbench.errors import InputError
 from workbench.export.similarity import curve, decider_of
@@ -22,12 +23,12 @@ from workbench.models.embed import load, pinned
 from workbench.outputs import check_output, write_output
 from workbench.progress import announce
 from workbench.text.normal import language_of
+from workbench.tuning.bound import check_bound
 from workbench.tuning.labels import read_labels
 from workbench.tuning.pollution import lookalikes
 from workbench.tuning.replay import Point
 
 _SIGNATURE = "# Written by semcache-workbench"
-_ORIGINALS = {parts.ENGLISH["model"]: "sentence-transformers/all-MiniLM-L6-v2"}
 
 
 def _gptcache(similarity: float, model: str, config: Config) -> dict[str, Any]:
@@ -130,17 +131,17 @@ def export_to(
     """Tune a plain similarity threshold on the labels, and write it on the product's scale. Refuses if none is safe."""
     if product not in _PRODUCTS:
         raise InputError(f"there is no export for {product!r}; there are {', '.join(_PRODUCTS)}")
-    if not (isinstance(max_wrong, float) and 0 < max_wrong < 1):
-        raise InputError(f"max_wrong should be a share between 0 and 1, such as 0.05, not {max_wrong!r}")
+    check_bound(max_wrong)
     check_output(path := Path(file or f"{product}.yaml"), SUFFIXES)
-    settings = config if isinstance(config, Config) else read_config(config) if config else Config()
+    settings = config_of(config)
     if not (given := read_labels(labels, columns)).labelled:
         raise InputError(f"{given.source} has no labels, so no threshold can be shown to be safe")
     english = all(language_of(text) == "english" for text in given.texts)
-    name = (settings.cache.embedders.english if english else settings.cache.embedders.multilingual).model
-    name, before = _ORIGINALS.get(name, name), (settings.chat.system or "") if product == "litellm" else ""
+    own = settings.cache.embedders.english if english else settings.cache.embedders.multilingual
+    ref = validated(parts.Embedder, parts.ORIGINALS.get(own.model, {"model": own.model, "revision": own.revision}))
+    name, before = ref.model, (settings.chat.system or "") if product == "litellm" else ""
     announce(f"Embedding the labels with {name} …")
-    model: Any = load(pinned(parts.Embedder(model=name)))
+    model: Any = load(pinned(ref))
 
     def embed(texts: list[str]) -> NDArray[np.float32]:
         return np.asarray(model.model.encode([before + text for text in texts], normalize_embeddings=True), np.float32)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench.progress import progress
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Point
@@ -52,7 +53,7 @@ def decider_of(labels: Labels, embed: Embed) -> Callable[[float], Decided]:
 
 
 def curve(decide: Callable[[float], Decided], max_wrong: float) -> list[Point]:
-    runs = [decide(threshold) for threshold in GRID]
+    runs = [decide(threshold) for threshold in progress(GRID, "Trying thresholds")]
     evidence = [(int(np.sum(hit & fresh)), int(np.sum(hit & fresh & ~right))) for hit, right, fresh in runs]
     points = (
         Point(t, len(run.hit), int(run.hit.sum()), int(np.sum(run.hit & ~run.right)))

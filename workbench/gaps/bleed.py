@@ -3,14 +3,14 @@
 from itertools import cycle
 from typing import NamedTuple
 
-from workbench.gaps.cases import built_in, gives
+from workbench.gaps.cases import built_in
 from workbench.gaps.result import WORST, Example, Probe
 from workbench.gaps.subject import Prompt, Subject
 from workbench.models.agreement import agree
 from workbench.models.chat import Message, messages_of
 from workbench.models.local import LocalModel
 from workbench.text.prose import search_terms
-from workbench.text.restating import admits_ignorance
+from workbench.text.restating import admits_ignorance, gives
 
 _REMEDY = (
     "The context gate (gate=true) leaves out a history that the question does not need. It keeps one "

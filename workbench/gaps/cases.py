@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from workbench.errors import InputError
-from workbench.text.restating import states
 from workbench.tuning.labels import read_log
 
 
@@ -25,11 +24,6 @@ def questions_of(source: Any, most: int) -> list[str]:
 
 def name_of(source: Any) -> str:
     return Path(source).name if isinstance(source, str | os.PathLike) else "built-in" if source is None else "rows"
-
-
-def gives(answer: str, expected: str) -> bool:
-    """`expected` may list several answers between bars."""
-    return any(states(answer, one.strip()) for one in expected.split("|") if one.strip())
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

@@ -5,13 +5,12 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from workbench.errors import InputError
-from workbench.gaps.cases import gives
 from workbench.gaps.result import WORST, Example, Probe
 from workbench.gaps.subject import Prompt, Subject
 from workbench.tables import read_records, text_of
 from workbench.text.normal import has_chinese
 from workbench.text.prose import search_terms
-from workbench.text.restating import is_past, numbers
+from workbench.text.restating import gives, is_past, numbers
 from workbench.text.values import dates_in
 
 _COLUMNS = {

@@ -14,7 +14,7 @@ from workbench.agent.agent import Agent
 from workbench.attention.examples import Example, read_examples
 from workbench.cache.scope import digest
 from workbench.cache.semantic import SemanticCache
-from workbench.config.files import SUFFIXES, read_config
+from workbench.config.files import SUFFIXES, config_of, read_config
 from workbench.config.schema import Config
 from workbench.conversation.live import Lookup, with_fact
 from workbench.errors import InputError
@@ -27,6 +27,7 @@ from workbench.gaps.subject import Reply, Subject
 from workbench.gaps.traffic import traffic
 from workbench.models.choice import chat_model
 from workbench.progress import progress
+from workbench.tuning.agent import read_questions
 from workbench.tuning.labels import read_log
 
 if TYPE_CHECKING:
@@ -64,7 +65,7 @@ class Gaps:
             file = Path(subject, "agent.yaml") if Path(subject).is_dir() else Path(subject)
             config = read_config(file)
             subject = Agent(file) if config.agent else str(file) if config.attention else None
-        start = config if isinstance(config, Config) else read_config(config) if config else Config()
+        start = config_of(config)
         self.target, self.config, self.folder = subject, start.with_settings(settings), Path(folder)
         self.lookups, self.report = dict[str, Lookup](), Report()
         self._baseline = Report(read_probes(baseline)).latest if baseline else None
@@ -139,7 +140,7 @@ class Gaps:
         check_count("k", k)
         other = new if isinstance(new, Gaps) else Gaps(new, self.config, folder=self.folder)
         other.lookups = self.lookups | other.lookups
-        rows, real = golden.read_golden(questions), None if log is None else [row.text for row in read_log(log)]
+        rows, real = read_questions(questions), None if log is None else [row.text for row in read_log(log)]
         sides = [(subject, golden.answered(subject, rows, k)) for subject in (self._subject(), other._subject())]
         cases = [
             (one.question, one.answer, a.text, b.text) for one, a, b in zip(rows, sides[0][1], sides[1][1], strict=True)
@@ -174,6 +175,7 @@ class Gaps:
             "live facts" * bool(context.facts),
             *(f"{a}={b}" for a, b in params.items()),
         ]
+        used = [] if self.is_agent else used  # an agent writes its own prompts
         probe = replace(
             probe,
             source=name_of(source),

@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from workbench.config.agent import AgentSettings
-from workbench.gaps.cases import gives
 from workbench.gaps.judging import Judged
 from workbench.gaps.result import WORST, Example
 from workbench.gaps.subject import Prompt, Reply, Retrieved, Subject
@@ -15,9 +14,8 @@ from workbench.intervals import chance_of_losing, of_mean
 from workbench.models.agreement import similarity
 from workbench.progress import progress
 from workbench.retrieval.search import relevance
-from workbench.tables import read_records, text_of
-from workbench.text.restating import admits_ignorance, claims, is_supported
-from workbench.tuning.agent import COLUMNS
+from workbench.text.restating import admits_ignorance, claims, gives, is_supported
+from workbench.tuning.agent import Labelled
 
 STAGES = {
     "retrieval": ("recall", "hit rate", "context relevance"),
@@ -25,15 +23,6 @@ STAGES = {
     "running": ("seconds", "dollars"),
 }
 _GATED = ("recall", "hit rate", "correctness", "faithfulness")
-
-
-class Golden(NamedTuple):
-    """An empty `answer` means that there is none to give. `sources` are the files that hold it."""
-
-    question: str
-    answer: str
-    sources: list[str]
-    user: str | None
 
 
 class Metric(NamedTuple):
@@ -66,28 +55,12 @@ class Comparison:
         return f"golden set, {self.names[0]} → {self.names[1]}: {changes}"
 
 
-def read_golden(source: Any) -> list[Golden]:
-    roles = {**COLUMNS, "source": ("sources", *COLUMNS["source"], "relevant")}
-    table, records = read_records(source, roles, ("question", "answer"))
-    found = []
-    for number, cells in records:
-        row = {
-            role: "|".join(map(text_of, cell)) if isinstance(cell, list) else text_of(cell)
-            for role, cell in cells.items()
-        }
-        if not row["question"]:
-            raise table.error(number, "the question is empty")
-        sources = [name.strip() for name in row.get("source", "").split("|") if name.strip()]
-        found.append(Golden(row["question"], row["answer"], sources, row.get("user") or None))
-    return found
-
-
 def _is(passage: Retrieved, source: str) -> bool:
     path = PurePath(passage.source.casefold())
     return source.casefold() in (str(path), path.name, path.stem) or str(path).endswith(f"/{source.casefold()}")
 
 
-def _scores(one: Golden, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
+def _scores(one: Labelled, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
     """A measure that does not apply is left out."""
     right = gives(reply.text, one.answer) if one.answer else admits_ignorance(reply.text)
     scores = {"correctness": float(right), "seconds": reply.seconds, "dollars": reply.dollars}
@@ -96,8 +69,9 @@ def _scores(one: Golden, reply: Reply, subject: Subject, k: int) -> dict[str, fl
     if reply.passages is None:
         return scores
     passages = reply.passages[:k]
-    if one.sources or one.answer:
-        wanted = [any(_is(passage, source) for passage in passages) for source in one.sources]
+    sources = [name.strip() for name in (one.source or "").split("|") if name.strip()]
+    if sources or one.answer:
+        wanted = [any(_is(passage, source) for passage in passages) for source in sources]
         found = wanted or [any(gives(passage.text, one.answer) for passage in passages)]
         scores |= {"recall": fmean(found), "hit rate": float(any(found))}
         rated = [relevance(one.question, passage.text, AgentSettings()) > 0 for passage in passages]
@@ -108,7 +82,7 @@ def _scores(one: Golden, reply: Reply, subject: Subject, k: int) -> dict[str, fl
     return scores
 
 
-def answered(subject: Subject, golden: list[Golden], k: int) -> list[Reply]:
+def answered(subject: Subject, golden: list[Labelled], k: int) -> list[Reply]:
     """One at a time, so that the times mean something, and after one that loads the models."""
     if subject.agent:
         subject.together([Prompt(golden[0].question, user=golden[0].user)], k)
@@ -116,7 +90,7 @@ def answered(subject: Subject, golden: list[Golden], k: int) -> list[Reply]:
     return [subject.together([Prompt(one.question, user=one.user)], k)[0] for one in asked]
 
 
-def compared(golden: list[Golden], sides: list[tuple[Subject, list[Reply]]], k: int, drop: float) -> Comparison:
+def compared(golden: list[Labelled], sides: list[tuple[Subject, list[Reply]]], k: int, drop: float) -> Comparison:
     (old, old_replies), (new, new_replies) = sides
     rows: list[dict[str, Any]] = [
         {

@@ -107,7 +107,7 @@ class Report:
 
     def __repr__(self) -> str:
         lines = [
-            f"{'FAIL' if probe.alert else 'seen' if probe.name in ('drift', 'hops') else 'ok  '}  {probe}"
+            f"{'FAIL' if probe.alert else 'seen' if probe.name == 'drift' else 'ok  '}  {probe}"
             for probe in self.probes
         ]
         if self.comparison:

@@ -16,7 +16,7 @@ from tokenizers import Tokenizer
 from workbench.config.parts import ModelRef
 from workbench.errors import ModelError
 from workbench.models.hub import fetch, home, version_of
-from workbench.progress import progress
+from workbench.progress import announce, progress
 
 # Part of a converted model's identity. Raise it whenever convert.py would give other numbers.
 RECIPE = 1
@@ -68,6 +68,7 @@ def converted(ref: ModelRef, task: str) -> Path:
     source = fetch(ref.model, ref.revision)
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
+        announce(f"Preparing {ref.model}, once …")
         with FileLock(f"{target}.lock"), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
             if not target.exists():
                 _convert(ref.model, source, task, Path(scratch, "model"))

@@ -9,6 +9,7 @@ import platformdirs
 
 from workbench.config.parts import ModelRef
 from workbench.errors import ModelError, first_line
+from workbench.inputs import checksum
 from workbench.progress import announce, bar_class
 
 _WEIGHTS = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors", "?_*/*.safetensors"]
@@ -51,8 +52,6 @@ def version_of(ref: ModelRef) -> str:
     if ref.revision and re.fullmatch(r"[0-9a-f]{40}", ref.revision):
         return ref.revision
     if Path(ref.model).is_dir():
-        from workbench.config.files import checksum
-
         return checksum(Path(ref.model))
     return fetch(ref.model, ref.revision).name
 

@@ -175,7 +175,7 @@ def _tune(options: argparse.Namespace, live: Session) -> None:
     from workbench.notebook.agent_tuner import AgentTuner
 
     check_name(options.output)
-    tuner = AgentTuner(live.agent, live.shell.user_ns.get(options.labels, options.labels))
+    tuner = AgentTuner(live.agent, live.named(options.labels))
     if options.output:
         live.shell.user_ns[options.output] = tuner
     display(tuner)

@@ -1,11 +1,11 @@
 """The agent's tuner widget: the kernel's side."""
 
-import json
 from typing import Any
 
 import traitlets
 
 from workbench.agent.agent import Agent
+from workbench.charts.style import plain
 from workbench.charts.verdicts import verdict_chart
 from workbench.markup import shortened
 from workbench.notebook import displays
@@ -41,7 +41,7 @@ class AgentTuner(Widget):
 
     def __init__(self, agent: Agent, labels: Any = None) -> None:
         self.tuning = tune_agent(agent, labels)
-        self._curve = self.tuning.curve()
+        self._curve, self._start = self.tuning.curve(), self.tuning.settings
         super().__init__()
         self._publish()
 
@@ -55,12 +55,13 @@ class AgentTuner(Widget):
                 {"question": label.question, "detail": shortened(f"{wanted}; {said}", 300)}
             )
         self.view = {
-            "counts": tuning.counts._asdict() | {"bound": tuning.counts.wrong_at_most},
+            "counts": tuning.counts._asdict()
+            | {"bound": tuning.counts.wrong_at_most, "moved": tuning.settings != self._start},
             "sliders": {
                 section: [[*slider, getattr(getattr(tuning.settings, section), slider[0])] for slider in sliders]
                 for section, sliders in _SLIDERS.items()
             },
-            "figure": json.loads(verdict_chart(self._curve, tuning.settings.arbiter.threshold).to_json()),
+            "figure": plain(verdict_chart(self._curve, tuning.settings.arbiter.threshold)),
             "listed": {kind: listed[kind][:_MOST_LISTED] for kind in ("wrong", "reviews")},
         }
 

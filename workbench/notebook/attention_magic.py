@@ -2,7 +2,7 @@
 
 import argparse
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from IPython.display import display
 
@@ -78,10 +78,6 @@ def run(line: str, cell: str | None) -> None:
         live.shell.user_ns[output] = result
 
 
-def _named(name: str | None, live: Session) -> Any:
-    return live.shell.user_ns.get(name, name)
-
-
 def _say(text: str) -> None:
     displays.show(displays.note(text))
 
@@ -101,7 +97,7 @@ def _present_bias() -> "Bias":
 def _model(options: argparse.Namespace, live: Session) -> None:
     from workbench.attention.lab import AttentionLab
 
-    if name := _named(options.name, live):
+    if name := live.named(options.name):
         before, live.lab = live.lab, name if isinstance(name, AttentionLab) else AttentionLab(name)
         live.lab.graph = live.lab.graph or (before.graph if before else None)
     _say(repr(live_lab()).strip("<>"))
@@ -111,7 +107,7 @@ def _graph(options: argparse.Namespace, live: Session) -> None:
     from workbench.graph import RelationGraph
 
     if options.triples:
-        graph = RelationGraph.of(_named(options.triples, live))
+        graph = RelationGraph.of(live.named(options.triples))
         live_lab().graph = graph
     _say(repr(_with_graph().graph).strip("<>"))
 
@@ -137,7 +133,7 @@ def _bias(options: argparse.Namespace, live: Session) -> None:
 
 def _fit(options: argparse.Namespace, live: Session) -> None:
     lab = live_lab()
-    lab.bias = lab.fit(_named(options.examples, live), graph=lab.graph, seed=options.seed, epochs=options.epochs)
+    lab.bias = lab.fit(live.named(options.examples), graph=lab.graph, seed=options.seed, epochs=options.epochs)
     _say("Fitted. The learned bias is now the present one.")
 
 
@@ -145,7 +141,7 @@ def _heads(options: argparse.Namespace, live: Session) -> None:
     bias, lab = _present_bias(), live_lab()
     if options.keep is not None and options.keep < 1:
         raise InputError("--keep should be at least 1")
-    ranked = lab.rank_heads(_named(options.examples, live), bias, graph=lab.graph)
+    ranked = lab.rank_heads(live.named(options.examples), bias, graph=lab.graph)
     if options.keep:
         lab.bias = bias.changed(layers=None, off=[], heads=[one[:2] for one in ranked[: options.keep]])
     lines = [(f"layer {layer}, head {head}", f"{gradient:+.3f}") for layer, head, gradient in ranked[:10]]
@@ -160,7 +156,7 @@ def _compare(options: argparse.Namespace, live: Session) -> object:
     from workbench.notebook.attention_view import Figure
 
     lab, fixed = live_lab(), {f"{kind.replace('_', ' ')} bias": Bias(kind) for kind in options.also}
-    data = (_named(name, live) for name in (options.train, options.test))
+    data = (live.named(name) for name in (options.train, options.test))
     found = lab.compare(*data, graph=lab.graph, biases=fixed, seed=options.seed)
     lab.bias = found.bias
     displays.show(

@@ -1,6 +1,5 @@
 """The attention lab's widgets: the kernel's side."""
 
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +8,7 @@ import traitlets
 from workbench.attention.biases import Bias
 from workbench.attention.comparison import Comparison
 from workbench.attention.maps import AttentionMap
+from workbench.charts.style import plain
 from workbench.notebook import displays
 from workbench.notebook.attention_frames import Choice, Frames
 from workbench.notebook.widget import Widget, source
@@ -79,7 +79,7 @@ class Figure(Widget):
 
     def __init__(self, comparison: Comparison) -> None:
         super().__init__()
-        self.figure = json.loads(comparison.chart().to_json())
+        self.figure = plain(comparison.chart())
 
     def _static(self) -> displays.Bundle:
         return displays.rows([], ["The chart of this table appears when the cell is run."], self.marker)

@@ -73,7 +73,7 @@ def _gate(options: argparse.Namespace, live: Session) -> displays.Bundle:
         return displays.note(f"The context gate is {options.labels}.")
     from workbench.conversation.training import train_gate
 
-    trained = train_gate(live.shell.user_ns.get(options.labels, options.labels))
+    trained = train_gate(live.named(options.labels))
     live.cache.configure(gate=trained.gate)
     return displays.note(f"{trained} It is now on.")
 

@@ -65,7 +65,7 @@ def _tune(options: argparse.Namespace, live: Session) -> None:
     namespace, labels = live.shell.user_ns, options.labels
     check_name(options.output)
     tuner = Tuner(
-        namespace.get(labels, labels),
+        live.named(labels),
         max_wrong=options.max_wrong,
         columns=options.columns,
         learn=not options.no_learn,
@@ -103,7 +103,7 @@ def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
     if options.to:
         from workbench.export.products import export_to
 
-        labels = live.shell.user_ns.get(options.on, options.on) if options.on else live.cache.labels()
+        labels = live.named(options.on) if options.on else live.cache.labels()
         return displays.note(str(export_to(options.to, labels, options.file, config=live.cache.config)))
     if options.labels:
         file = options.file or "labels.jsonl"

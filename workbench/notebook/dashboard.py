@@ -1,6 +1,5 @@
 """The cache's dashboard: the kernel's side."""
 
-import json
 from datetime import datetime
 from typing import Any
 
@@ -10,6 +9,7 @@ from workbench.cache.report import Rate, Report
 from workbench.cache.result import CAUSES
 from workbench.cache.semantic import SemanticCache
 from workbench.cache.upkeep import Stored
+from workbench.charts.style import plain
 from workbench.charts.traffic import lookup_chart, savings_chart
 from workbench.markup import shortened
 from workbench.models.agreement import text_of
@@ -56,7 +56,7 @@ def _charts(report: Report) -> list[Any]:
         lookup_chart(starts, report.step, {name: series(prefix) for name, prefix in names.items()}),
         savings_chart(starts, report.step, series("saved:input_tokens", "saved:output_tokens")),
     )
-    return [json.loads(chart.to_json()) for chart in charts]
+    return [plain(chart) for chart in charts]
 
 
 def entry_facts(entry: Stored) -> str:

@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 from IPython.display import display
@@ -13,7 +12,7 @@ from workbench.gaps.gaps import Gaps
 from workbench.gaps.report import Report
 from workbench.gaps.result import Probe
 from workbench.notebook import displays
-from workbench.notebook.arguments import Parser, assignments, check_name, variable
+from workbench.notebook.arguments import Parser, assignments, check_name
 from workbench.notebook.session import Session, live_lab, session
 
 
@@ -83,39 +82,36 @@ def _show(report: Report) -> None:
     displays.show({"text/html": report._repr_html_(), "text/plain": repr(report)})
 
 
-def _named(name: str | None, live: Session) -> Any:
-    """A variable if there is one of that name, and otherwise the text."""
-    namespace = live.shell.user_ns
-    if name is None or Path(name[:200]).is_file() or name.partition(".")[0] not in namespace or "/" in name:
-        return live.agent if name == "agent" else name
-    return variable(name, namespace)
-
-
 def _gaps(subject: str | None, changes: list[str], live: Session) -> Gaps:
     cache = live.cache
-    gaps = Gaps(_named(subject, live), cache.config, folder=cache.folder / "gaps", **assignments(changes))
+    gaps = Gaps(
+        live.agent if (found := live.named(subject)) == "agent" else found,
+        cache.config,
+        folder=cache.folder / "gaps",
+        **assignments(changes),
+    )
     gaps.lookups, gaps.report = dict(cache.lookups), _kept(live)
     return gaps
 
 
 def _determinism(options: argparse.Namespace, live: Session) -> Probe:
     gaps = _gaps(options.on, options.set, live)
-    return gaps.determinism(_named(options.prompts, live), runs=options.runs, most=options.most, cached=options.cached)
+    return gaps.determinism(live.named(options.prompts), runs=options.runs, most=options.most, cached=options.cached)
 
 
 def _bleed(options: argparse.Namespace, live: Session) -> Probe:
-    return _gaps(options.on, options.set, live).bleed(_named(options.questions, live), most=options.most)
+    return _gaps(options.on, options.set, live).bleed(live.named(options.questions), most=options.most)
 
 
 def _drift(options: argparse.Namespace, live: Session) -> Probe:
-    return _gaps(options.on, options.set, live).drift(_named(options.glossary, live))
+    return _gaps(options.on, options.set, live).drift(live.named(options.glossary))
 
 
 def _hops(options: argparse.Namespace, live: Session) -> Probe:
     if options.bias and not (live.lab and live.lab.bias):
         raise InputError("the attention lab has no bias yet: run %attention fit first")
-    given = {"graph": _named(options.graph, live), "most": options.most, "lab": live_lab() if options.bias else None}
-    return _gaps(options.on, options.set, live).hops(_named(options.examples, live), **given)
+    given = {"graph": live.named(options.graph), "most": options.most, "lab": live_lab() if options.bias else None}
+    return _gaps(options.on, options.set, live).hops(live.named(options.examples), **given)
 
 
 def _compare(options: argparse.Namespace, live: Session) -> object:
@@ -125,8 +121,8 @@ def _compare(options: argparse.Namespace, live: Session) -> object:
     if options.set and not options.new and old.is_agent:
         raise InputError("--set changes a chat model's settings: compare an agent with another agent, or two exports")
     new.label = new.label or (", ".join(options.set) if not options.new else "")
-    given = {"k": options.k, "judge": _named(options.judge, live), "log": _named(options.log, live)}
-    found = old.compare(_named(options.golden, live), new, **given)
+    given = {"k": options.k, "judge": live.named(options.judge), "log": live.named(options.log)}
+    found = old.compare(live.named(options.golden), new, **given)
     _show(Report([], found))
     return found
 

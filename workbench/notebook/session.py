@@ -1,7 +1,9 @@
 """What the magics remember between cells: the live cache and agent, conversations, and the last question."""
 
+import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -17,6 +19,7 @@ from workbench.config.schema import Config
 from workbench.conversation.chat import Conversation
 from workbench.errors import InputError, StoreError, warn_once
 from workbench.notebook import location
+from workbench.notebook.arguments import variable
 
 if TYPE_CHECKING:
     from workbench.agent.agent import Agent
@@ -87,6 +90,7 @@ class Session:
         """Use another folder from now on. The old one is left as it is, and need never have been opened."""
         old = self._cache
         self._cache = SemanticCache(folder, old.config if old else Config(), **settings)
+        self._cache.lookups.update(old.lookups if old else {})
         for kind, function in old.setup.versions.functions.items() if old else ():
             self._cache.track(kind, function)
 
@@ -96,6 +100,16 @@ class Session:
         request = getattr(self.shell, "parent_header", None) or {}
         cell: str | None = request.get("metadata", {}).get("cellId")
         return cell
+
+    def named(self, name: str | None) -> Any:
+        """The value of a variable of this name, such as `rows` or `chain.invoke`. Otherwise it is a file or a model."""
+        namespace = self.shell.user_ns
+        if name is None or name in namespace:
+            return namespace.get(name)
+        dotted = re.fullmatch(r"\w+(\.\w+)+", name) and name.partition(".")[0] in namespace and not os.path.exists(name)  # noqa: PTH110
+        with suppress(InputError):
+            return variable(name, namespace) if dotted else name
+        return name
 
     @property
     def folder(self) -> Path:

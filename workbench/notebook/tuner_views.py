@@ -1,6 +1,5 @@
 """What the tuner widget shows, as plain data for the browser and as HTML for a notebook with no kernel."""
 
-import json
 from html import escape
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from workbench.cache.decision import LONGEST_COMPARED
 from workbench.charts.pattern_map import pattern_map
-from workbench.charts.style import MARGIN
+from workbench.charts.style import MARGIN, plain
 from workbench.charts.thresholds import AXIS, outcome_chart, score_chart
 from workbench.markup import quiet, table
 from workbench.notebook import displays
@@ -26,10 +25,6 @@ View = dict[str, Any]
 def pair_view(stored: str, asked: str, **facts: Any) -> View:
     a, b = marked(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
     return {"a": a, "b": b, **facts}
-
-
-def _plain(chart: Any) -> Any:
-    return json.loads(chart.to_json())
 
 
 def _around(outcomes: Outcomes, order: Any, threshold: float) -> dict[str, list[int]]:
@@ -79,15 +74,15 @@ def threshold_view(tuning: Tuning) -> View:
         "pairs": list(pairs.values()),
         "axis": {"range": AXIS, "margin": MARGIN},
         "charts": [
-            _plain(score_chart(outcomes.score[scored], outcomes.same[scored], curve.scale, certified)),
-            _plain(outcome_chart(rates[0], rates[1], rates[2], tuning.max_wrong, curve.scale, certified)),
+            plain(score_chart(outcomes.score[scored], outcomes.same[scored], curve.scale, certified)),
+            plain(outcome_chart(rates[0], rates[1], rates[2], tuning.max_wrong, curve.scale, certified)),
         ],
     }
 
 
 def patterns_view(found: PatternMap) -> View:
     return {
-        "map": _plain(pattern_map(found.places, [pattern.questions for pattern in found.patterns])),
+        "map": plain(pattern_map(found.places, [pattern.questions for pattern in found.patterns])),
         "patterns": [{"name": p.name, "size": len(p.questions), "example": p.examples[0]} for p in found.patterns],
     }
 

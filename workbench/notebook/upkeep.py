@@ -113,5 +113,5 @@ def _warm(options: argparse.Namespace, live: Session) -> displays.Bundle:
     options.base_url = None
     source, scope = answer_source(options, live, {"params": {}, "history": []})
     budget = {"calls": options.calls, "dollars": options.dollars, "follow_ups": options.follow_ups}
-    log = live.shell.user_ns.get(options.log, options.log)
+    log = live.named(options.log)
     return displays.note(str(warm(live.cache, log, source, **budget, **scope)))

@@ -66,7 +66,9 @@ class Shelf:
     def forget_deleted(self, present: Iterable[str]) -> None:
         """A file that is gone leaves no copy of its text here."""
         with self._database.transaction() as connection:
-            known = {row[0] for row in connection.execute("SELECT path FROM files")}.difference(present)
+            known = {
+                row[0] for row in connection.execute("SELECT path FROM files UNION SELECT path FROM vectors")
+            }.difference(present)
             gone = [(path,) for path in known if not Path(path).exists()]
             connection.executemany("DELETE FROM files WHERE path = ?", gone)
             connection.executemany("DELETE FROM vectors WHERE path = ?", gone)

@@ -52,7 +52,9 @@ def plain_headings(text: str) -> list[Heading]:
         line = text[clause.start() : clause.start() + 200].partition("\n")[0].strip()
         # A numbered list stays with the line that introduces it, so a bare number needs a short title behind it.
         titled = (
-            clause["plain"] and text[: clause.start()][-2:] == "\n\n" and re.match(r"[\d.、]+[^.。]{2,50}(\.|$)", line)
+            clause["plain"]
+            and text.endswith("\n\n", 0, clause.start())
+            and re.match(r"[\d.、]+[^.。]{2,50}(\.|$)", line)
         )
         if clause["named"] or (titled and text[max(0, clause.start() - 3)] not in ":："):
             level = 2 + (clause["named"] or clause["plain"]).rstrip(".").count(".")

@@ -101,3 +101,8 @@ def is_supported(claim: str, source: str) -> bool:
     if _kinds(claim, "negation") and not _kinds(nearest, "negation"):
         return False
     return numbers(claim) <= numbers(source) and len(words & set(search_terms(source))) >= 0.75 * len(words)
+
+
+def gives(answer: str, expected: str) -> bool:
+    """`expected` may list several answers between bars."""
+    return any(states(answer, one.strip()) for one in expected.split("|") if one.strip())

@@ -9,20 +9,19 @@ from typing import Any, NamedTuple
 from scipy.stats import beta
 
 from workbench.agent.agent import Agent
-from workbench.agent.checking import typed
 from workbench.agent.packs import write_pack
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import AgentSettings
 from workbench.errors import InputError
 from workbench.progress import progress
 from workbench.tables import read_records, text_of
-from workbench.text.prose import occurrences, search_terms
+from workbench.text.restating import gives, numbers, states
 
-COLUMNS = {
+_COLUMNS = {
     "question": ("question", "query", "q", "text", "问题"),
     "answer": ("answer", "expected", "expectedanswer", "gold", "a", "答案"),
     "user": ("user", "用户"),
-    "source": ("source", "file", "来源"),
+    "source": ("source", "sources", "file", "relevant", "来源"),
 }
 THRESHOLDS = [step / 100 for step in range(40, 101, 2)]
 
@@ -48,10 +47,13 @@ class Counts(NamedTuple):
 
 
 def read_questions(source: Any) -> list[Labelled]:
-    table, records = read_records(source, COLUMNS, ("question", "answer"))
+    table, records = read_records(source, _COLUMNS, ("question", "answer"))
     labelled = []
     for number, cells in records:
-        row = {role: text_of(cell) for role, cell in cells.items()}
+        row = {
+            role: "|".join(map(text_of, cell)) if isinstance(cell, list) else text_of(cell)
+            for role, cell in cells.items()
+        }
         if not row["question"]:
             raise table.error(number, "the question is empty")
         labelled.append(Labelled(row["question"], row["answer"], row.get("user") or None, row.get("source") or None))
@@ -71,15 +73,9 @@ def reviewed_questions(agent: Agent) -> list[Labelled]:
 
 
 def is_right(answer: str, label: str) -> bool:
-    """The same day, or one contains the other as whole words. A label can list several answers between bars."""
-    for wanted in filter(None, map(str.strip, label.split("|"))):
-        try:
-            return typed(answer, "date") == typed(wanted, "date")
-        except InputError:
-            short, long = sorted((answer, wanted), key=len)
-            if next(occurrences(short, long), None) or search_terms(answer) == search_terms(wanted) != []:
-                return True
-    return False
+    """It states the label, or is the part of it that has all its numbers. Bars separate several right answers."""
+    parts = (wanted for wanted in label.split("|") if numbers(wanted) <= numbers(answer))
+    return gives(answer, label) or any(states(wanted, answer) for wanted in parts)
 
 
 def outcome(label: Labelled, verdict: Verdict) -> str:

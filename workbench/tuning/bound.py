@@ -6,7 +6,14 @@ from collections.abc import Sequence
 
 from scipy.special import bdtr
 
+from workbench.errors import InputError
+
 _STARTS = (1, 0.75, 0.5, 0.25, 0.125)
+
+
+def check_bound(max_wrong: object) -> None:
+    if not (isinstance(max_wrong, float) and 0 < max_wrong < 1):
+        raise InputError(f"max_wrong should be a share between 0 and 1, such as 0.05, not {max_wrong!r}")
 
 
 def _p_value(hits: int, wrong: int, max_wrong: float) -> float:

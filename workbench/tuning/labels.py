@@ -89,6 +89,8 @@ def read_log(source: Any, columns: Mapping[str, str] | str | None = None, *, ses
             dict(zip(roles, row, strict=False)) if isinstance(row, tuple | list) else _record(row) for row in source
         ]
     table, rows = read_records(source, roles, ["text", "session"] if sessions else ["text"])
+    if not any(text_of(row["text"]) for _, row in rows):
+        raise InputError(f"{table.source} has no questions")
     return [
         Logged(text_of(row["text"]), _cell(table, number, "session", row["session"]) if sessions else None)
         for number, row in rows

@@ -15,6 +15,7 @@ from workbench.config.base import validated
 from workbench.config.schema import Learned, Relaxable
 from workbench.errors import ModelError
 from workbench.models.hub import home
+from workbench.progress import progress
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Questions
 from workbench.tuning.training import train_adapter
@@ -153,7 +154,9 @@ def _relaxations(
     hold many look-alikes that differ in nothing else and are the same. Opposites are waived two words at a time."""
     stopped: dict[tuple[Any, str], list[bool]] = defaultdict(list)
     entailed = 0
-    for asked, stored, same, *_ in [likely[place] for place in np.random.default_rng(0).permutation(len(likely))]:
+    for asked, stored, same, *_ in progress(
+        [likely[place] for place in np.random.default_rng(0).permutation(len(likely))], "Weighing the checks"
+    ):
         comparison = compare(asked, stored)
         for difference in comparison.found:
             if difference.check == "opposite":

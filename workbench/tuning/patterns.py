@@ -14,12 +14,13 @@ from workbench.cache.learned import Floats
 from workbench.config.base import validated
 from workbench.config.schema import Config, Policy, Treatment
 from workbench.models.embed import Embedders
+from workbench.progress import announce
 from workbench.text.lexicon import lexicon
 from workbench.text.wording import read
 from workbench.tuning.replay import Questions
 
 _MOST_QUESTIONS = 2000
-_FEWEST = 10
+_FEWEST, _QUICKLY_MAPPED = 10, 500
 _EXAMPLES = 5
 _LEAST_LIKENESS = 0.6
 
@@ -66,6 +67,8 @@ def find_patterns(questions: Iterable[str], config: Config | None = None) -> Pat
         if len(own) < _FEWEST:
             continue
         vectors = np.array([embedded[text].vector for text in own], np.float32)
+        if len(own) > _QUICKLY_MAPPED:
+            announce(f"Mapping {len(own):,} questions …")
         flat = TSNE(perplexity=min(20, len(own) / 4), max_iter=500, random_state=0).fit_transform(vectors)
         clusters = HDBSCAN(max(4, round(math.sqrt(len(own)) / 3)), copy=True).fit_predict(flat)
         for cluster in range(clusters.max() + 1):

@@ -12,6 +12,7 @@ import wordfreq
 from workbench.cache.decision import LONGEST_COMPARED, Decider
 from workbench.config.schema import Config
 from workbench.errors import InputError
+from workbench.progress import progress
 from workbench.text import english
 from workbench.text.normal import has_chinese
 from workbench.text.opposites import opposites_of
@@ -136,7 +137,10 @@ def lookalikes(questions: Iterable[str]) -> list[tuple[str, str, str]]:
         {text for text in ([questions] if isinstance(questions, str) else questions) if len(text) <= LONGEST_COMPARED}
     )
     random.Random(0).shuffle(texts)
-    worded = [(text, sorted(read(text).terms, key=lambda term: term.start)) for text in texts[:20_000]]
+    worded = [
+        (text, sorted(read(text).terms, key=lambda term: term.start))
+        for text in progress(texts[:20_000], "Reading questions")
+    ]
     names = [
         *(term.text for _, terms in worded for term in terms if term.kind == "name" and len(term.text) > 1),
         *_SPARE_NAMES,

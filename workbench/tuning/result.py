@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.config.files import write_config
-from workbench.config.schema import Config
+from workbench.config.schema import DECIDING, Config
 from workbench.errors import InputError
 from workbench.tuning.curve import Curve, with_threshold
 from workbench.tuning.replay import Point
@@ -70,12 +70,18 @@ class Tuning:
         return write_config(self.config, file)
 
     def onto(self, config: Config) -> Config:
-        """The tuned decision, with the chat settings, lifetime and capacity of `config`."""
-        kept = {f"cache.{name}": getattr(config.cache, name) for name in ("ttl", "capacity", "history")}
-        return self.config.changed({"chat": config.chat, **kept})
+        """`config` with the tuned decision. All else stays: its versions, lifetimes, gate, faults and the rest."""
+        tuned = self.config
+        return config.changed(
+            {f"cache.{name}": getattr(tuned.cache, name) for name in DECIDING} | {"tuning": tuned.tuning}
+        )
 
     def apply(self, cache: SemanticCache) -> None:
-        cache.config = self.onto(cache.config)
+        """The cache also keeps its judge and its own policies, which the figures then do not describe."""
+        own, applied = cache.config.cache, self.onto(cache.config)
+        named = {policy.name for policy in applied.cache.policies}
+        policies = [*applied.cache.policies, *(policy for policy in own.policies if policy.name not in named)]
+        cache.config = applied.with_settings({"policies": policies, "judge": applied.cache.judge or own.judge})
 
     def decisions(self) -> Any:
         """A DataFrame of the tested labels in the order asked, and what happens to each at this threshold."""

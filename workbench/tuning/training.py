@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from workbench.cache.learned import Adapter
 from workbench.config import parts
-from workbench.config.files import checksum
+from workbench.inputs import checksum
 from workbench.models.embed import SentenceEmbedder, as_embedded
 from workbench.models.hub import home
 from workbench.progress import progress
@@ -23,13 +23,6 @@ from workbench.vectors import unit
 _HIDDEN = 512
 _MOST_GROUPS = 1024
 _TEMPERATURE = 0.1
-# The ready-made ONNX file cannot be trained. These are the weights that it was made from.
-_TRAINABLE = {
-    parts.ENGLISH["model"]: {
-        "model": "sentence-transformers/all-MiniLM-L6-v2",
-        "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
-    }
-}
 
 Encode = Callable[[list[str]], torch.Tensor]
 
@@ -102,7 +95,7 @@ def train_adapter(labels: Labels, questions: Questions) -> Adapter:
 
 def fine_tuned(ref: parts.Embedder, labels: Labels) -> parts.Embedder:
     """Train all of an embedder's weights for two passes over the labels, and save it as a model folder."""
-    model = SentenceEmbedder(ref.changed(_TRAINABLE.get(ref.model, {}))).model
+    model = SentenceEmbedder(ref.changed(parts.ORIGINALS.get(ref.model, {}))).model
     model.train()
 
     def encode(texts: list[str]) -> torch.Tensor:

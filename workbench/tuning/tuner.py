@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from workbench.cache.decision import Decider
-from workbench.config.files import read_config
+from workbench.config.files import config_of
 from workbench.config.schema import Cache, Config
 from workbench.errors import InputError
 from workbench.models.embed import Embedders
-from workbench.tuning.bound import hits_needed
+from workbench.tuning.bound import check_bound, hits_needed
 from workbench.tuning.curve import Curve, threshold_of, trace_curve
 from workbench.tuning.labels import Labels, read_labels
 from workbench.tuning.replay import Point, Questions, point_of, try_labels
@@ -37,8 +37,7 @@ def tune(
     `config` gives the settings to start from. `learn=False` moves the similarity threshold only. `fine_tune=True`
     trains the whole embedder as well as the adapter. If no setting can be certified, the start is kept.
     """
-    if not (isinstance(max_wrong, float) and 0 < max_wrong < 1):
-        raise InputError(f"max_wrong should be a share between 0 and 1, such as 0.05, not {max_wrong!r}")
+    check_bound(max_wrong)
     given = read_labels(labels, columns)
     if not given.labelled:
         raise InputError(
@@ -46,7 +45,7 @@ def tune(
         )
     if fine_tune and not (learn and given.size >= FEWEST_TO_LEARN):
         raise InputError(f"fine-tuning needs learning to be on, and at least {FEWEST_TO_LEARN} labels")
-    start = config if isinstance(config, Config) else read_config(config) if config else Config()
+    start = config_of(config)
     embedders = Embedders(start.cache.embedders)
     begun = start.cache.changed({"embedders": embedders.refs})
     plain = begun.changed({"learned": None, "threshold": max(begun.threshold, Cache().threshold)})
