@@ -86,14 +86,15 @@ def test_a_tuned_cache_keeps_hits_on_the_same_words(cache, tuned):
     assert hits(cache, "How do I reset my password?", "how can I reset my password, please")
 
 
-def test_labels_can_say_that_order_numbers_do_not_matter(cache):
+def test_labels_can_say_that_an_id_does_not_matter_unless_it_is_a_business_key(cache):
     chance = random.Random(0)
-    forms = ["How do I cancel order {}?", "How do I return order {}?", "How do I get an invoice for order {}?"]
+    forms = ["How do I descale kettle {}?", "How do I return kettle {}?", "How do I get a manual for kettle {}?"]
     log = [(form.format(chance.randrange(10**5, 10**6)), form) for form in chance.choices(forms, k=200)]
     tuning = tune(log)
     tuning.apply(cache)
     assert "The id check is skipped" in str(tuning)
     assert hits(cache, forms[0].format(111111), forms[0].format(222222))
+    assert not hits(cache, "How do I return order 111111?", "How do I return order 222222?")
     assert not hits(cache, forms[0].format(111111), forms[1].format(111111))
     assert pollution([text for text, _ in log], tuning.config).counts["number"][0] > 100
 

@@ -2,7 +2,7 @@
 
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple, get_args
@@ -92,6 +92,11 @@ class Kinds:
         return Keys(
             tuple(keys), " ".join(sorted({key.casefold() for key in found.values()})), text, plain if found else None
         )
+
+    def are_tracked(self, keys: Iterable[str]) -> bool:
+        """Whether the settings name a version for each. A customer only says whose the others are."""
+        tracked = {kind.casefold() for kind in self._settings.versions}
+        return {key.partition(":")[0].casefold() for key in keys} - {"customer"} <= tracked
 
     def lifetime(self, question: str) -> Lifetime | None:
         """The shortest that the user's policies give it, or else the shortest that the built-in ones do."""

@@ -139,12 +139,11 @@ class Request:
     @property
     def versioned(self) -> bool:
         """Whether a version stands for all that it asks about."""
-        tracked = {kind.casefold() for kind in self.setup.config.cache.versions}
-        kinds = {key.partition(":")[0].casefold() for key in self.keys.keys if key != self.scope.key}
         of_facts = (self.scope.version or "").startswith(OF_FACTS)
         if self.scope.version is not None and not of_facts:
             return True
-        return kinds - {"customer"} <= tracked and (bool(self.state) or (of_facts and self._facts_suffice()))
+        tracked = self.setup.decider.kinds.are_tracked(key for key in self.keys.keys if key != self.scope.key)
+        return tracked and (bool(self.state) or (of_facts and self._facts_suffice()))
 
     def _facts_suffice(self) -> bool:
         """A live fact stands only for the sentence that triggered it."""

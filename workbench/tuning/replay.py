@@ -18,6 +18,7 @@ from workbench.tuning.labels import Labels, Logged
 from workbench.vectors import VectorIndex, Vectors
 
 _UNMATCHED = Decision(())
+_NEVER, _LIVE = "a policy says never to cache this", "it is about live state, and has no state version"
 
 
 class Asked(NamedTuple):
@@ -25,6 +26,7 @@ class Asked(NamedTuple):
     language: str
     vector: Vectors | None
     subject: str  # its business keys: only questions with the same ones are compared
+    live: bool  # about live state that no version stands for, so that `ask` stores no answer
 
 
 class Questions(dict[str, Asked]):
@@ -36,7 +38,9 @@ class Questions(dict[str, Asked]):
         compared = {text: keys.template or text for text, keys in keyed.items() if len(text) <= LONGEST_COMPARED}
         vectors = dict(zip(compared, embedders.many(list(compared.values())), strict=True))
         for text, keys in keyed.items():
-            self[text] = Asked(normalise(text), language_of(text), vectors.get(text), keys.subject)
+            versioned = keys.keys and settings.versions and kinds.are_tracked(keys.keys)
+            live = not versioned and kinds.lifetime(text) == "live"
+            self[text] = Asked(normalise(text), language_of(text), vectors.get(text), keys.subject, live)
 
 
 class Outcome(NamedTuple):
@@ -96,11 +100,13 @@ def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], question
         fresh = wordings not in seen and len(wordings) == 2
         seen.add(wordings)
         if decider.policy(a, only="never") or decider.policy(b, only="never"):
-            outcome = Outcome(b, a, False, same, np.nan, fresh, "a policy says never to cache this")
+            outcome = Outcome(b, a, False, same, np.nan, fresh, _NEVER)
         elif len(wordings) == 1:
             outcome = Outcome(b, a, True, same, np.nan, fresh, "the same question")
         elif stored.subject != asked.subject:
             outcome = Outcome(b, a, False, same, np.nan, fresh, "the business key differs")
+        elif asked.live and not stored.live:
+            outcome = Outcome(b, a, False, same, np.nan, fresh, _LIVE)
         elif stored.vector is None or asked.vector is None or stored.language != asked.language:
             outcome = _outcome(b, _UNMATCHED, decider, fresh)
         else:
@@ -117,9 +123,9 @@ def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Ou
     groups: dict[str | None, str | None] = {}
     rows = []
     for text, group in log:
-        wording, language, vector, subject = questions[text]
-        if decider.policy(text, only="never"):
-            rows.append(Outcome(text, None, False, False, np.nan, False, "a policy says never to cache this"))
+        wording, language, vector, subject, live = questions[text]
+        if live or decider.policy(text, only="never"):
+            rows.append(Outcome(text, None, False, False, np.nan, False, _LIVE if live else _NEVER))
             continue
         if wording in exact:
             outcome = Outcome(text, exact[wording], True, False, np.nan, False, "a repeated wording")
