@@ -12,15 +12,17 @@ from workbench.config.schema import Config
 
 
 def replay(label: str, cache: Any, log: list[dict], tuning: str = "") -> None:
-    """A miss is stored, with its group as the answer."""
+    """A miss is answered with its group. Each cache stores what its defaults let it."""
     right = hits = 0
     cache.get("Warm up.")
     started = perf_counter()
     for request in log:
-        found = cache.get(request["text"])
-        answer = getattr(found, "answer", found)
-        if answer is None:
-            cache.put(request["text"], request["group"])
+        text, group = request["text"], request["group"]
+        if isinstance(cache, SemanticCache):
+            found = cache.ask(text, lambda _, group=group: group)
+            answer = found.answer if found.hit else None
+        elif (answer := cache.get(text)) is None:
+            cache.put(text, group)
         hits += answer is not None
         right += answer == request["group"]
     mean = (perf_counter() - started) / len(log) * 1000

@@ -1,5 +1,6 @@
 """Context bleed: does an unrelated history or passage change an answer? Is what was never said made up?"""
 
+import re
 from itertools import cycle
 from typing import NamedTuple
 
@@ -36,7 +37,9 @@ def _leaked(pair: _Pair, answer: str, alone: list[str]) -> list[str]:
     own = set(search_terms(" ".join([pair.question, pair.answer, *alone])))
     context = set(search_terms(" ".join(message["content"] for message in pair.history)))
     found = (term for term in dict.fromkeys(search_terms(answer)) if term in context - own and len(term) > 1)
-    return [term for term in found if not term.isalpha() or wordfreq.zipf_frequency(term, "en", "small") < _COMMON]
+    spelt = {stem: word for word in re.findall("[a-z]+", answer.lower()) for stem in search_terms(word)}
+    words = (spelt.get(term, term) for term in found)
+    return [word for word in words if not word.isalpha() or wordfreq.zipf_frequency(word, "en", "small") < _COMMON]
 
 
 def _finding(pair: _Pair, answer: str, alone: list[str], subject: Subject, judged: bool) -> str | None:

@@ -77,7 +77,7 @@ def _metric(metric: Metric, k: int) -> list[str]:
     name = {"recall": f"recall@{k}", "seconds": "seconds an answer", "dollars": "dollars an answer"}.get(
         metric.name, metric.name
     )
-    change = f"{metric.new - metric.old:+{form}} ({metric.low:+{form}} to {metric.high:+{form}})"
+    change = f"{metric.new - metric.old:+z{form}} ({metric.low:+z{form}} to {metric.high:+z{form}})"
     return [
         name,
         f"{metric.old:{form}}",
@@ -124,7 +124,7 @@ def body(probes: Sequence[Probe], comparison: Comparison | None, alerts: Sequenc
     sections = [*(_probe(own) for own in runs if own), *([_golden(comparison)] if comparison else [])]
     inner = head + "".join(sections) if sections else quiet("Nothing has been measured.")
     return (
-        f'<div class="wb-output wb-report mathjax_ignore tex2jax_ignore" style="overflow-wrap:anywhere">{inner}</div>'
+        f'<div class="wb-output wb-report mathjax_ignore tex2jax_ignore" style="overflow-wrap:break-word">{inner}</div>'
     )
 
 

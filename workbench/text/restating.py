@@ -47,6 +47,8 @@ def states(text: str, expected: str) -> bool:
     text = " ".join(part for part in parts if denies or not _denies(part, expected))
     if next(occurrences(expected, text), None):
         return True
+    if denies and not _kinds(text, "negation"):
+        return False
     if days := {found.value for found in dates_in(expected)}:
         return days <= {found.value for found in dates_in(text)}
     if not (numbers(expected) <= numbers(text) and _quantities(expected) <= _quantities(text)):
