@@ -105,7 +105,8 @@ def compared(golden: list[Labelled], sides: list[tuple[Subject, list[Reply]]], k
     for stage, name in ((stage, name) for stage, names in STAGES.items() for name in names):
         if pairs := [(a[name], b[name]) for a, b in (row["scores"] for row in rows) if name in a and name in b]:
             gains, sign = [b - a for a, b in pairs], -1 if stage == "running" else 1
-            won, lost = sum(sign * gain > 0 for gain in gains), sum(sign * gain < 0 for gain in gains)
+            noise = 0.001 if name == "seconds" else 0
+            won, lost = sum(sign * gain > noise for gain in gains), sum(sign * gain < -noise for gain in gains)
             before, after = map(fmean, zip(*pairs, strict=True))
             metrics.append(Metric(stage, name, len(pairs), before, after, *of_mean(gains), won, lost))
             if name in _GATED and is_regression(lost, won, -fmean(gains), drop):
