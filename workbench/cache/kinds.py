@@ -3,7 +3,7 @@
 import re
 import tomllib
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -58,6 +58,7 @@ class Kinds:
         self._builtin = [(policy, Matcher(policy.when, embed)) for policy in _builtin() if settings.builtin_policies]
         self.has_own_lifetimes = any(policy.lifetime for policy in settings.policies)
         self._own_keys = [row for row in self.table if row[0].key]
+        self._lifetime_of_short = lru_cache(maxsize=1024)(self._lifetime)  # one request asks several times
         self._all_keys = self._own_keys + [row for row in self._builtin if row[0].key]
 
     def keys(self, question: str, given: str | None = None) -> Keys:
@@ -100,6 +101,9 @@ class Kinds:
 
     def lifetime(self, question: str) -> Lifetime | None:
         """The shortest that the user's policies give it, or else the shortest that the built-in ones do."""
+        return (self._lifetime_of_short if len(question) <= _LONGEST_TEMPLATE else self._lifetime)(question)
+
+    def _lifetime(self, question: str) -> Lifetime | None:
         ends = (question,) if len(question) <= 2 * _ENDS else (question[:_ENDS], question[-_ENDS:])
         for table, texts in ((self.table, (question,)), (self._builtin, [" ".join(end.split()) for end in ends])):
             found = [policy.lifetime for policy, rule in table if policy.lifetime and any(map(rule.matches, texts))]
