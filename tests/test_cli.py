@@ -83,6 +83,7 @@ print(nbformat.writes(book))"""
     shown = run(python, "-c", execute)
     assert shown.count("[Hit") == 2
     assert "Certified" in shown
+    assert "It is in York." in shown
     assert (tmp_path / "playground/extensions/policies/semcache.yaml").exists()
 
 

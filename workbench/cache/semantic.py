@@ -73,9 +73,9 @@ class SemanticCache:
 
     @config.setter
     def config(self, config: Config) -> None:
-        decider = Decider(config.cache)
         versions = dict.fromkeys(self._versions.functions) | config.cache.versions
-        settings = config.cache.model_copy(update={"embedders": decider.embedders.refs, "versions": versions})
+        decider = Decider(config.cache.model_copy(update={"versions": versions}))
+        settings = decider.settings.model_copy(update={"embedders": decider.embedders.refs})
         pinned = config.model_copy(update={"cache": settings})
         contexts = Contexts(config.conversation, self.lookups, decider.embedders.one)
         self.setup = Setup(pinned, decider, digest(settings.decision()), self._versions, contexts)
