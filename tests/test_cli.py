@@ -4,6 +4,7 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import version
 
 import pytest
 
@@ -109,3 +110,9 @@ def test_ask_saves_a_trace_that_recheck_holds_to_its_source(workbench, tmp_path)
     (tmp_path / "a.txt").write_text("This Agreement is governed by the laws of Iowa.")
     assert workbench("recheck", "t.json")[0] == 1
     assert workbench("recheck", "a.txt")[0] == 2
+
+
+def test_the_version_and_jupyters_options_need_nothing_before_them(workbench, tmp_path):
+    assert workbench("--version")[1].strip() == version("semcache-workbench")
+    assert workbench("lab", "--ip", "127.0.0.1", "--no-start")[0] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["playground"]

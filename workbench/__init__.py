@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from workbench.gaps.gaps import Gaps
     from workbench.graph import RelationGraph
     from workbench.integrations.decorator import cached
-    from workbench.integrations.langchain import LangChainCache
+    from workbench.integrations.langchain import LangChainCache as LangChainCache  # `import *` must not need it
     from workbench.integrations.openai_client import wrap_openai
     from workbench.models.choice import chat_model
     from workbench.tuning.agent import tune_agent
@@ -39,7 +39,6 @@ __all__ = [
     "Conversation",
     "Finding",
     "Gaps",
-    "LangChainCache",
     "Memory",
     "RelationGraph",
     "Result",

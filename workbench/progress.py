@@ -19,7 +19,7 @@ class _Lines(io.TextIOBase):
         self._listener = listener
 
     def write(self, text: str) -> int:
-        if line := text.replace("\x1b[A", "").strip():
+        if line := text.strip():
             self._listener(line)
         return len(text)
 
@@ -44,7 +44,7 @@ def bar_class(doing: str) -> Any:
     from tqdm import tqdm
 
     listener = _listener.get()
-    options = {"desc": doing, "delay": 1, "leave": False}
+    options = {"desc": doing, "delay": 1, "leave": False, "position": 0}  # a notebook cannot move the cursor up
     if listener:
         options |= {"file": _Lines(listener), "mininterval": 0.3, "ncols": len(doing) + 60, "ascii": "░█"}
 

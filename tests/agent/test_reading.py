@@ -143,3 +143,11 @@ def test_copies_of_one_claim_do_not_crowd_out_another(here, rival, authority, an
     files(here, rule_md=f"# Facilities\n\n{rival}")
     verdict = Agent(sources=["docs", {"path": "rule.md", "authority": authority}]).ask("How much is the gym fee?")
     assert verdict.answer in (answer, answer or "free of charge")
+
+
+def test_a_date_is_answered_whole(here):
+    files(
+        here / "docs", a_txt="This Marketing Agreement is entered into this 8th day of May\n2014, by Birch and Mount."
+    )
+    (claim,) = Agent(sources="docs").ask("When was the Marketing Agreement entered into?").claims
+    assert (claim.finding.value, claim.problem) == ("8th day of May 2014", None)

@@ -33,6 +33,12 @@ def says(answer):
         ("Can I order 100 units, as in order 2024/113?", ["order:2024/113"]),
         ("Can I order 2 pizzas in order to save 1,500.50?", []),
         ("Sort the border 12345 by order", []),
+        ("订单48213、48214的收货地址是什么", ["order:48213", "order:48214"]),
+        ("订单号123，456寄到哪里", ["order:123", "order:456"]),
+        ("Addresses of orders 48213,48214,48215", ["order:48213", "order:48214", "order:48215"]),
+        ("48213这个订单的收货地址是什么", ["order:48213"]),
+        ("What address is on my 48213 order?", ["order:48213"]),
+        ("Do you take orders 100,000 units large?", []),
     ],
 )
 def test_rules_find_the_keys(cache, question, keys):
@@ -115,7 +121,8 @@ def test_wordings_that_differ_in_their_key_share_a_vector_until_the_last_is_gone
 LIVE = """Where is order #48213?|Has invoice INV-2041 been paid?|where's my parcel|What is my account balance?
 |How much money do I have?|What is the price of Bitcoin right now?|Is the blue kettle in stock?|订单48213发货了吗
 |我的快递到哪了|我的余额还有多少|现在比特币价格是多少|order 99182
-|Where is #48213?|Did my payment go through?|Are there any tickets left?|骑手还有多久到？"""
+|Where is #48213?|Did my payment go through?|Are there any tickets left?|骑手还有多久到？
+|Has PO 48213 been delivered?|What's the ETA on SO-2026-0042?|Is the VPN down?|我的货发了没|报销系统恢复了吗"""
 FAST = (
     "What is the latest iPhone?|Any events this week?|Who is the current CEO of Intel?|最新的政策是什么|本周有什么活动"
 )
@@ -303,3 +310,8 @@ def test_an_async_version_function_runs_on_its_askers_loop(cache):
     assert asyncio.run(main()).stored
     cache.track("order", lambda which: True)
     assert cache.get(ORDER).hit
+
+
+def test_a_bare_id_invalidates_it_under_any_kind(cache):
+    cache.put_many([("Cancel order 48213", "a"), ("Pay invoice 48213", "b"), ("Cancel order 48214", "c")])
+    assert (len(cache.invalidate(key=48213)), len(cache)) == (2, 1)

@@ -188,6 +188,7 @@ def test_a_function_that_fails_is_named():
         ("12 euros", "9 euros", "It was 12 euros but is now 9 euros.", False),
         ("12 euros", "9 euros", "It was 9 euros, and is now €12.", True),
         ("45天", "30天", "退货期是30天，运费45元。", False),
+        ("财务总监", "", "不再是财务总监，现在是部门经理", False),
         ("the loyalty programme", "", "Bluefin is our loyalty program.", True),
     ],
 )

@@ -44,6 +44,8 @@ LOOKALIKES = [
     ("rare_term", "side effects of clonidine", "side effects of clonazepam"),
     ("roles", "Trains from Leeds to York", "Trains to Leeds from York"),
     ("roles", "Does the tenant pay the landlord?", "Does the landlord pay the tenant?"),
+    ("roles", "Can I call my doctor?", "Can my doctor call me?"),
+    ("roles", "How does my team share a calendar with me?", "How do I share my calendar with my team?"),
     ("roles", "Did Ada hire Bo?", "Was Ada hired by Bo?"),
     ("roles", "Move money to savings", "Move money from savings"),
     ("roles", "a recipe for chocolate milk", "a recipe for milk chocolate"),

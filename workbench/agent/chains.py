@@ -24,7 +24,8 @@ def text_of(chain: Chain) -> str:
 def prose_of(passage: Passage) -> Range:
     """The section without the heading that opens it, which is no answer."""
     opening, _, rest = passage.body.partition("\n")
-    headed = rest.strip() and (opening.startswith("#") or opening.strip() == passage.title)
+    wrapped = len(opening) > 50 and not rest.startswith("\n")  # the start of a sentence, taken for a title
+    headed = rest.strip() and (opening.startswith("#") or (opening.strip() == passage.title and not wrapped))
     return trimmed(passage.document.text, passage.section.start + (len(opening) if headed else 0), passage.section.end)
 
 

@@ -62,7 +62,11 @@ def _entry(request: Request, answer: str, vector: Vectors | None, terms: Terms, 
 
 def put(store: Store, rows: Sequence[tuple[Request, Any]], terms: Terms) -> int:
     """The user's own word. All the requests have one scope."""
-    encoded = [(request, encode(answer)) for request, answer in rows]
+    encoded: list[tuple[Request, str]] = []
+    try:
+        encoded.extend((request, encode(answer)) for request, answer in rows)
+    except InputError as error:
+        raise InputError(f"row {len(encoded) + 1}: {error}" if len(rows) > 1 else str(error)) from None
     if not (kept := [row for row in encoded if not row[0].barred]):
         return 0
     first = kept[0][0]

@@ -18,7 +18,10 @@ from workbench.vectors import Vectors
 LIFETIMES: tuple[Lifetime, ...] = get_args(Lifetime)
 _DIGIT = re.compile(r"\d")
 _SIGN = re.compile(r"(?:\s*(?:#|\b(?:no|nr|num|number|id)\b\.?|编号|号码|号)\s*:?)+\s*$", re.IGNORECASE)
-_ANOTHER = re.compile(r"(?: ?(?:,|&|and|or|和|与|及|或|跟))+ ?#?((?=[A-Za-z-]*\d)[A-Za-z\d-]{3,})(?![.,]?\d)")
+_ANOTHER = re.compile(
+    r"(?: ?(?:,|&|and|or|和|与|及|或|跟))+ ?#?((?=[A-Za-z-]*\d)[A-Za-z\d-]{3,})(?!\.?\d|(?<!\d{4}),\d)"
+)
+_LISTED = re.compile(r"(?<=\d)[、，](?=\d)")  # narrowed, it would pass for a thousands separator
 _LONGEST_TEMPLATE = 2000  # past what is ever embedded or compared
 _ANY_ID = "12345"
 _ENDS = 300  # a long prompt asks at its start or its end; what stands between is material
@@ -66,7 +69,7 @@ class Kinds:
         rules = self._all_keys if _DIGIT.search(question) else self._own_keys
         if not rules and given is None:
             return _NONE
-        text = simplified(narrow(question))
+        text = simplified(narrow(_LISTED.sub("&", question)))
         found: dict[tuple[int, int], str] = {}
         for policy, rule in rules:
             for start, end in rule.spans(text)[: limits.KEYS + 1]:
@@ -93,6 +96,10 @@ class Kinds:
         return Keys(
             tuple(keys), " ".join(sorted({key.casefold() for key in found.values()})), text, plain if found else None
         )
+
+    @property
+    def key_kinds(self) -> set[str]:
+        return {(policy.key or "").casefold() for policy, _ in self._all_keys}
 
     def are_tracked(self, keys: Iterable[str]) -> bool:
         """Whether the settings name a version for each. A customer only says whose the others are."""

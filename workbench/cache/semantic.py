@@ -31,7 +31,7 @@ from workbench.config.schema import Config
 from workbench.conversation.chat import Conversation
 from workbench.conversation.context import Contexts
 from workbench.conversation.live import Lookup, with_fact
-from workbench.errors import InputError
+from workbench.errors import InputError, warn_once
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
 from workbench.progress import progress
@@ -90,6 +90,8 @@ class SemanticCache:
         The functions of the kinds "knowledge" and "model" take nothing, and their version holds for every entry.
         """
         self._versions.track(kind, function)
+        if kind.casefold() not in (known := self.setup.decider.kinds.key_kinds) and kind.casefold()[:-1] in known:
+            warn_once(f"no rule finds keys of the kind “{kind}”: did you mean “{kind[:-1]}”?")
         self.config = self.config
 
     def live_fact(

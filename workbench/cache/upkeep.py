@@ -111,6 +111,14 @@ def invalidate(store: Store, setup: Setup, which: Which, dry_run: bool) -> list[
         raise InputError(
             "say which entries: by key, tag, like, entry, model, user, tenant or containing; clear() deletes all"
         )
+    found, key = _invalidate(store, setup, which, dry_run), id_text("key", which.get("key")) or ""
+    if ":" not in key and any(map(str.isdigit, key)):  # a bare id: a rule may have filed it under its kind
+        for kind in sorted(setup.decider.kinds.key_kinds):
+            found += _invalidate(store, setup, {**which, "key": f"{kind}:{key}"}, dry_run)
+    return list({one.id: one for one in found}.values())
+
+
+def _invalidate(store: Store, setup: Setup, which: Which, dry_run: bool) -> list[Stored]:
     only = _selection(which)
     if not dry_run:
         if only.ids is None:

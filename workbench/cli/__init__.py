@@ -2,6 +2,7 @@
 
 import io
 import sys
+from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
@@ -16,6 +17,7 @@ from workbench.errors import WorkbenchError
 app = App(
     "workbench",
     help="A semantic cache that is right by default, an agent whose evidence is checked, and the tools to tune them.",
+    version=lambda: version("semcache-workbench"),
     result_action="return_value",
 )
 for command in (lab, tune, replay, warm, check, ask, recheck, serve, rollback, copy, export):

@@ -12,6 +12,7 @@ from workbench.errors import InputError
 
 _PACKAGE = Path(__file__).parents[1]
 _STARTERS = ("notebooks", "data", "extensions")
+_FOLDER = "playground"
 
 
 def lay_out(folder: Path) -> list[Path]:
@@ -31,7 +32,7 @@ def lay_out(folder: Path) -> list[Path]:
 
 
 def lab(
-    folder: Path = Path("playground"),
+    folder: Annotated[str, Parameter(allow_leading_hyphen=True)] = _FOLDER,
     /,
     *jupyter_options: Annotated[str, Parameter(allow_leading_hyphen=True)],
     port: int | None = None,
@@ -45,7 +46,7 @@ def lab(
     folder
         Files that are already there are never overwritten.
     jupyter_options
-        Passed on to JupyterLab; write them after the folder.
+        Passed on to JupyterLab.
     port
         The port that JupyterLab listens on.
     browser
@@ -53,11 +54,13 @@ def lab(
     start
         With --no-start, only lay out the files.
     """
-    print(f"Added {len(lay_out(folder))} starter files to {folder}.", flush=True)
+    if folder.startswith("-"):
+        folder, jupyter_options = _FOLDER, (folder, *jupyter_options)
+    print(f"Added {len(lay_out(Path(folder)))} starter files to {folder}.", flush=True)
     if not start:
         return
     options = [
-        f"--ServerApp.root_dir={folder.absolute()}",
+        f"--ServerApp.root_dir={Path(folder).absolute()}",
         "--LabApp.default_url=/lab/tree/notebooks/tour.ipynb",
         # Left on, these make JupyterLab call out to the internet.
         "--LabApp.news_url=None",

@@ -8,6 +8,7 @@ from workbench.text.terms import CONTENT, Term
 _CONJUNCTIONS = frozenset({"and", "or", "和", "与", "跟", "或"})
 _ACTORS = frozenset({"who", "he", "she", "they"})
 _CASES = ({"i", "me"}, {"we", "us"}, {"he", "him"}, {"she", "her"}, {"they", "them"})
+_OBJECTS = frozenset({"me", "us", "him", "them"})
 # Up to this many shared content words, any one phrase may move. In longer text it has to be marked as a phrase.
 _SHORT = 6
 
@@ -32,9 +33,23 @@ def traded_roles(pair: Alignment) -> Sides | None:
     if culprit is None and content and not _one_phrase_moved(pair, content):
         culprit = content[0]
     if culprit is None:
-        return None
+        return _traded_with_pronoun(pair)
     (i, j), (k, m) = culprit
     return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
+
+
+def _traded_with_pronoun(pair: Alignment) -> Sides | None:
+    """ "I call my doctor" and "my doctor calls me": what is owned leads one question, and its owner is the object."""
+    objects = [[t for t in side if t.kind == "person" and t.text.lower() in _OBJECTS] for side in (pair.a, pair.b)]
+    if bool(objects[0]) == bool(objects[1]):
+        return None
+    for i, j in pair.pairs:
+        before = pair.a[:i], pair.b[:j]
+        if pair.a[i].kind in CONTENT and any(side and side[-1].kind == "person" for side in before):
+            leads = [not any(term.kind in CONTENT for term in side) for side in before]
+            if leads == [bool(objects[0]), bool(objects[1])]:
+                return [pair.a[i], *objects[0]], [pair.b[j], *objects[1]]
+    return None
 
 
 def _only_source_differs(pair: Alignment) -> bool:
