@@ -67,7 +67,11 @@ class Flight:
         except RuntimeError:  # the loop has closed
             self._end(Abandoned())
         else:
-            self._task.add_done_callback(lambda _: self._end(Abandoned()))
+            self._task.add_done_callback(self._landed)
+
+    def _landed(self, _: object) -> None:
+        self._task = None
+        self._end(Abandoned())
 
     def pull(self, source: Generator[Any, None, Result], to_the_end: bool) -> None:
         """Unless the first asker is sure to read `to_the_end`, a thread takes over as soon as another one joins."""
@@ -101,8 +105,8 @@ class Flight:
                 return
             idle = not self._pulling
         self._end(Abandoned())
-        if self._task:
-            self._task.cancel()
+        if task := self._task:
+            task.cancel()
         elif self._source and idle:
             self._source.close()
 
@@ -188,5 +192,6 @@ class Flight:
             if self._outcome.done():
                 return
             self._over()
+            self._over = lambda: None  # it refers back to this, and a cycle would wait for a full collection
             self._outcome.set_result(outcome)
         self._tell()

@@ -110,6 +110,8 @@ async def begin(asker: Asker, threads: Executor | None = None) -> None:
     except asyncio.CancelledError:  # the thread goes on, and may yet take a seat
         begun.add_done_callback(lambda _: asker.leave())
         raise
+    finally:
+        del begun  # it holds any error, which holds this frame
 
 
 async def _aread(asker: Asker, results: list[Result], begun: bool) -> AsyncGenerator[Any, None]:

@@ -131,6 +131,7 @@ class Gateway:
                 out.event(data, mark)
         except Exception as error:
             refusal = refusal_of(error, own_key=exchange.caller.upstream_key is None)
+            error.__traceback__ = None  # or each refusal leaves a cycle, and collecting those stalls every request
             exchange.error = refusal.code
             out.headers.pop("x-conversation-revision", None)
             out.refuse(refusal)

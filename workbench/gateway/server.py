@@ -67,6 +67,7 @@ def run(config: Path, upstream: str, host: str, port: int, place: str) -> None:
         proxy_headers=False,
         backlog=4096,
         timeout_graceful_shutdown=30,
+        timeout_keep_alive=650,  # longer than clients and balancers keep a connection, so that they close it first
     )
     server, loop = uvicorn.Server(options), background_loop("endpoints")  # one loop for clients and upstream calls
     loop.set_default_executor(ThreadPoolExecutor(_THREADS, "workbench-lookup"))
