@@ -57,6 +57,14 @@ def test_contracts_are_not_mixed_up(here):
     assert agent.ask("Which law governs the Zenith lease?").status == "manual_review"
 
 
+def test_a_contract_that_only_mentions_a_name_does_not_answer_for_the_one_that_bears_it(here):
+    lease = "Lease\n\nZenith lets to Birch, a buyer from Acme. This Lease is governed by the laws of Ohio."
+    folder = files(here, acme_txt="Supply Agreement\n\nAcme delivers monthly.", lease_txt=lease)
+    agent = Agent(CONTRACTS, [folder / "acme.txt", folder / "lease.txt"])
+    assert agent.ask("Which law governs the Acme contract?").status == "manual_review"
+    assert agent.ask("Which law governs the Zenith contract?").answer == "Ohio"
+
+
 @pytest.mark.parametrize(
     ("text", "question"),
     [

@@ -67,18 +67,20 @@ class Case:
 
     def named(self, documents: list[Document], vocabulary: str, *, parties: bool = True) -> list[Document]:
         """Those whose title or file name has each word of the question that is not in `vocabulary`, so that "the Acme
-        lease" is not answered from another contract. With `parties`, a name may stand anywhere in the text."""
+        lease" is not answered from another contract. Failing that, with `parties`, names may stand in the text."""
         wanted = other_terms(self.question, vocabulary)
         names = {name for name in names_and_numbers(self.question) if parties and not name[0].isdigit()}
 
-        def fits(document: Document) -> bool:
-            untitled = wanted and wanted & other_terms(self.question, f"{document.title} {document.name}")
-            return all(
-                term in names and any(f" {term} " in f" {section.terms} " for section in document.sections)
-                for term in untitled
-            )
+        untitled = [
+            (one, wanted and wanted & other_terms(self.question, f"{one.title} {one.name}")) for one in documents
+        ]
 
-        return list(filter(fits, documents))
+        def mentions(document: Document, term: str) -> bool:
+            return term in names and any(f" {term} " in f" {section.terms} " for section in document.sections)
+
+        return [one for one, terms in untitled if not terms] or [
+            one for one, terms in untitled if all(mentions(one, term) for term in terms)
+        ]
 
     def rows(self, table: str, key: object, by: str | None = None) -> list[Document]:
         """The rows whose column `by`, by default the key column, holds `key`. Their cells are in `.fields`."""
