@@ -11,14 +11,18 @@ class Kernel:
         self.client = client
 
     def run(self, code):
-        """All that the cell showed, as text. `self.data` keeps its displays, in order."""
-        text, self.data = [], []
+        """All that the cell showed, as text. `self.data` keeps its displays, in order, and `self.waiting` those
+        that depend on how long it took."""
+        text, self.data, self.waiting = [], [], []
 
         def collect(message):
             content = message["content"]
             if "data" in content and message["msg_type"] != "comm_open" and "text/plain" in content["data"]:
-                self.data.append(content["data"])
-                text.append(content["data"]["text/plain"] + "\n")
+                if not (plain := content["data"]["text/plain"]) or plain.startswith("Working for"):
+                    self.waiting.append(plain)
+                else:
+                    self.data.append(content["data"])
+                    text.append(plain + "\n")
             text.append(content.get("text", "") if message["msg_type"] == "stream" else "")
             text.extend(["Traceback", *content["traceback"]] if content.get("traceback") else [])
 

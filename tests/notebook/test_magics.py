@@ -202,3 +202,10 @@ def test_memory_the_gate_and_live_facts_from_the_magics(kernel):
     said = kernel.run("%%semcache --call rag --chat rag\nHow much is shipping from China to Brazil by sea?")
     assert all(part in said for part in ("0 before", "12 euros", "history left out"))
     kernel.run("%semcache config gate=false facts=[]")
+
+
+def test_a_silent_wait_counts_its_seconds_and_leaves_no_line(kernel):
+    kernel.run("import time\ndef slow(question): return time.sleep(5) or 'Done.'")
+    assert "Done." in kernel.run("%%semcache --call slow\nWhat takes so long?")
+    assert kernel.waiting[0].startswith("Working for")
+    assert kernel.waiting[-1] == ""

@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from functools import cache
 from html import escape
 from pathlib import Path
@@ -15,7 +14,6 @@ from markdown_it import MarkdownIt
 from workbench.cache.result import Result
 from workbench.cache.review import Review
 from workbench.markup import FAINT, QUIET, RIGHT, WRONG, quiet, shortened, table
-from workbench.progress import reporting
 from workbench.text.differences import Marked, marked
 
 Bundle = dict[str, str]
@@ -36,23 +34,6 @@ def show(bundle: Bundle, handle: Any = None) -> Any:
         return display(bundle, raw=True, display_id=True)
     handle.update(bundle, raw=True)
     return handle
-
-
-@contextmanager
-def showing_progress() -> Iterator[None]:
-    """Show progress as one quiet line, which is gone when the block ends."""
-    handle = None
-
-    def draw(line: str) -> None:
-        nonlocal handle
-        handle = show(note(line), handle)
-
-    try:
-        with reporting(draw):
-            yield
-    finally:
-        if handle:
-            show({"text/html": "", "text/plain": ""}, handle)
 
 
 def bundle(html: str, text: str, classes: str = "") -> Bundle:

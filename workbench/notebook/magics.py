@@ -86,10 +86,10 @@ _MAGICS = (semcache, agent, attention, gaps)
 @contextmanager
 def _as_a_magic() -> Iterator[None]:
     """Progress is one quiet line, and an expected failure one line without a traceback."""
-    from workbench.notebook import arguments, displays
+    from workbench.notebook import arguments, waiting
 
     try:
-        with displays.showing_progress():
+        with waiting.showing_progress():
             yield
     except arguments.HelpShown:
         pass
