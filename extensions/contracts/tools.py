@@ -2,12 +2,13 @@
 
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from workbench import Finding, tool
 from workbench.agent import Case, Document, dates_in, numbers_in, sentence_around, sentences
+from workbench.errors import InputError
 
 PLACES = tomllib.loads(Path(__file__).with_name("places.toml").read_text(encoding="utf-8"))
 NAMES = sorted(PLACES["parts"] + PLACES["countries"], key=len, reverse=True)
@@ -46,11 +47,23 @@ limit lawful allowed too high excessive exceed over above statutory
 
 
 def contracts(case: Case, parties: bool = True) -> list[Document]:
-    """With several among the sources, the question can name one. Otherwise they conflict, and go to review.
+    """With several among the sources, the question can name one.
 
     A question with any other word, as in "Which law governs the guarantee?", fits none.
     """
     return case.named([one for one in case.documents() if not is_law(one)], VOCABULARY, parties=parties)
+
+
+def from_each(
+    case: Case, read: Callable[[Case, Document], Iterable[Finding]], parties: bool = True
+) -> Iterator[Finding]:
+    """Each contract that fits has to speak, since a silent one may be the one meant. If they differ, they conflict."""
+    found = [(document, list(read(case, document))) for document in contracts(case, parties)]
+    silent = [document.name for document, findings in found if not findings]
+    if 0 < len(silent) < len(found):
+        raise InputError(f"{len(found)} contracts fit, and {silent[0]} does not say. Name one, or filter by source")
+    for _, findings in found:
+        yield from findings
 
 
 def sentences_with(document: Document, *cues: re.Pattern[str]) -> Iterator[tuple[int, str]]:
@@ -125,15 +138,18 @@ def laws(document: Document, chosen_only: bool) -> Iterator[Spot]:
             yield Spot(name, document, *(start + at for at in one.span(one.lastindex)))
 
 
+def laws_chosen(case: Case, document: Document) -> Iterator[Finding]:
+    for spot in (spots := list(laws(document, True))):
+        finding = spot.finding(case, wording=0.95)
+        changed = any(sentences_with(document, AMENDED, pattern(re.escape(str(spot.value)).replace("\\ ", " "))))
+        if not changed and not (len(spots) == 1 and CARVED_OUT.search(finding.evidence[-1].quote)):
+            yield finding
+
+
 @tool(idempotent=True)
 def law_by_wording(case: Case) -> Iterator[Finding]:
     """Each sentence that puts the agreement under the law of a place."""
-    for document in contracts(case):
-        for spot in (spots := list(laws(document, True))):
-            finding = spot.finding(case, wording=0.95)
-            changed = any(sentences_with(document, AMENDED, pattern(re.escape(str(spot.value)).replace("\\ ", " "))))
-            if not changed and not (len(spots) == 1 and CARVED_OUT.search(finding.evidence[-1].quote)):
-                yield finding
+    return from_each(case, laws_chosen)
 
 
 @tool(idempotent=True)
@@ -172,24 +188,27 @@ def dates(document: Document) -> list[Spot]:
     return [Spot(found.value, document, found.start, found.end) for found in dates_in(document.text)]
 
 
+def own_dates(case: Case, document: Document) -> Iterator[Finding]:
+    ends = (cue.search(document.text, 0, OPENING) for cue in (BLANK, RECITALS))
+    preamble = min((found.start() for found in ends if found), default=OPENING)
+    signed, effective = [], []
+    for spot in dates(document):
+        before = spot.lead_in(500)
+        opening = spot.start < preamble and (THIS.search(before) or spot.start < 600)
+        if (made := MADE.search(before[-120:])) and (
+            OWN.search(before) or (opening and not ANOTHER.search(before[-160:]) and not SECOND_HAND.search(before))
+        ):
+            only_effective = (
+                not pattern("made|dated|entered|executed|signed").search(made[0]) and "ffective" in made[0].lower()
+            )
+            (effective if only_effective else signed).append(spot.finding(case, wording=0.95))
+    yield from signed or effective
+
+
 @tool(idempotent=True)
 def date_by_wording(case: Case) -> Iterator[Finding]:
     """The date on which the agreement says that it is made. Failing that, the day that it takes effect."""
-    for document in contracts(case):
-        ends = (cue.search(document.text, 0, OPENING) for cue in (BLANK, RECITALS))
-        preamble = min((found.start() for found in ends if found), default=OPENING)
-        signed, effective = [], []
-        for spot in dates(document):
-            before = spot.lead_in(500)
-            opening = spot.start < preamble and (THIS.search(before) or spot.start < 600)
-            if (made := MADE.search(before[-120:])) and (
-                OWN.search(before) or (opening and not ANOTHER.search(before[-160:]) and not SECOND_HAND.search(before))
-            ):
-                only_effective = (
-                    not pattern("made|dated|entered|executed|signed").search(made[0]) and "ffective" in made[0].lower()
-                )
-                (effective if only_effective else signed).append(spot.finding(case, wording=0.95))
-        yield from signed or effective
+    return from_each(case, own_dates)
 
 
 @tool(idempotent=True)
@@ -228,11 +247,14 @@ def periods(document: Document, *cues: re.Pattern[str]) -> Iterator[Spot]:
                 yield Spot(" ".join(sentence[first : unit.end()].split()), document, start + first, start + unit.end())
 
 
+def notices(case: Case, document: Document) -> Iterator[Finding]:
+    return (spot.finding(case, wording=0.95) for spot in periods(document, RENEWS, STOPS))
+
+
 @tool(idempotent=True)
 def notice_by_wording(case: Case) -> Iterator[Finding]:
     """The period of notice in each sentence that lets a renewal be stopped."""
-    for document in contracts(case, parties=False):
-        yield from (spot.finding(case, wording=0.95) for spot in periods(document, RENEWS, STOPS))
+    return from_each(case, notices, parties=False)
 
 
 @tool(idempotent=True)
@@ -276,8 +298,7 @@ def shares(case: Case, document: Document, *cues: re.Pattern[str]) -> Iterator[F
 @tool(idempotent=True)
 def penalty_share(case: Case) -> Iterator[Finding]:
     """The contract's penalty, in percent of its price."""
-    for document in contracts(case, parties=False):
-        yield from shares(case, document)
+    return from_each(case, shares, parties=False)
 
 
 @tool(idempotent=True)

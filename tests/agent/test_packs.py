@@ -57,6 +57,16 @@ def test_contracts_are_not_mixed_up(here):
     assert agent.ask("Which law governs the Zenith lease?").status == "manual_review"
 
 
+@pytest.mark.parametrize("question", [LAW, DATE, "How much notice stops the renewal?", "Is the penalty legal?"])
+def test_one_contract_does_not_answer_for_another_that_is_silent(here, question):
+    silent = files(here, lease_txt="Lease\n\nZenith lets the shop to Birch.") / "lease.txt"
+    agent = Agent(CONTRACTS, [ENGLISH, silent, ACT])
+    verdict = agent.ask(question)
+    assert verdict.status == "manual_review"
+    assert "lease.txt does not say" in " ".join(verdict.notes)
+    assert agent.ask(question, source=ENGLISH.name).status == "verified"
+
+
 def test_a_contract_that_only_mentions_a_name_does_not_answer_for_the_one_that_bears_it(here):
     lease = "Lease\n\nZenith lets to Birch, a buyer from Acme. This Lease is governed by the laws of Ohio."
     folder = files(here, acme_txt="Supply Agreement\n\nAcme delivers monthly.", lease_txt=lease)
