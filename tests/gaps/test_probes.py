@@ -49,6 +49,7 @@ def test_the_deterministic_mode_repeats_a_sample_alone_and_in_batches():
     steady = gaps.changed(**{"params.deterministic": True})
     assert gaps.determinism(runs=4, most=2).score < 1 == steady.determinism(runs=4, most=2).score
     assert "CPU" in gaps.report.probes[0].facts["device"] or "CUDA" in gaps.report.probes[0].facts["device"]
+    assert set(gaps.report.probes[0].facts["parameters"].split(", ")) == {"temperature=1.0", "max_tokens=6"}
 
 
 def bleeding(chance, rate):

@@ -33,7 +33,7 @@ def environment(subject: Subject) -> dict[str, str]:
             gpu or f"CPU with {torch.backends.cpu.get_cpu_capability()}, {torch.get_num_threads()} threads"
         )
         facts["weights"] = subject.model.version() or "unknown"
-    return facts | {"parameters": repr(subject.params)}
+    return facts | {"parameters": ", ".join(f"{name}={value}" for name, value in subject.params.items()) or "none set"}
 
 
 def _rounds(prompts: list[str], runs: int) -> list[tuple[bool, list[str]]]:
