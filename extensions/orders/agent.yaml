@@ -1,7 +1,8 @@
 # Live state from a SQLite table `orders`. Each question reads the row as it is now.
 #   agent = Agent("extensions/orders", sources="extensions/orders/samples/orders.sqlite")
 # verdict.key and verdict.version are the business key and the state version for a SemanticCache.
-# With user=, only orders whose `customer` is that user are seen. Without, all are: that is the back office.
+# Ask with user=. An order is shown only to the user in its `customer` column, and never to a question with no user.
+# For staff who may see every order, make a copy of this pack without `owner: customer`.
 agent:
   intents:
     - name: order_status

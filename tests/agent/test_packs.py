@@ -134,7 +134,7 @@ def test_an_edit_of_a_packs_tools_takes_effect_and_a_broken_one_names_its_line(h
 def test_orders_are_read_live_with_a_key_and_a_version(here):
     file = shutil.copy(PACKS / "orders" / "samples" / "orders.sqlite", here)
     agent, cache, question = Agent(PACKS / "orders", file), SemanticCache("cache"), "Where is my order #48213?"
-    before, other = agent.ask(question, user="ann"), agent.ask("订单48214的状态")
+    before, other = agent.ask(question, user="ann"), agent.ask("订单48214的状态", user="bo")
     assert (before.answer, before.key, before.evidence[0].row) == ("Order 48213 is shipped.", "order:48213", "48213")
     assert agent.ask(question, user="ann").cached
     cache.put(question, before.answer, key=before.key, version=before.version)
@@ -146,7 +146,17 @@ def test_orders_are_read_live_with_a_key_and_a_version(here):
     assert (recheck(before).status, recheck(other).status) == ("manual_review", "verified")
     assert agent.ask(question, user="bo").evidence == ()
     assert agent.ask("Where is my order?").status == "needs_clarification"
-    assert "until 2026-12-20" in agent.ask("Can I return order 48190?").answer
+    assert "until 2026-12-20" in agent.ask("Can I return order 48190?", user="ann").answer
+
+
+@pytest.mark.parametrize("user", [None, ""])
+def test_an_order_is_not_shown_to_a_question_with_no_user(user):
+    agent = Agent(PACKS / "orders", PACKS / "orders" / "samples")
+    assert agent.ask("Where is order 48213?", user="ann").answer == "Order 48213 is shipped."
+    for question in ("Where is order 48213?", "Can I return order 48190?", "Where is order 1?"):
+        verdict = agent.ask(question, user=user)
+        assert (verdict.status, verdict.proposal, verdict.evidence) == ("manual_review", None, ())
+        assert "ask with user=" in verdict.notes[0]
 
 
 def test_years_of_contribution_alone_never_prove_a_pension():

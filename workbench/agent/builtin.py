@@ -48,10 +48,16 @@ def find(
 def lookup(
     case: Case, table: str, key: str, column: str, by: str | None = None, owner: str | None = None
 ) -> Iterator[Finding]:
-    """One cell of a table in CSV, xlsx or SQLite. With `owner`, a user sees only rows that name them in that column."""
+    """One cell of a table in CSV, xlsx or SQLite.
+
+    With `owner`, a row is shown only to the user who is named in that column. A question with no user then raises
+    `InputError`, whether or not the row exists.
+    """
+    if owner and case.user is None:
+        raise InputError(f"a row of the table {table} is shown only to its {owner}: ask with user=")
     for row in case.rows(table, key, by):
         columns = list(row.fields)
-        if owner and case.user is not None and row.fields[column_named(owner, columns, table)] != case.user:
+        if owner and row.fields[column_named(owner, columns, table)] != case.user:
             continue
         name = column_named(column, columns, table)
         if value := row.fields[name]:
