@@ -3,13 +3,17 @@
 import datetime
 import hashlib
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from workbench.retrieval.grids import cells_of, make_grid
+from workbench.retrieval.structure import Block, Box, Grid, Word
 from workbench.text.prose import Range
+
+__all__ = ["Box", "Document", "Section", "Word", "content_hash", "grid_of_rows", "short_name"]
 
 
 class Section(NamedTuple):
@@ -20,22 +24,6 @@ class Section(NamedTuple):
     heading: str  # the headings above it, outermost first
     chunks: list[Range]
     terms: str
-
-
-class Box(NamedTuple):
-    """In points from the top left corner of the page as it is shown. Pages count from 1."""
-
-    page: int
-    left: float
-    top: float
-    right: float
-    bottom: float
-
-
-class Word(NamedTuple):
-    start: int
-    end: int
-    box: Box
 
 
 @dataclass(slots=True, repr=False, eq=False)
@@ -57,6 +45,8 @@ class Document:
     authority: float = 0.0
     permission: tuple[frozenset[str], ...] = ()
     role: str | None = None
+    blocks: list[Block] = field(default_factory=list)
+    grids: list[Grid] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -69,6 +59,26 @@ class Document:
     def section_at(self, offset: int) -> Section | None:
         at = bisect_right(self.sections, offset, key=lambda section: section.start)
         return self.sections[at - 1] if at else None
+
+    def grids_in(self, start: int, end: int) -> list[Grid]:
+        """Return the tables that a span of the text touches."""
+        first = bisect_right(self.grids, start, key=lambda grid: grid.end)
+        return self.grids[first : bisect_left(self.grids, end, key=lambda grid: grid.start)]
+
+    def blocks_in(self, start: int, end: int) -> list[Block]:
+        """Return the blocks that a span of the text touches."""
+        first = bisect_right(self.blocks, start, key=lambda block: block.end)
+        return self.blocks[first : bisect_left(self.blocks, end, key=lambda block: block.start)]
+
+    def uncertainty_in(self, start: int, end: int) -> str | None:
+        """Return why a span may differ from what a person sees in the file, or None if there is no such doubt."""
+        return next((block.uncertain for block in self.blocks_in(start, end) if block.uncertain), None)
+
+    def field_span(self, column: str) -> Range:
+        """Return the span that states one cell of a row: its "column: value" line, or else the whole text."""
+        line = f"{column}: {self.fields[column]}"
+        start = f"\n{self.text}\n".find(f"\n{line}\n")
+        return (start, start + len(line)) if start >= 0 else (0, len(self.text))
 
     def boxes(self, start: int, end: int) -> tuple[Box, ...]:
         """One box for each line of a PDF that the span touches."""
@@ -86,6 +96,16 @@ class Document:
 
     def __repr__(self) -> str:
         return f"<Document {self.name}>"
+
+
+def grid_of_rows(rows: Sequence[Document]) -> Grid:
+    """Return rows of one table as a grid with one header row.
+
+    Row `n` of the grid is `rows[n - 1]`. The grid has no spans: use `Document.field_span` to quote a cell.
+    """
+    columns = list(rows[0].fields)
+    values = [[row.fields.get(column, "") for column in columns] for row in rows]
+    return make_grid(cells_of([columns, *values]), header_rows=1, exact=True)
 
 
 def short_name(source: str, table: str | None = None, row: str | None = None) -> str:

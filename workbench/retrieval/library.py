@@ -124,6 +124,18 @@ class Contents:
             raise InputError(f"no source has a table named {table}")
         return live + self._columns[table, by].get(key.casefold(), [])
 
+    def rows_beside(self, row: Document) -> list[Document]:
+        """Return all rows of the table that a row belongs to, in order. Permissions are not applied."""
+        return self._tables.get((row.source, row.table), [])
+
+    @cached_property
+    def _tables(self) -> dict[tuple[str, str | None], list[Document]]:
+        tables: dict[tuple[str, str | None], list[Document]] = {}
+        for document in self.documents:
+            if document.table is not None:
+                tables.setdefault((document.source, document.table), []).append(document)
+        return tables
+
     def current(self, source: str, table: str | None, row: str | None) -> list[Document]:
         """The documents that evidence with these coordinates can have come from."""
         if table is None or row is None or (source not in self.databases and source not in self.fetchers):

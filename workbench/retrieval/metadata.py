@@ -92,11 +92,19 @@ class Filter(NamedTuple):
     after: datetime.date | None = None
     before: datetime.date | None = None
     above: float | None = None  # authority
+    user: str | None = None
+    owner_columns: tuple[tuple[str, str], ...] = ()  # (table, column) as plain names: a row is for the user named there
+
+    def _owns(self, document: Document) -> bool:
+        columns = [column for table, column in self.owner_columns if table == plain_name(document.table or "")]
+        cells = {plain_name(name): cell for name, cell in document.fields.items()} if columns else {}
+        return all(bool(self.user) and cells.get(column) == self.user for column in columns)
 
     def admits(self, document: Document) -> bool:
         day = document.date
         return (
             may_read(document.permission, self.names)
+            and (not self.owner_columns or self._owns(document))
             and (self.above is None or document.authority > self.above)
             and (self.title is None or self.title.casefold() in document.title.casefold())
             and (self.source is None or is_file(document.source, self.source))

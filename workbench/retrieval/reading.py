@@ -54,9 +54,11 @@ def read_file(path: Path) -> Read:
     data = bytes_of(path)
     document, notes = Document(str(path), content_hash(data), ""), list[str]()
     if suffix == ".pdf":
-        from workbench.retrieval.pdf import read_pdf
+        from workbench.retrieval.loaders.pdf import load_pdf
 
-        document.text, document.words, notes = read_pdf(data, path.name)
+        body = load_pdf(data, path.name)
+        document.text, document.words, notes = body.text, body.words, body.notes
+        document.blocks, document.grids = body.blocks, body.grids
     else:
         document.text = re.sub(r"\r\n?", "\n", decoded(data, path.name))
     said: Mapping[Any, Any] = {}
@@ -75,6 +77,7 @@ def read_file(path: Path) -> Read:
         headings, document.title = splitting.code_headings(document.text, suffix == ".py"), path.name
     else:
         marked = splitting.markdown_headings(document.text) if suffix in (*_MARKDOWN, *_HTML) else []
+        marked += [splitting.Heading(b.start, b.level, b.label) for b in document.blocks if b.kind == "heading"]
         headings = marked or splitting.plain_headings(document.text)
         document.title = _title(document.text, marked) or path.stem.replace("_", " ")
         document.clauses = splitting.clauses_in(document.text, headings)

@@ -12,12 +12,13 @@ import numpy as np
 
 from workbench.database import Database, Migrations
 from workbench.progress import progress
-from workbench.retrieval.documents import Box, Document, Section, Word
+from workbench.retrieval.documents import Document, Section
 from workbench.retrieval.reading import Read
+from workbench.retrieval.structure import Block, Box, Cell, Grid, Word
 from workbench.vectors import Vectors
 
 # Part of each file's stamp. Raise it whenever reading or splitting a file would give something else.
-RECIPE = 1
+RECIPE = 2
 _BATCH = 1024
 _DIGEST = 12
 
@@ -36,13 +37,25 @@ _FIELDS = [field.name for field in fields(Document)]
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Grid):
+        spans = [[*position, *span] for position, span in value.spans.items()]
+        return [*(getattr(value, field.name) for field in fields(Grid)[:-1]), spans]
     return sorted(value) if isinstance(value, frozenset) else value.isoformat()
+
+
+def _grid(saved: list[Any]) -> Grid:
+    cells, *attributes, spans = saved
+    grid = Grid([Cell(*cell)._replace(box=cell[-1] and Box(*cell[-1])) for cell in cells], *attributes)
+    grid.spans = {(row, column): (start, end) for row, column, start, end in spans}
+    return grid
 
 
 def _document(saved: list[Any]) -> Document:
     document = Document(*saved)
     document.sections = [Section(*section) for section in document.sections]
     document.words = [Word(start, end, Box(*box)) for start, end, box in document.words]
+    document.blocks = [Block(*block) for block in document.blocks]
+    document.grids = [_grid(grid) for grid in document.grids]  # type: ignore[arg-type]
     document.permission = tuple(map(frozenset, document.permission))
     document.date = document.date and date.fromisoformat(str(document.date))
     return document

@@ -1,0 +1,189 @@
+"""Writing a file's headings, paragraphs and tables as the one text that is searched and quoted."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from workbench.retrieval.structure import Block, BlockKind, Box, Grid, Word
+
+# A name is repeated for each cell of its row or column, so a very long one is shortened there.
+_MAX_LABEL = 200
+_ORDINAL_OR_SIGN = re.compile(r"st|nd|rd|th|[®™℠°ºª]|TM")
+_EXPONENT = re.compile(r"[-−–+]?\(?(?:\d+(?:[./]\d+)?|[nkx])\)?|\d?[-−+]")
+_BASE = re.compile(r"(?:\d|\)|(?<![^\W\d])(?:[A-Za-z]|[cdkmµμn]m|ft|in|yd|mi|kg)|米)$")
+_AMOUNT = re.compile(r"[$€£¥￥] ?\d[\d.,]*$|\d[.,]\d+$|\d{3}$")
+
+
+@dataclass
+class Body:
+    """What a loader returns for a file of running text. Spans count characters of `text`.
+
+    Attributes:
+        metadata: The names and values that the file declares about itself, such as its title or permission.
+        notes: One sentence for each part of the file that could not be read.
+    """
+
+    text: str
+    blocks: list[Block] = field(default_factory=list)
+    grids: list[Grid] = field(default_factory=list)
+    words: list[Word] = field(default_factory=list)
+    metadata: list[tuple[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def superscript(before: str, mark: str, *, is_footnote: bool = False) -> str:
+    """Return raised text in a form that cannot be read as more digits of the number before it.
+
+    An exponent gives "10^6", a footnote mark gives "$250 [1]", and an ordinal gives "1st".
+
+    Args:
+        before: The text that precedes the raised text. Only its end matters.
+        mark: The raised text.
+        is_footnote: Whether the file shows that the mark refers to a footnote.
+    """
+    mark = mark.strip()
+    before = before[-30:]
+    if not mark or _ORDINAL_OR_SIGN.fullmatch(mark):
+        return mark
+    # Two raised digits after a price may be its cents, so they stay attached to it.
+    marks_amount = len(mark) == 1 and _AMOUNT.search(before)
+    if not (is_footnote or marks_amount) and _EXPONENT.fullmatch(mark) and _BASE.search(before):
+        return f"^{mark}"
+    return f" [{mark.strip('[]')}]"
+
+
+class BodyBuilder:
+    """Collects the blocks of a file in reading order. Call `build` to get the `Body`."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._length = 0
+        self._blocks: list[Block] = []
+        self._grids: list[Grid] = []
+        self._words: list[Word] = []
+
+    def add(
+        self,
+        kind: BlockKind,
+        text: str,
+        *,
+        level: int = 0,
+        label: str = "",
+        words: Iterable[Word] = (),
+        uncertain: str | None = None,
+    ) -> None:
+        """Add a block other than a table. Blank text adds nothing.
+
+        Args:
+            kind: A heading is written as "## Text", a list item as "- Text", and a footnote as "[1] Text".
+            text: The block's text, without such a prefix.
+            level: The level of a heading, from 1.
+            label: The mark of a footnote, or the number of a list item, such as "2.".
+            words: The printed positions of spans of `text`, in order.
+            uncertain: Why the text may differ from what a person sees.
+        """
+        if not text.strip():
+            return
+        prefixes = {"heading": "#" * level + " ", "list item": f"{label or '-'} ", "footnote": f"[{label}] "}
+        continues_list = kind == "list item" and bool(self._blocks) and self._blocks[-1].kind == kind
+        self._separate("\n" if continues_list and not label else "\n\n")
+        start = self._length
+        self._write(prefixes.get(kind, ""))
+        self._words += [Word(word.start + self._length, word.end + self._length, word.box) for word in words]
+        self._write(text)
+        name = " ".join(text.split()) if kind == "heading" else label
+        self._blocks.append(Block(kind, start, self._length, level, name, uncertain))
+
+    def add_table(self, grid: Grid) -> None:
+        """Add a table from `make_grid`.
+
+        A reading model loses count of columns, so each value gets a line with its row's and its column's names:
+        "- Child, Price: 6 euros". A table with no header row or an uncertain structure is written row by row.
+        """
+        if not any(cell.text for cell in grid.cells):
+            return
+        self._separate("\n\n")
+        placed = replace(grid, start=self._length, spans={})
+        if grid.caption:
+            self._write(grid.caption)
+        if grid.header_rows and not grid.uncertain:
+            self._write_values(placed)
+        else:
+            self._write_rows(placed)
+        placed.end = self._length
+        self._grids.append(placed)
+        self._blocks.append(Block("table", placed.start, placed.end, uncertain=grid.uncertain))
+
+    def add_body(self, body: Body, *, separator: str = "\n\n") -> None:
+        """Add text that already has its blocks, exactly as it is."""
+        if not body.text:
+            return
+        self._separate(separator)
+        shift = self._length
+        self._write(body.text)
+        self._blocks += [block._replace(start=block.start + shift, end=block.end + shift) for block in body.blocks]
+        self._words += [word._replace(start=word.start + shift, end=word.end + shift) for word in body.words]
+        for grid in body.grids:
+            spans = {position: (start + shift, end + shift) for position, (start, end) in grid.spans.items()}
+            self._grids.append(replace(grid, start=grid.start + shift, end=grid.end + shift, spans=spans))
+
+    def build(self, *, metadata: Iterable[tuple[str, Any]] = (), notes: Iterable[str] = ()) -> Body:
+        """Return all that was added, with the file's metadata and the notes on what could not be read."""
+        return Body("".join(self._parts), self._blocks, self._grids, self._words, list(metadata), list(notes))
+
+    def _write(self, text: str, box: Box | None = None) -> None:
+        if box and text:
+            self._words.append(Word(self._length, self._length + len(text), box))
+        self._parts.append(text)
+        self._length += len(text)
+
+    def _separate(self, separator: str) -> None:
+        if self._length:
+            self._write(separator)
+
+    def _start_line(self, grid: Grid) -> int:
+        if self._length > grid.start:
+            self._write("\n")
+        return self._length
+
+    def _write_values(self, grid: Grid) -> None:
+        column_names = [_join_labels(grid.column_labels(column)) for column in range(grid.width)]
+        for row in range(grid.header_rows, grid.height):
+            if grid.is_group_row(row):
+                self._start_line(grid)
+                self._write(f"- {grid.text_at(row, 0)}")
+                continue
+            labels = grid.row_labels(row)
+            row_name = _join_labels(labels)
+            values = [column for column in range(grid.header_columns, grid.width) if grid.text_at(row, column)]
+            if labels and (not values or any(len(label) > _MAX_LABEL for label in labels)):
+                self._start_line(grid)
+                self._write("- " + ", ".join(labels))
+            for column in values:
+                cell = grid.cell_at(row, column)
+                assert cell is not None
+                start = self._start_line(grid)
+                name = ", ".join(part for part in (row_name, column_names[column]) if part)
+                self._write(f"- {name}: " if name else "- ")
+                self._write(cell.text, cell.box)
+                grid.spans[row, column] = (start, self._length)
+
+    def _write_rows(self, grid: Grid) -> None:
+        for row in range(grid.height):
+            cells = [grid.cell_at(row, column) for column in range(grid.width)]
+            if not any(cell and cell.text for cell in cells):
+                continue
+            start = self._start_line(grid)
+            self._write("|")
+            for cell in cells[:1] if grid.is_group_row(row) else cells:
+                self._write(" ")
+                self._write(cell.text if cell else "", cell.box if cell else None)
+                self._write(" |")
+            for column, cell in enumerate(cells):
+                if cell and cell.text:
+                    grid.spans[row, column] = (start, self._length)
+
+
+def _join_labels(labels: list[str]) -> str:
+    return ", ".join(label if len(label) <= _MAX_LABEL else label[:_MAX_LABEL] + "…" for label in labels)
