@@ -54,6 +54,9 @@ class Asker:
             request.barred = request.barred or ("version", context.problem)
         if self.wishes.terms.lifetime == "live" and is_unversioned_live(request, self.wishes.terms):
             request.barred = request.barred or ("live", f"not looked up or stored: {NOT_KEPT_LIVE}")
+        if self.wishes.bypass:
+            request.barred = "bypass", self.wishes.bypass
+        request.verify = self.wishes.verify
         if self.wishes.aside:
             request.barred = "refresh", "a fresh answer was asked for"
         return request

@@ -132,7 +132,7 @@ class Keeper:
     def _stored(
         self, request: Request, answer: str, cost: Cost, terms: Terms, guard: Guard, began: float
     ) -> dict[str, Any]:
-        if request.versions_now() != (request.general, request.state):
+        if request.versions_now() != (request.general, request.state) or (request.verify and not request.verify()):
             raise Superseded("its state changed while it was computed")
         try:
             vector = request.setup.decider.embedders.one(request.embedded) if request.embedded else None

@@ -1,6 +1,6 @@
 """A question with all three layers of its key: its wording, its business keys, and the versions of their state."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from numbers import Real
@@ -92,6 +92,7 @@ class Request:
     state: str = ""
     barred: tuple[str, str] | None = None
     lapsed: tuple[str, str] | None = None
+    verify: Callable[[], bool] | None = None
     near: list[Neighbour] = field(default_factory=list)
 
     @classmethod

@@ -20,6 +20,7 @@ CAUSES = {
     "long": "a new long prompt",
     "refused": "marked wrong before",
     "refresh": "a refresh was asked for",
+    "bypass": "the cache was bypassed",
     "degraded": "exact matches only",
     "fault": "a fault in the cache",
 }

@@ -42,6 +42,8 @@ class AskArguments(PutArguments, total=False):
     refresh: bool
     fallback: Any
     chat: Conversation | None
+    bypass: str | None
+    verify: Callable[[], bool] | None
 
 
 class SemanticCache:
@@ -173,6 +175,7 @@ class SemanticCache:
             given |= {"user": chat.check_user(given.get("user"), given.get("tenant")), "tenant": chat.tenant}
         terms, threshold, refresh = terms_of(given), given.pop("threshold", None), given.pop("refresh", False)
         fallback, setup = given.pop("fallback", None), self.setup
+        more |= {"bypass": given.pop("bypass", None), "verify": given.pop("verify", None)}
         wishes = Wishes(terms, threshold, refresh, fallback and chat_model(fallback), chat=chat, **more)
         return Asker(self.desk, setup, question, Source.of(source, given, setup.config.chat), wishes)
 

@@ -1,6 +1,7 @@
 """How one asker wants to be answered."""
 
 import asyncio
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from workbench.cache.request import Terms
@@ -34,4 +35,6 @@ class Wishes(NamedTuple):
     aside: bool = False
     chat: Conversation | None = None
     load: Load | None = None
+    bypass: str | None = None
+    verify: Callable[[], bool] | None = None
     shaped: bool = False  # the source has been through `Asker._shaped`
