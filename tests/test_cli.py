@@ -37,7 +37,7 @@ def test_tune_then_replay_then_check(workbench, tmp_path):
 
 
 def test_check_fails_when_lookalikes_would_hit(workbench, tuned, tmp_path):
-    from workbench.config.files import write_config
+    from workbench.config.exporting import write_config
 
     write_config(tuned.config.changed({"cache.learned.relaxed.number": "skip"}), tmp_path / "lax.yaml")
     code, said, _ = workbench("check", "lax.yaml", DATA / "support_log.csv")

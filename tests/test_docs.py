@@ -22,7 +22,7 @@ def test_examples_run_and_links_lead_somewhere(page, tmp_path, monkeypatch):
             exec(code, {})
         elif language == "yaml":
             (tmp_path / "example.yaml").write_text(code, encoding="utf-8")
-            read_config("example.yaml")
+            read_config("example.yaml", trust_code=True)
         for command in re.findall(r"^workbench (.*)", code * (language == "sh"), re.MULTILINE):
             with pytest.raises(SystemExit) as ended:
                 main(shlex.split(command))

@@ -15,20 +15,33 @@ def check_output(path: Path, suffixes: tuple[str, ...]) -> None:
         raise InputError(f"{path} exists and is not a {suffixes[0]} file, so it was left alone: choose another name")
 
 
-def write_output(path: Path, text: str | bytes, suffixes: tuple[str, ...], signature: str | None = None) -> None:
-    """Write all or nothing. A file that is there is kept as NAME.bak, unless `signature` shows it to be our own."""
+def write_output(
+    path: Path, text: str | bytes, suffixes: tuple[str, ...], signature: str | None = None, *, backup: bool = True
+) -> None:
+    """Write a file completely or not at all. An existing file keeps its permissions, and a link stays a link.
+
+    An existing file is first copied to NAME.bak, unless it starts with `signature` or `backup` is false.
+
+    Raises:
+        InputError: The file cannot be written, or it exists and has none of the `suffixes`.
+    """
     check_output(path, suffixes)
-    draft, data = path.parent / f".{path.name}.{os.getpid()}", text.encode() if isinstance(text, str) else text
+    data = text.encode() if isinstance(text, str) else text
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        target = path.resolve()
+        draft = target.with_name(f".{target.name}.{os.getpid()}")
         old = path.read_bytes() if path.exists() else b""
-        if not data.startswith(old) and not (signature and old.startswith(signature.encode())):
+        if backup and not data.startswith(old) and not (signature and old.startswith(signature.encode())):
             names = (Path(f"{path}.bak{number or ''}") for number in count())
-            backup = shutil.copyfile(path, next(name for name in names if not name.exists()))
-            announce(f"Kept the earlier {path.name} as {backup.name}.")
+            copy = next(name for name in names if not name.exists())
+            shutil.copy(path, copy)
+            announce(f"Kept the earlier {path.name} as {copy.name}.")
         try:
             draft.write_bytes(data)
-            draft.replace(path)
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:

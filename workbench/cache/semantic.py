@@ -63,11 +63,17 @@ class SemanticCache:
         self.desk = Desk(self.store, self._finder, self._chores)
 
     @classmethod
-    def from_yaml(cls, file: str | os.PathLike[str], folder: str | os.PathLike[str]) -> Self:
-        """A cache in `folder` that decides as the exported one did."""
+    def from_yaml(
+        cls, file: str | os.PathLike[str], folder: str | os.PathLike[str], *, trust_code: bool = False
+    ) -> Self:
+        """Open a cache in `folder` that decides as the exported one did.
+
+        A file that names a version function or a lookup as `module:function` is refused with a `ConfigError`, unless
+        `trust_code` is True.
+        """
         from workbench.config.files import read_config
 
-        return cls(folder, read_config(file))
+        return cls(folder, read_config(file, trust_code=trust_code))
 
     @property
     def config(self) -> Config:
@@ -105,7 +111,8 @@ class SemanticCache:
         self.lookups[name] = lookup
 
     def export(self, file: str | os.PathLike[str]) -> Path:
-        from workbench.config.files import write_config
+        """Write the settings as YAML. An existing file keeps its other sections and its comments."""
+        from workbench.config.exporting import write_config
 
         return write_config(self.config, file)
 

@@ -1,13 +1,12 @@
 """`workbench serve`, `rollback`, `copy` and `export`."""
 
-import io
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from workbench.cli.tuning import TrustCode
 from workbench.errors import InputError
-from workbench.outputs import write_output
 
 
 def serve(
@@ -18,6 +17,7 @@ def serve(
     port: int = 8000,
     host: str = "127.0.0.1",
     cache: Annotated[str, Parameter(env_var="WORKBENCH_CACHE")] = ".semcache/_gateway",
+    trust_code: TrustCode = False,
 ) -> None:
     """Serve /v1/chat/completions through the cache.
 
@@ -38,7 +38,7 @@ def serve(
         from workbench.gateway.server import run
     except ImportError as error:
         raise InputError(f'the gateway needs {error.name}: pip install ".[production]" in the clone') from None
-    run(config, upstream, host, port, cache)
+    run(config, upstream, host, port, cache, trust_code)
 
 
 def rollback(config: Path, /) -> None:
@@ -49,21 +49,19 @@ def rollback(config: Path, /) -> None:
     config
         The YAML file that the gateways serve.
     """
-    from ruamel.yaml import YAML
+    from workbench.config.exporting import write_section
+    from workbench.config.files import read_config
 
-    from workbench.config.files import SUFFIXES, read_config
-
-    if not ((gateway := read_config(config).gateway) and gateway.canary):
+    gateway = read_config(config, sections=["gateway"]).gateway
+    if not (gateway and gateway.canary):
         raise InputError(f"{config} has no gateway.canary")
-    yaml, out = YAML(), io.StringIO()  # it keeps the rest of the file as it is
-    data = yaml.load(config.read_bytes())
-    data["gateway"]["canary"]["share"] = 0
-    yaml.dump(data, out)
-    write_output(config, out.getvalue(), SUFFIXES)
+    write_section(config, "gateway", gateway.changed({"canary.share": 0}))
     print(f"No user runs the canary of {config} now.")
 
 
-def copy(source: str, target: str, /, *, config: Path | None = None, tenant: str | None = None) -> None:
+def copy(
+    source: str, target: str, /, *, config: Path | None = None, tenant: str | None = None, trust_code: TrustCode = False
+) -> None:
     """Copy a cache's live entries and its labels.
 
     Parameters
@@ -79,10 +77,11 @@ def copy(source: str, target: str, /, *, config: Path | None = None, tenant: str
     """
     from workbench.cache.database import FILE
     from workbench.cache.semantic import SemanticCache
+    from workbench.config.files import config_of
 
     if "://" not in source and not Path(source, FILE).exists():
         raise InputError(f"there is no cache in {source}")
-    with SemanticCache.from_yaml(config, source) if config else SemanticCache(source) as opened:
+    with SemanticCache(source, config_of(config, trust_code=trust_code)) as opened:
         if not (len(opened) or opened.labels()):
             raise InputError(f"the cache in {opened.place} is empty: is that its name?")
         print(f"Copied {opened.copy_to(target, tenant=tenant):,} entries, and the labels.")
@@ -97,6 +96,7 @@ def export(
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     max_wrong: float = 0.05,
     columns: str | None = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Write another product's settings, with a threshold tuned for the rule that it applies.
 
@@ -117,4 +117,4 @@ def export(
     """
     from workbench.export.products import export_to
 
-    print(export_to(to, labels, output, config=config, max_wrong=max_wrong, columns=columns))
+    print(export_to(to, labels, output, config=config, max_wrong=max_wrong, columns=columns, trust_code=trust_code))

@@ -6,10 +6,13 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from workbench.outputs import check_output, write_output
+from workbench.outputs import write_output
 
 Output = Annotated[Path, Parameter(name=["--output", "-o"])]
 Switch = Annotated[bool, Parameter(negative="")]
+TrustCode = Annotated[
+    bool, Parameter(negative="", help="Let the YAML file import and run the Python code that it names.")
+]
 
 
 def tune(
@@ -22,6 +25,7 @@ def tune(
     columns: str | None = None,
     learn: bool = True,
     fine_tune: Switch = False,
+    trust_code: TrustCode = False,
 ) -> None:
     """Tune the cache on labels, and write its settings as YAML.
 
@@ -30,11 +34,11 @@ def tune(
     labels
         Pairs (a, b, same) or a log (text, group), in CSV, TSV, JSON Lines or xlsx.
     output
-        The file to write. Learned weights go beside it.
+        The file to write. An existing one keeps its other settings. Learned weights go beside it.
     max_wrong
         The bound on the share of hits that are wrong.
     config
-        Settings to start from.
+        Settings to start from; by default those in the output file, if it exists.
     columns
         a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
     learn
@@ -42,11 +46,15 @@ def tune(
     fine_tune
         Train the whole embedder too (minutes).
     """
-    from workbench.config.files import SUFFIXES
+    from workbench.config.exporting import existing_config
+    from workbench.config.files import read_config
     from workbench.tuning import tuner
 
-    check_output(output, SUFFIXES)
-    tuning = tuner.tune(labels, max_wrong, config=config, columns=columns, learn=learn, fine_tune=fine_tune)
+    existing = existing_config(output)  # A file that cannot be edited is refused before the work begins.
+    start = tuner.unfitted(existing) if existing else None
+    if config:
+        start = read_config(config, trust_code=trust_code)
+    tuning = tuner.tune(labels, max_wrong, config=start, columns=columns, learn=learn, fine_tune=fine_tune)
     print(tuning)
     print(f"Wrote {tuning.export(output)}.")
 
@@ -58,6 +66,7 @@ def replay(
     *,
     output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
     columns: str | None = None,
+    trust_code: TrustCode = False,
 ) -> None:
     """Show what the settings decide on a log, from an empty cache, or on labelled pairs.
 
@@ -77,7 +86,8 @@ def replay(
     from workbench.tuning.labels import read_labels
     from workbench.tuning.replay import point_of, try_labels
 
-    settings, labels = read_config(config).cache, read_labels(log, columns)
+    settings = read_config(config, trust_code=trust_code).cache
+    labels = read_labels(log, columns)
     outcomes = try_labels(Decider(settings), labels)
     if labels.labelled:
         print(f"{labels.source}: {point_of(outcomes, settings.threshold)}.")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from workbench.outputs import check_output
+from workbench.cli.tuning import TrustCode
 
 
 def warm(
@@ -16,6 +16,7 @@ def warm(
     user: str | None = None,
     follow_ups: Path | None = None,
     columns: str | None = None,
+    trust_code: TrustCode = False,
 ) -> int:
     """Fill a cache with the configured model's answers to a log's commonest questions.
 
@@ -39,12 +40,12 @@ def warm(
         text=NAME, and for follow-ups group=NAME for the session, if they are not recognised.
     """
     from workbench.cache.semantic import SemanticCache
-    from workbench.config.files import SUFFIXES
+    from workbench.config.exporting import existing_config
     from workbench.tuning import warming
 
     if follow_ups:
-        check_output(follow_ups, SUFFIXES)
-    with SemanticCache.from_yaml(config, folder) as cache:
+        existing_config(follow_ups)  # A file that cannot be edited is refused before any answer is paid for.
+    with SemanticCache.from_yaml(config, folder, trust_code=trust_code) as cache:
         done = warming.warm(
             cache, log, calls=calls, dollars=dollars, follow_ups=bool(follow_ups), columns=columns, user=user
         )

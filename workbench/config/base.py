@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Annotated, Any, Self, TypeVar
+from functools import cache
+from types import NoneType
+from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from pydantic import model_validator as validator
 
+from workbench.config.parsing import as_written
 from workbench.errors import ConfigError
 
 
@@ -41,6 +44,14 @@ class Settings(BaseModel):
                 raise UnknownKey(key, f"did you mean {near[0]}?" if near else f"known: {', '.join(cls.model_fields)}")
         return data
 
+    @validator(mode="before")
+    @classmethod
+    def _text_as_written(cls, data: Any) -> Any:
+        """A setting that holds text gets what the user wrote, even if that looks like a number, as 1.10 does."""
+        if not isinstance(data, Mapping):
+            return data
+        return {key: as_written(value) if key in _text_fields(cls) else value for key, value in data.items()}
+
     def changed(self, changes: Mapping[str, Any]) -> Self:
         """A validated copy. Keys may be dotted paths, as in `chat.params.temperature`."""
         data = self.model_dump()
@@ -55,6 +66,18 @@ class Settings(BaseModel):
                 node.update(revision=None, sha256=None)  # both belonged to the model that is being replaced
             node[last] = value
         return validated(type(self), data)
+
+
+@cache
+def _text_fields(kind: type[Settings]) -> frozenset[str]:
+    return frozenset(name for name, field in kind.model_fields.items() if _holds_only_text(field.annotation))
+
+
+def _holds_only_text(annotation: Any) -> bool:
+    arguments = get_args(annotation)
+    if get_origin(annotation) is Annotated:
+        arguments = arguments[:1]
+    return all(map(_holds_only_text, arguments)) if arguments else annotation in (str, NoneType)
 
 
 class UnknownKey(ValueError):

@@ -1,86 +1,132 @@
-"""Settings as a YAML file, with the weights that travel beside it."""
+"""Reading a YAML file of settings, with the weights that lie beside it."""
 
-import io
 import os
-import shutil
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.comments import CommentedMap
 from ruamel.yaml.error import YAMLError
 
 from workbench import limits
-from workbench.config.base import BadSetting, Settings, validated
+from workbench.config.base import BadSetting, validated
+from workbench.config.parsing import parse_yaml
+from workbench.config.rendering import render
 from workbench.config.schema import Config
 from workbench.errors import ConfigError, InputError, first_line
-from workbench.inputs import bytes_of, checksum
-from workbench.outputs import check_output, write_output
+from workbench.inputs import bytes_of, checksum, decoded
 
 SUFFIXES = (".yaml", ".yml")
-_HEADER = "semcache-workbench settings. Load them with SemanticCache.from_yaml(FILE, FOLDER)."
+CACHE_SECTIONS = ("cache", "chat", "faults", "conversation", "gaps")
+TRUST_CODE_HELP = "let the YAML file import and run the Python code that it names"
 
 
-def _local_parts(config: Config) -> Iterator[tuple[str, str, str | None]]:
-    """The dotted key, value and checksum of each setting that can name a file or folder."""
+def read_config(
+    file: str | os.PathLike[str], *, trust_code: bool = False, sections: Collection[str] = CACHE_SECTIONS
+) -> Config:
+    """Load and validate a file of settings.
+
+    Args:
+        file: The YAML file.
+        trust_code: Whether the file may name Python code, which is then imported and run.
+        sections: The sections that the caller will use. Only their code and their weights are checked.
+
+    Raises:
+        ConfigError: The file is invalid, its weights are missing or damaged, or it names code without `trust_code`.
+            The message names the file and, where there is one, the line.
+    """
+    path = Path(file).expanduser()
+    config = parse_config(read_text(path), path)
+    for keys, name in _named_code(config):
+        if keys[0] in sections and trust_code is not True:
+            raise ConfigError(
+                f"{path}, line {line_of(path, keys)}: {'.'.join(map(str, keys))} would run the Python code {name}. "
+                "If you trust this file, pass trust_code=True, or --trust-code to a command or magic"
+            )
+    for key, name, sha256 in local_parts(config):
+        if sha256 and key.partition(".")[0] in sections:
+            part = (path.parent / name).resolve()
+            if not part.exists():
+                raise ConfigError(f"{path}: {key}: {name} is missing; it has to be copied along with this file")
+            if checksum(part) != sha256:
+                raise ConfigError(f"{path}: {key}: {name} does not match its checksum; export both again")
+            config = with_local_part(config, key, str(part), sha256)
+    return config
+
+
+def config_of(given: Config | str | os.PathLike[str] | None, *, trust_code: bool = False) -> Config:
+    """Return the given settings, those of the given file, or the defaults. See `read_config`."""
+    if isinstance(given, Config):
+        return given
+    return read_config(given, trust_code=trust_code) if given else Config()
+
+
+def _named_code(config: Config) -> Iterator[tuple[tuple[str | int, ...], str]]:
+    """Yield the keys and the value of each setting that names Python code."""
+    for kind, function in config.cache.versions.items():
+        if function:
+            yield ("cache", "versions", kind), function
+    for index, fact in enumerate(config.conversation.facts):
+        if fact.lookup:
+            yield ("conversation", "facts", index, "lookup"), fact.lookup
+    if config.agent and config.agent.tools:
+        yield ("agent", "tools"), config.agent.tools
+
+
+def read_text(path: Path) -> str:
+    """Return the text of a settings file. Raises `ConfigError` if it is unreadable or too large."""
+    try:
+        return decoded(bytes_of(path, limits.SETTINGS_FILE), str(path))
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+
+
+def parse_config(text: str, path: Path) -> Config:
+    """Validate the text of the file `path`, without checking the code or weights in it. Raises `ConfigError`."""
+    try:
+        data = parse_yaml(text)
+        limits.check_shape(path.name, data, limits.SETTINGS_VALUES)
+    except InputError as error:
+        raise ConfigError(str(error)) from None
+    except RecursionError:
+        raise ConfigError(f"{path}: not valid YAML: it is nested too deeply") from None
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        place = f"{path}, line {mark.line + 1}" if mark else path
+        raise ConfigError(f"{place}: not valid YAML: {getattr(error, 'problem', None) or first_line(error)}") from None
+    if not isinstance(data, dict):
+        raise ConfigError(f"{path} holds no settings: it should start with a key such as `cache:`")
+    try:
+        return validated(Config, data)
+    except BadSetting as error:
+        raise ConfigError(f"{path}, line {_line_of(data, error.path)}: {error}") from None
+
+
+def local_parts(config: Config) -> list[tuple[str, str, str | None]]:
+    """Return the dotted key, the path and the checksum of each of the cache's settings that names a file or folder."""
+    parts: list[tuple[str, str, str | None]] = []
     cache = config.cache
     if cache.learned:
-        yield "cache.learned.weights", cache.learned.weights, cache.learned.sha256
+        parts.append(("cache.learned.weights", cache.learned.weights, cache.learned.sha256))
     if (gate := config.conversation.gate) and gate.weights:
-        yield "conversation.gate.weights", gate.weights, gate.sha256
+        parts.append(("conversation.gate.weights", gate.weights, gate.sha256))
     for key, ref in (
         ("embedders.english", cache.embedders.english),
         ("embedders.multilingual", cache.embedders.multilingual),
         ("entailment", cache.entailment),
     ):
         if ref.sha256 or Path(ref.model).is_dir():
-            yield f"cache.{key}.model", ref.model, ref.sha256
+            parts.append((f"cache.{key}.model", ref.model, ref.sha256))
+    return parts
 
 
-def _sha_key(key: str) -> str:
-    return key.rpartition(".")[0] + ".sha256"
-
-
-def read_config(file: str | os.PathLike[str]) -> Config:
-    """Load and validate a file. Every error names the file and, where there is one, the line."""
-    path = Path(file).expanduser()
-    try:
-        data = YAML().load(bytes_of(path, limits.SETTINGS_FILE))
-        limits.check_shape(path.name, data, limits.SETTINGS_VALUES)
-    except InputError as error:
-        raise ConfigError(str(error)) from None
-    except (YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or (
-            "it is nested too deeply" if isinstance(error, RecursionError) else first_line(error)
-        )
-        raise ConfigError(f"{path}{f', line {mark.line + 1}' if mark else ''}: not valid YAML: {problem}") from None
-    if not isinstance(data, dict):
-        raise ConfigError(f"{path} holds no settings: it should start with a key such as `cache:`")
-    try:
-        config = validated(Config, data)
-    except BadSetting as error:
-        raise ConfigError(f"{path}, line {_line_of(data, error.path)}: {error}") from None
-    for key, name, sha256 in list(_local_parts(config)):
-        if sha256:
-            part = (path.parent / name).resolve()
-            if not part.exists():
-                raise ConfigError(f"{path}: {key}: {name} is missing; it has to be copied along with this file")
-            if checksum(part) != sha256:
-                raise ConfigError(f"{path}: {key}: {name} does not match its checksum; export both again")
-            config = config.changed({key: str(part), _sha_key(key): sha256})
-    return config
-
-
-def config_of(given: Config | str | os.PathLike[str] | None) -> Config:
-    """Settings, a file of them, or the defaults."""
-    return given if isinstance(given, Config) else read_config(given) if given else Config()
+def with_local_part(config: Config, key: str, name: str, sha256: str) -> Config:
+    """Return `config` with another path and checksum for a key from `local_parts`."""
+    return config.changed({key: name, f"{key.rpartition('.')[0]}.sha256": sha256})
 
 
 def line_of(file: Path, path: tuple[Any, ...]) -> int:
-    """The line of a setting in a file that has been read before."""
-    return _line_of(YAML().load(file.read_bytes()), path)
+    """Return the line of a setting in a file that has been read before."""
+    return _line_of(parse_yaml(read_text(file)), path)
 
 
 def _line_of(node: Any, path: tuple[Any, ...]) -> int:
@@ -89,68 +135,12 @@ def _line_of(node: Any, path: tuple[Any, ...]) -> int:
         place = (getattr(getattr(node, "lc", None), "data", None) or {}).get(step)
         if place is None:
             break
-        line, node = place[0], node[step]
+        line = place[0]
+        node = node[step]
     return line + 1
 
 
-def write_config(config: Config, file: str | os.PathLike[str]) -> Path:
-    """Write the file, and copy local weights beside it under names that carry their checksum."""
-    path = Path(file)
-    check_output(path, SUFFIXES)
-    for key, endpoint in (("chat", config.chat), ("cache.judge", config.cache.judge)):
-        if endpoint and not endpoint.base_url and Path(endpoint.model).is_absolute():
-            raise ConfigError(f"{key}.model is an absolute path, which no other machine has: use a relative one")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for key, name, _ in list(_local_parts(config)):
-            source = Path(name)
-            sha256 = checksum(source)
-            target = path.with_name(f"{path.stem}.{sha256[:8]}{'.model' if source.is_dir() else '.safetensors'}")
-            if target.resolve() != source.resolve():
-                if source.is_dir():
-                    shutil.copytree(source, target, dirs_exist_ok=True)
-                else:
-                    shutil.copyfile(source, target)
-            config = config.changed({key: target.name, _sha_key(key): sha256})
-    except OSError as error:
-        raise ConfigError(f"cannot write {path}: {error.strerror}") from None
-    write_output(path, to_yaml(config), SUFFIXES, f"# {_HEADER}")
-    return path
-
-
-def to_yaml(config: Config, only: tuple[str, ...] = (), header: str = _HEADER) -> str:
-    """With `only`, just these sections."""
-    tree = _commented(config, 0)
-    for name in [name for name in tree if only and name not in only]:
-        del tree[name]
-    if header:
-        tree.yaml_set_start_comment(header)
-    yaml, out = YAML(), io.StringIO()
-    yaml.width = 110
-    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
-    yaml.dump(tree, out)
-    return out.getvalue()
-
-
-def _commented(settings: Settings, indent: int) -> CommentedMap:
-    tree, plain = CommentedMap(), settings.model_dump(mode="json")
-    for name, field in type(settings).model_fields.items():
-        value = getattr(settings, name)
-        if name in ("sha256", "agent", "attention", "gateway") and value is None:
-            continue
-        tree[name] = _commented(value, indent + 2) if isinstance(value, Settings) else plain[name]
-        if name in ("intents", "sources", "policies", "facts"):  # long lists, which their defaults would bury
-            tree[name] = [item.model_dump(mode="json", exclude_defaults=True) for item in value]
-        if field.description:
-            tree.yaml_set_comment_before_after_key(name, ("" if indent else "\n") + field.description, indent)
-    return tree
-
-
-def parse_value(text: str) -> Any:
-    """A setting as typed after `name=`: a YAML number, list or null where it reads as one, and otherwise text."""
-    try:
-        value = YAML(typ="safe").load(text)
-    except YAMLError:
-        return text
-    plain = value is None and text.strip() == "null"
-    return value if plain or isinstance(value, int | float) or text.lstrip()[:1] in ("[", "{") else text
+def to_yaml(config: Config, only: tuple[str, ...] = (), header: str = "") -> str:
+    """Return the sections in `only`, or all sections, as commented YAML below the comment `header`."""
+    text = render(config, only)
+    return f"# {header}\n{text}" if header else text.lstrip()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator
@@ -131,6 +131,16 @@ class Config(Settings):
         if isinstance(value, int) and value > FORMAT:
             raise ValueError(f"{value} comes from a newer release; upgrade semcache-workbench")
         return value
+
+    def with_rules_of(self, other: Config, dropped_policies: Collection[str] = ()) -> Config:
+        """Return a copy that also has the judge and the policies of `other`, except those in `dropped_policies`.
+
+        Where both have a judge, or a policy of the same name, this one's is kept.
+        """
+        skipped = {policy.name for policy in self.cache.policies}.union(dropped_policies)
+        added = [policy for policy in other.cache.policies if policy.name not in skipped]
+        judge = self.cache.judge or other.cache.judge
+        return self.with_settings({"policies": [*self.cache.policies, *added], "judge": judge})
 
     def with_settings(self, settings: Mapping[str, Any]) -> Config:
         """A copy changed by short names: `threshold`, `system`, `embedder`, or any dotted path."""

@@ -127,13 +127,14 @@ def export_to(
     config: Config | str | os.PathLike[str] | None = None,
     max_wrong: float = 0.05,
     columns: Mapping[str, str] | str | None = None,
+    trust_code: bool = False,
 ) -> Export:
     """Tune a plain similarity threshold on the labels, and write it on the product's scale. Refuses if none is safe."""
     if product not in _PRODUCTS:
         raise InputError(f"there is no export for {product!r}; there are {', '.join(_PRODUCTS)}")
     check_bound(max_wrong)
     check_output(path := Path(file or f"{product}.yaml"), SUFFIXES)
-    settings = config_of(config)
+    settings = config_of(config, trust_code=trust_code)
     if not (given := read_labels(labels, columns)).labelled:
         raise InputError(f"{given.source} has no labels, so no threshold can be shown to be safe")
     english = all(language_of(text) == "english" for text in given.texts)

@@ -56,7 +56,8 @@ def _keys(settings: GatewaySettings) -> dict[str, Key]:
 
 
 class Releases:
-    def __init__(self, file: Path, place: str, public: bool) -> None:
+    def __init__(self, file: Path, place: str, public: bool, trust_code: bool = False) -> None:
+        self._trust_code = trust_code  # It also holds for each reload, and for the canary's file.
         self._file, self._public, self._watched = file, public, [file]
         self._seen = self._stamps()
         config = self._read()
@@ -65,7 +66,7 @@ class Releases:
         self._seen += self._stamps()[1:]
 
     def _read(self) -> Config:
-        config = read_config(self._file)
+        config = read_config(self._file, trust_code=self._trust_code)
         keyed = self._public or (hasattr(self, "now") and self.now.keys)
         if keyed and not (config.gateway and config.gateway.keys):
             why = "listen beyond loopback" if self._public else "give up its keys while it runs"
@@ -76,9 +77,8 @@ class Releases:
         settings = config.gateway or GatewaySettings()
         second = self._file.parent / settings.canary.config if settings.canary and settings.canary.share else None
         self._watched = [self._file, *filter(None, [second])]
-        return Release(
-            settings, _keys(settings), self._variant(config), self._variant(read_config(second)) if second else None
-        )
+        canary = self._variant(read_config(second, trust_code=self._trust_code)) if second else None
+        return Release(settings, _keys(settings), self._variant(config), canary)
 
     def _variant(self, config: Config) -> Variant:
         cache = copy.copy(self.cache)  # the store, the calls under way and the breakers are shared

@@ -45,12 +45,13 @@ def _watch(gateway: Gateway, upstream: Endpoint) -> None:
         time.sleep(_LOOK_EVERY)
 
 
-def run(config: Path, upstream: str, host: str, port: int, place: str) -> None:
+def run(config: Path, upstream: str, host: str, port: int, place: str, trust_code: bool = False) -> None:
     """Until SIGINT or SIGTERM, after which the requests under way may finish."""
     endpoint = validated(Endpoint, {"base_url": upstream.rstrip("/")})
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("workbench").setLevel(logging.INFO)
-    gateway = Gateway(Releases(config, place, public=not is_loopback(host)), endpoint.base_url or "")
+    releases = Releases(config, place, public=not is_loopback(host), trust_code=trust_code)
+    gateway = Gateway(releases, endpoint.base_url or "")
     try:
         listening = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096

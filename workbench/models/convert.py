@@ -90,10 +90,12 @@ def _quantise(module: Any, example: tuple[Any, ...], shapes: Any, file: Path, sp
 
 def convert(source: Path, task: str, target: Path) -> None:
     """Write model.onnx, tokenizer.json and config.json. `task` is a key of `_KINDS`; "write" adds decoder.onnx."""
-    model = _KINDS[task].from_pretrained(source, attn_implementation="eager", dtype=torch.float32)
+    model = _KINDS[task].from_pretrained(
+        source, attn_implementation="eager", dtype=torch.float32, trust_remote_code=False
+    )
     if getattr(model.config, "position_buckets", 0) >= 2 * _REACH:
         _shorten_positions(model)
-    tokenizer = AutoTokenizer.from_pretrained(source)
+    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
     ids = tokenizer("A short example to trace the model with.", return_tensors="pt").input_ids
     length = {1: torch.export.Dim("length", max=getattr(model.config, "max_position_embeddings", 4096) - 2)}
     if task == "write":

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NoReturn
 
-from workbench.config.files import parse_value
+from workbench.config.parsing import parse_value
 from workbench.errors import InputError, first_line
 
 _OPTION = re.compile(
-    r"""\s*(?:--(?:refresh|format|plain|help)|-h|(?:-o|--[a-z]+)[= ]\s*(?:"[^"]*"|'[^']*'|\S+))(?=\s|$)"""
+    r"""\s*(?:--(?:refresh|format|plain|trust-code|help)|-h|(?:-o|--[a-z]+)[= ]\s*(?:"[^"]*"|'[^']*'|\S+))(?=\s|$)"""
 )
 _FIELD = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)((?:\.\w+|\[\w+\])*(?:![rs])?(?::[^\s{}]+)?)\}")
 

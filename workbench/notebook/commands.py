@@ -6,7 +6,7 @@ from functools import cache
 from IPython.display import display
 
 from workbench.cache.labels import write_labels
-from workbench.config.files import read_config, to_yaml
+from workbench.config.files import TRUST_CODE_HELP, read_config, to_yaml
 from workbench.errors import InputError
 from workbench.notebook import chats, displays, upkeep
 from workbench.notebook.arguments import Parser, assignments, check_name
@@ -42,7 +42,9 @@ def _parser() -> Parser:
     add = parser.command(_copy, "copy", "Copy the entries and labels to another folder, or to Redis.")
     add("place", help="such as redis://localhost:6379")
     add("--tenant", help="file them under this tenant of the gateway")
-    parser.command(_load, "load", "Use the settings of a YAML file.")("file", nargs="?", default="semcache.yaml")
+    add = parser.command(_load, "load", "Use the settings of a YAML file.")
+    add("file", nargs="?", default="semcache.yaml")
+    add("--trust-code", action="store_true", help=TRUST_CODE_HELP)
     add = parser.command(_clear, "clear", "Delete all entries. Labels stay.")
     add("--history", action="store_true", help="also forget the questions asked, and the counts")
     add("--chat", metavar="NAME", help="only end this conversation")
@@ -120,7 +122,7 @@ def _copy(options: argparse.Namespace, live: Session) -> displays.Bundle:
 
 
 def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    live.cache.config = read_config(options.file)
+    live.cache.config = read_config(options.file, trust_code=options.trust_code)
     return displays.note(f"The cache now decides by {options.file}. Its entries stay.")
 
 

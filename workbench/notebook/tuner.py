@@ -7,7 +7,7 @@ import traitlets
 
 from workbench.cache.labels import LabelBook
 from workbench.cache.semantic import SemanticCache
-from workbench.config.files import write_config
+from workbench.config.exporting import write_tuned
 from workbench.config.schema import Config, Policy
 from workbench.errors import InputError
 from workbench.notebook import displays, tuner_views
@@ -118,7 +118,7 @@ class Tuner(Widget):
 
     def _do_export(self, file: str) -> str:
         config = self._config()
-        path = write_config(config, file.strip() or "semcache.yaml")
+        path = write_tuned(config, file.strip() or "semcache.yaml")
         self._redraw_static()
         return f"Wrote {path}{' and its weights beside it' if config.cache.learned else ''}{self._caveat()}."
 

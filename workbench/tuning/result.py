@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from workbench.config.files import write_config
+from workbench.config.exporting import write_tuned
 from workbench.config.schema import DECIDING, Config
 from workbench.errors import InputError
 from workbench.tuning.curve import Curve, with_threshold
@@ -66,8 +66,11 @@ class Tuning:
         return replace(self, point=self.curve.points[threshold])
 
     def export(self, file: str | os.PathLike[str]) -> Path:
-        """Write the YAML, and any learned weights beside it."""
-        return write_config(self.config, file)
+        """Write the settings as YAML, and any learned weights beside the file.
+
+        An existing file gets the tuned decision. It keeps its policies, its other settings and its comments.
+        """
+        return write_tuned(self.config, file)
 
     def onto(self, config: Config) -> Config:
         """`config` with the tuned decision. All else stays: its versions, lifetimes, gate, faults and the rest."""
@@ -78,10 +81,7 @@ class Tuning:
 
     def apply(self, cache: SemanticCache) -> None:
         """The cache also keeps its judge and its own policies, which the figures then do not describe."""
-        own, applied = cache.config.cache, self.onto(cache.config)
-        named = {policy.name for policy in applied.cache.policies}
-        policies = [*applied.cache.policies, *(policy for policy in own.policies if policy.name not in named)]
-        cache.config = applied.with_settings({"policies": policies, "judge": applied.cache.judge or own.judge})
+        cache.config = self.onto(cache.config).with_rules_of(cache.config)
 
     def decisions(self) -> Any:
         """A DataFrame of the tested labels in the order asked, and what happens to each at this threshold."""

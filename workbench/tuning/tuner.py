@@ -9,7 +9,7 @@ import numpy as np
 
 from workbench.cache.decision import Decider
 from workbench.config.files import config_of
-from workbench.config.schema import Cache, Config
+from workbench.config.schema import DECIDING, Cache, Config
 from workbench.errors import InputError
 from workbench.models.embed import Embedders
 from workbench.tuning.bound import check_bound, hits_needed
@@ -31,11 +31,13 @@ def tune(
     columns: Mapping[str, str] | str | None = None,
     learn: bool = True,
     fine_tune: bool = False,
+    trust_code: bool = False,
 ) -> Tuning:
     """Tune on a path, a DataFrame or rows: pairs (`a, b, same`) or a log (`text, group`).
 
     `config` gives the settings to start from. `learn=False` moves the similarity threshold only. `fine_tune=True`
     trains the whole embedder as well as the adapter. If no setting can be certified, the start is kept.
+    `trust_code=True` allows a `config` file that names Python code.
     """
     check_bound(max_wrong)
     given = read_labels(labels, columns)
@@ -45,7 +47,7 @@ def tune(
         )
     if fine_tune and not (learn and given.size >= FEWEST_TO_LEARN):
         raise InputError(f"fine-tuning needs learning to be on, and at least {FEWEST_TO_LEARN} labels")
-    start = config_of(config)
+    start = config_of(config, trust_code=trust_code)
     embedders = Embedders(start.cache.embedders)
     begun = start.cache.changed({"embedders": embedders.refs})
     plain = begun.changed({"learned": None, "threshold": max(begun.threshold, Cache().threshold)})
@@ -91,6 +93,20 @@ def tune(
     return Tuning(
         start, kept, before(kept), before(kept), given.size, max_wrong, (why, *_remarks(given, kept, begun)), more
     )
+
+
+def unfitted(config: Config) -> Config:
+    """Return the default settings with the decision of `config`, but without any exported weights.
+
+    Those weights may have been fitted to the labels that are about to test them, which would certify too much.
+    """
+    defaults = Config()
+    changes = {f"cache.{name}": getattr(config.cache, name) for name in DECIDING if name != "learned"}
+    if any(ref.sha256 for _, ref in config.cache.embedders):
+        del changes["cache.embedders"]
+    if config.cache.entailment.sha256:
+        del changes["cache.entailment"]
+    return defaults.changed(changes)
 
 
 def _worse(point: Point, before: Point) -> bool:
