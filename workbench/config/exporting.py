@@ -143,8 +143,8 @@ def _with_weights_beside(config: Config, path: Path) -> Config:
 def _create(path: Path, header: str, body: str) -> None:
     """Write a file that is new, or that holds only comments so far."""
     comments = read_text(path).removeprefix("---").strip() if path.exists() else ""
-    start = f"{_normalized(comments)}\n" if comments else ""
-    _write(path, f"{start}# {header}\n{body}")
+    start = _normalized(comments) if comments else ""
+    _write(path, f"# {header}\n{start}{body}")
 
 
 def _edit(path: Path, old: Config, new: Config) -> None:
