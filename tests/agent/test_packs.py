@@ -159,6 +159,16 @@ def test_an_order_is_not_shown_to_a_question_with_no_user(user):
         assert "ask with user=" in verdict.notes[0]
 
 
+def test_an_owned_row_is_hidden_from_search_and_from_the_readers_too(here):
+    files(here, orders_csv="id,customer,status,street\n7,ann,shipped,Elm Road\n8,bo,packed,Oak Lane\n9,,lost,Ash Way\n")
+    agent = Agent(PACKS / "orders", "orders.csv")
+    for user, rows in ((None, []), ("", []), ("ann", ["7"]), ("bo", ["8"])):
+        assert [passage.document.row for passage in agent.search("street", user=user)] == rows
+    own, *others = [agent.ask("What is the street of order 7?", user=user) for user in ("ann", "bo", None)]
+    assert own.answer == "Elm Road"
+    assert not any("Elm Road" in (verdict.answer, verdict.proposal) for verdict in others)
+
+
 def test_years_of_contribution_alone_never_prove_a_pension():
     agent = Agent(PACKS / "pensions", PACKS / "pensions" / "samples")
     yes, young, ageless, short = (agent.ask(f"Is M-100{number} eligible for a pension?") for number in "1234")

@@ -61,9 +61,7 @@ def lookup(
             continue
         name = column_named(column, columns, table)
         if value := row.fields[name]:
-            start = f"\n{row.text}\n".find(f"\n{name}: {value}\n")
-            span = (start, start + len(f"{name}: {value}")) if start >= 0 else (0, len(row.text))
-            yield Finding(value, case.quote(row, *span), {"exact": 1.0})
+            yield Finding(value, case.quote(row, *row.field_span(name)), {"exact": 1.0})
 
 
 @tool(idempotent=True)

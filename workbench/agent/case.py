@@ -17,6 +17,7 @@ from workbench.retrieval.index import Index
 from workbench.retrieval.library import Contents
 from workbench.retrieval.metadata import Filter
 from workbench.retrieval.search import Passage, Retriever, Search
+from workbench.tables import plain_name
 from workbench.text.prose import Range, occurrences, other_terms, search_terms, sentence_around
 from workbench.text.values import clause_number
 from workbench.tracing import Span
@@ -49,6 +50,18 @@ class Case:
     span: Span = field(default_factory=lambda: Span("tool"))
     rereading: bool = False
 
+    def __post_init__(self) -> None:
+        # An owner column that any rule declares holds for every tool, and for search.
+        lookups = [step.args for intent in self.settings.intents for step in intent.tools if step.use == "lookup"]
+        owned = {(plain_name(args.get("table")), plain_name(args["owner"])) for args in lookups if args.get("owner")}
+        if owned:
+            object.__setattr__(self, "only", self.only._replace(user=self.user, owner_columns=tuple(sorted(owned))))
+
+    @property
+    def _permitted(self) -> Filter:
+        """The filter that admits all that this user may read, whatever the question's own filters are."""
+        return Filter(self.only.names, user=self.only.user, owner_columns=self.only.owner_columns)
+
     @property
     def question(self) -> str:
         return shown(self.known["question"])
@@ -62,7 +75,7 @@ class Case:
 
         The question's filters apply only to those, and only if `filtered`. Permissions always do.
         """
-        only = self.only if role is None and filtered else Filter(self.only.names)
+        only = self.only if role is None and filtered else self._permitted
         return [one for one in self.contents.documents if one.role == role and only.admits(one)]
 
     def named(self, documents: list[Document], vocabulary: str, *, parties: bool = True) -> list[Document]:
@@ -84,8 +97,7 @@ class Case:
 
     def rows(self, table: str, key: object, by: str | None = None) -> list[Document]:
         """The rows whose column `by`, by default the key column, holds `key`. Their cells are in `.fields`."""
-        only = Filter(self.only.names)
-        return [row for row in self.contents.rows(table, str(key), by) if only.admits(row)]
+        return [row for row in self.contents.rows(table, str(key), by) if self._permitted.admits(row)]
 
     def search(self, question: str | None = None, k: int | None = None) -> list[Passage]:
         if not self.contents.documents:
@@ -127,7 +139,7 @@ class Case:
         if isinstance(source, Document | Passage):
             documents = [source.document if isinstance(source, Passage) else source]
         else:
-            only = Filter(self.only.names, source=str(source))
+            only = self._permitted._replace(source=str(source))
             documents = [one for one in self.contents.documents if only.admits(one)]
         if not documents:
             raise InputError(UNKNOWN_SOURCE)
