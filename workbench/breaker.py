@@ -1,12 +1,13 @@
 """A circuit breaker: stop calling what keeps failing, and try it again with one probe."""
 
-from threading import Lock
 from time import monotonic
+
+from workbench.fork import fork_safe_lock
 
 
 class Breaker:
     def __init__(self) -> None:
-        self._lock = Lock()
+        self._lock = fork_safe_lock()
         self._failures = 0
         self._opened: float | None = None
 

@@ -36,23 +36,31 @@ def decoded(data: bytes, name: str) -> str:
 def check_question(question: object) -> str:
     if not isinstance(question, str):
         raise InputError(f"the question should be text, not {type(question).__name__}")
-    limits.check_size("the question", len(question), limits.QUESTION, "characters")
+    if len(question) > limits.QUESTION:
+        limits.check_size("the question", len(question), limits.QUESTION, "characters")
     if not question.strip():
         raise InputError("the question is empty")
+    return check_text("the question", question)
+
+
+def check_text(name: str, text: str) -> str:
+    """Return `text`, or raise `InputError` if it cannot be stored as UTF-8."""
     try:
-        question.encode()
+        text.encode()
     except UnicodeEncodeError:
-        raise InputError("the question holds half of a character (a lone surrogate)") from None
-    return question
+        raise InputError(f"{name} holds half of a character (a lone surrogate)") from None
+    return text
 
 
 def id_text(field: str, value: Any) -> str | None:
     """Ids come as text, numbers, UUIDs or dates. An object with no text of its own would give its address."""
-    if value is None or isinstance(value, str):
-        return value
+    if value is None:
+        return None
+    if isinstance(value, str):
+        return check_text(field, value)
     if str(value) == object.__repr__(value):
         raise InputError(f"{field} should be text or a number, not a {type(value).__name__}")
-    return str(value)
+    return check_text(field, str(value))
 
 
 def checksum(path: Path) -> str:

@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from threading import Event, Lock, Thread
+from threading import Event, Thread
 from time import monotonic
 from typing import Any, Generic, TypeVar
+
+from workbench.fork import fork_safe_lock
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -60,7 +61,8 @@ def unhurried() -> Iterator[None]:
 
 def loaded_once(load: Callable[[T], U]) -> Callable[[T], U]:
     """Remembers what it loaded. Threads that ask at the same time wait for one load, and that wait is unhurried."""
-    loaded, lock = dict[T, U](), Lock()
+    loaded: dict[T, U] = {}
+    lock = fork_safe_lock()
 
     def get(key: T) -> U:
         if key not in loaded:
@@ -72,13 +74,24 @@ def loaded_once(load: Callable[[T], U]) -> Callable[[T], U]:
     return get
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "workbench-core")
+def once_per_process(create: Callable[[T], U]) -> Callable[[T], U]:
+    """Like `loaded_once`, for what a forked child cannot use: thread pools, event loops and network clients.
+
+    The child keeps the parent's objects alive, because finalising them would close what the parent still uses.
+    """
+    created: Callable[[tuple[int, T]], U] = loaded_once(lambda process_and_key: create(process_and_key[1]))
+    return lambda key: created((os.getpid(), key))
+
+
+@once_per_process
+def _pool(name: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(os.cpu_count(), name)
 
 
 def on_all_cores(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """For short calls into a library that releases the GIL. `function` must not call this in turn."""
     if len(items) < 2:
         return list(map(function, items))
-    return [call.result() for call in [_pool().submit(copy_context().run, function, item) for item in items]]
+    pool = _pool("workbench-core")
+    futures = [pool.submit(copy_context().run, function, item) for item in items]
+    return [future.result() for future in futures]

@@ -1,7 +1,9 @@
 """The layout of a cache folder's SQLite file."""
 
 import sqlite3
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from workbench.database import Database, Migrations
 
@@ -99,5 +101,5 @@ MIGRATIONS: Migrations = [
 ]
 
 
-def open_cache(folder: Path) -> Database:
-    return Database(folder / FILE, MIGRATIONS, "cache")
+def open_cache(folder: Path, functions: Mapping[str, Callable[..., Any]] | None = None) -> Database:
+    return Database(folder / FILE, MIGRATIONS, "cache", functions=functions)

@@ -57,10 +57,8 @@ _INVALIDATIONS_KEPT = 100_000
 
 class SqliteStore:
     def __init__(self, folder: Path) -> None:
-        self._database, self.place = open_cache(folder), str(folder)
+        self._database, self.place = open_cache(folder, {"mentions": mentions}), str(folder)
         self._reader = open_cache(folder)  # so that an exact hit never waits for a search or a write
-        with self._database as connection:
-            connection.create_function("mentions", 3, mentions, deterministic=True)
         self.relay: Relay | None = None
         self._partitions = Partitions(self._database, folder)
         history = History(partial(_write, self._database))

@@ -5,7 +5,6 @@ import os
 import secrets
 import time
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from functools import cache
 from typing import Any
 
 from workbench.conversation.memory import Fact, Memory
@@ -15,14 +14,15 @@ from workbench.errors import InputError, first_line
 from workbench.inputs import id_text
 from workbench.models.chat import Message
 from workbench.tracing import Span
+from workbench.workers import once_per_process
 
 _PATIENCE = 2.0  # for the extraction of earlier turns; after that they are told as they stand
 _ANONYMOUS = ""
 
 
-@cache
-def _extracting() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, "workbench-memory")  # one, so that facts keep their order
+@once_per_process
+def _extracting(name: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, name)  # one, so that facts keep their order
 
 
 class Conversation:
@@ -73,7 +73,7 @@ class Conversation:
             self._unsure += [Fact(0, *one, time.time(), self.name, turn) for one in said if one.confidence < least]
             self.memory.add(self._owner, [one for one in said if one.confidence >= least], self.name, turn, self._run)
 
-        self._pending[_extracting().submit(remember)] = question
+        self._pending[_extracting("workbench-memory").submit(remember)] = question
 
     def rewind(self, turns: int) -> None:
         """Keep the first turns, and forget the rest with what they stated."""

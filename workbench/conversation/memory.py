@@ -47,7 +47,6 @@ class Memory:
         self._tenant = id_text("tenant", tenant)
         file = None if folder is None else Path(folder).expanduser() / "memory.sqlite"
         self._database = Database(file, MIGRATIONS, "memory")
-        self._run("PRAGMA secure_delete = ON")
 
     def _run(self, query: str, *values: object) -> list[Any]:
         with self._database as connection:

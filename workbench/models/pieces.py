@@ -9,7 +9,7 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-from workbench.workers import loaded_once
+from workbench.workers import once_per_process
 
 _END = object()
 # Set in the threads that work for an async asker: its async functions use connections that belong to its loop.
@@ -17,7 +17,7 @@ askers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("askers_l
 _depth = ContextVar("depth", default=0)
 
 
-@loaded_once
+@once_per_process
 def background_loop(name: str) -> asyncio.AbstractEventLoop:
     """A notebook's own loop is busy running the cell. These last, since async clients stay bound to their first.
 
@@ -41,8 +41,8 @@ def _free_loop() -> asyncio.AbstractEventLoop:
     return own if own and own.is_running() else loop_for_functions()
 
 
-def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:
-    """The value, or its result if it is awaitable."""
+def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None, seconds: float | None = None) -> Any:
+    """Return the value, or its result if it is awaitable. Raises `TimeoutError` after `seconds`."""
     if not inspect.isawaitable(value):
         return value
 
@@ -51,7 +51,7 @@ def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None) -> Any:
 
     future = asyncio.run_coroutine_threadsafe(run(value), loop or _free_loop())
     try:
-        return future.result()
+        return future.result(seconds)
     finally:
         future.cancel()
 

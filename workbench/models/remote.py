@@ -6,7 +6,6 @@ import re
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -17,6 +16,7 @@ from workbench.errors import ModelError, ModelUnavailable, Throttled, first_line
 from workbench.models.chat import ChatModel, Message, Usage, estimated
 from workbench.models.guard import guarded, limits_for
 from workbench.models.pieces import background_loop, pieces_of
+from workbench.workers import once_per_process
 
 _OPENAI = "https://api.openai.com/v1"
 _LIMITS = {
@@ -50,7 +50,7 @@ def name_at(model: str, url: str) -> str:
     return f"{model} at {parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
-@lru_cache(maxsize=64)
+@once_per_process
 def _client(url: str) -> Any:
     """Used only on the endpoints' loop. Time limits and retries are the guard's."""
     import openai
