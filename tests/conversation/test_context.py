@@ -5,10 +5,10 @@ import json
 import pytest
 
 from helpers import ROOT
+from training.conversation import fit_conversation
 from workbench import SemanticCache, chat_model, needs_history, train_gate
 from workbench.conversation.classifier import read_classifier
 from workbench.conversation.gate import WEIGHTS
-from workbench.conversation.training import built_in
 from workbench.errors import InputError
 
 echo = chat_model(lambda messages: " | ".join(message["content"] for message in messages))
@@ -58,7 +58,7 @@ def test_in_doubt_the_history_stays(question, history):
 
 
 def test_the_built_in_weights_are_those_of_the_built_in_examples():
-    for path, made in built_in().items():
+    for path, made in fit_conversation().items():
         for name, weights in read_classifier(path).tensors.items():
             assert weights == pytest.approx(made.tensors[name], abs=0.15)
 

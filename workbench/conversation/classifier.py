@@ -1,7 +1,5 @@
 """A small classifier of short texts: logistic regression on hashed words, an embedding, and given measures."""
 
-import re
-import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,11 +14,11 @@ from safetensors.numpy import load_file, save
 from workbench.config import parts
 from workbench.errors import ConfigError, first_line
 from workbench.models.embed import Embedders, OnnxEmbedder, as_embedded
-from workbench.text.normal import HAN, Language, language_of, narrow, simplified
+from workbench.models.linear import feature_matrix, hash_features, ngrams, tokenize
+from workbench.text.normal import Language, language_of
 from workbench.vectors import unit
 
 _BUCKETS = 2**13
-_TOKEN = re.compile(rf"[{HAN}]|[^\W_{HAN}]+|[?!,:]")
 _LONGEST = 400
 _EMBEDDING_SCALE, _WORD_SCALE, _STRENGTH = 2.0, 0.5, 3.0
 _FOLDS = 5
@@ -39,13 +37,11 @@ def _embedders() -> Embedders:
 
 
 def tokens_of(text: str) -> list[str]:
-    return _TOKEN.findall(re.sub(r"\d+", "0", simplified(narrow(text[:_LONGEST])).lower()))
+    return tokenize(text[:_LONGEST])
 
 
 def features(text: str, measures: Sequence[float] = ()) -> Features:
-    tokens = ["^", *tokens_of(text), "$"]
-    grams = {" ".join(tokens[at : at + size]) for size in (1, 2, 3) for at in range(len(tokens) - size + 1)}
-    words = sorted({zlib.crc32(gram.encode(errors="replace")) % _BUCKETS for gram in grams})
+    words = hash_features(ngrams(tokens_of(text)), _BUCKETS)
     language = language_of(text[:_LONGEST])
     encoded = cast("OnnxEmbedder", _embedders().of(language)).tokens(as_embedded(text[:_LONGEST]))
     return Features(language, words, np.concatenate([*_pooled(encoded), [*measures, 1]], dtype=np.float32))
@@ -81,7 +77,6 @@ class Classifier:
     def fit(cls, examples: Sequence[tuple[Features, bool, float]], recall: float) -> tuple[Self, list[float]]:
         """From (features, label, weight). Each threshold lets `recall` of the cross-validated positives through.
         Also returns those probabilities."""
-        from scipy import sparse
         from sklearn.linear_model import LogisticRegression
         from sklearn.model_selection import StratifiedKFold, cross_val_predict
 
@@ -89,10 +84,7 @@ class Classifier:
         for language in sorted({seen.language for seen, _, _ in examples}):
             places = [at for at, example in enumerate(examples) if example[0].language == language]
             own, labels, weights = zip(*(examples[at] for at in places), strict=True)
-            words = sparse.lil_matrix((len(own), _BUCKETS), dtype=np.float32)
-            for row, seen in enumerate(own):
-                words[row, seen.words] = _WORD_SCALE
-            table = sparse.hstack([words, np.array([seen.measures for seen in own])], format="csr")
+            table = feature_matrix([seen.words for seen in own], _BUCKETS, _WORD_SCALE, [seen.measures for seen in own])
             model = LogisticRegression(
                 C=_STRENGTH, fit_intercept=False, solver="liblinear", dual=True, max_iter=2000, tol=0.01, random_state=0
             )

@@ -1,14 +1,13 @@
-"""Training the gate on a user's labels. `python -m workbench.conversation.training` makes the built-in weights."""
+"""Training the gate on a user's labels."""
 
 import hashlib
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from workbench.config.conversation import Gate
-from workbench.conversation import gate, statements
-from workbench.conversation.classifier import Classifier, Features, features
+from workbench.conversation import gate
+from workbench.conversation.classifier import Classifier, Features
 from workbench.errors import InputError
 from workbench.models.chat import Message, messages_of
 from workbench.models.hub import home
@@ -21,7 +20,7 @@ _COLUMNS = {
     "history": ("history", "context", "previous", "conversation", "历史", "上文"),
     "needs": ("needs", "needshistory", "followup", "isfollowup", "label", "需要上文", "追问", "标签"),
 }
-_GATE_RECALL, _STATEMENT_RECALL = 0.996, 0.985
+_GATE_RECALL = 0.996
 _OWN_WEIGHT = 3.0
 
 
@@ -75,15 +74,6 @@ def train_gate(labels: Any) -> GateTraining:
     return GateTraining(Gate(weights=str(file), sha256=sha256), *counts)
 
 
-def built_in() -> dict[Path, Classifier]:
-    rows = map(json.loads, statements.WEIGHTS.with_suffix(".jsonl").read_text(encoding="utf-8").splitlines())
-    said = [(features(row["text"]), row["lasting"], 1.0) for row in rows]
-    return {
-        gate.WEIGHTS: Classifier.fit(_examples(gate.WEIGHTS.with_suffix(".jsonl"), 1), _GATE_RECALL)[0],
-        statements.WEIGHTS: Classifier.fit(said, _STATEMENT_RECALL)[0],
-    }
-
-
-if __name__ == "__main__":
-    for path, made in built_in().items():
-        path.write_bytes(made.to_bytes())
+def fit_built_in_gate() -> Classifier:
+    """Fit the gate to the built-in examples alone. They ship with the package because `train_gate` adds to them."""
+    return Classifier.fit(_examples(gate.WEIGHTS.with_suffix(".jsonl"), 1), _GATE_RECALL)[0]

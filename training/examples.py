@@ -1,0 +1,77 @@
+"""Reads the example files and expands them into training examples. README.md describes the format."""
+
+import random
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+FOLDER = Path(__file__).parent
+_HEADER = re.compile(r"\[([a-z]+)(?: ([a-z]+))?\]")
+_CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+_ENDINGS = {"english": ("", "", "?", "?", "."), "chinese": ("", "", "？", "？", "。")}
+
+
+class Example(NamedTuple):
+    """A labelled text. `line` is the line of the example file that it was made from."""
+
+    text: str
+    kind: str
+    line: str
+
+
+def read_lines(file: Path) -> Iterator[tuple[str, str, str]]:
+    """Yield each line of an example file with the kind and the form that its section names."""
+    kind = ""
+    form = ""
+    for line in file.read_text(encoding="utf-8").splitlines():
+        if header := _HEADER.fullmatch(line):
+            kind, form = header.groups("")
+        elif line:
+            yield line, kind, form
+
+
+def expand(line: str, rounds: int = 1) -> list[str]:
+    """Fill in a line's `{one|other}` choices, so that each alternative is used at least `rounds` times."""
+    generator = random.Random(line)
+    parts = _CHOICE.split(line)
+    choices = [part.split("|") if index % 2 else [part] for index, part in enumerate(parts)]
+    texts = []
+    for _ in range(rounds):
+        for alternatives in choices:
+            generator.shuffle(alternatives)
+        for turn in range(max(map(len, choices))):
+            text = "".join(alternatives[turn % len(alternatives)] for alternatives in choices)
+            texts.append(" ".join(text.split()))
+    return list(dict.fromkeys(texts))
+
+
+def question_examples(language: str) -> list[Example]:
+    """Return the questions of "english" or "chinese", each as written and inside the frames of frames.toml."""
+    frames = tomllib.loads((FOLDER / "questions" / "frames.toml").read_text(encoding="utf-8"))[language]
+    examples = []
+    for line, kind, form in read_lines(FOLDER / "questions" / f"{language}.txt"):
+        generator = random.Random(line)
+        for text in expand(line):
+            framed = [(text, kind), (generator.choice(frames[form]).format(text), kind)]
+            if (kind, form) == ("action", "command"):
+                framed.append((generator.choice(frames["wish"]).format(text), kind))
+                framed.append((generator.choice(frames["instructions"]).format(text), "ordinary"))
+            elif (kind, form) == ("ordinary", "command") and generator.random() < 0.5:
+                framed.append((generator.choice(frames["wish"]).format(text), kind))
+            if kind != "ordinary" and generator.random() < 0.05:
+                framed.append((generator.choice(frames["quotation"]).format(text), "ordinary"))
+            for wording, label in framed:
+                examples.append(Example(wording + generator.choice(_ENDINGS[language]), label, line))
+    return examples
+
+
+def answer_examples() -> list[Example]:
+    """Return the answers, failures and refusals of both languages."""
+    return [
+        Example(text, kind, line)
+        for file in sorted((FOLDER / "answers").glob("*.txt"))
+        for line, kind, _ in read_lines(file)
+        for text in expand(line, rounds=2)
+    ]
