@@ -20,9 +20,10 @@ from workbench.agent.evidence import Value
 from workbench.agent.following import Completed, completed
 from workbench.agent.journal import Journal, Rates
 from workbench.agent.packs import located, source_of, write_pack
+from workbench.agent.reviews import Reviews, new_review
 from workbench.agent.setup import Rules, Setup
 from workbench.agent.tools import Tool
-from workbench.agent.verdict import Review, Verdict
+from workbench.agent.verdict import Verdict
 from workbench.cache.rechecking import Support
 from workbench.config.agent import AgentSettings, Source
 from workbench.config.base import validated
@@ -52,6 +53,7 @@ class Agent:
     `pack` is a folder or YAML file of rules. `sources` are files and folders, or dicts with `path` and declarations.
     The index, verdicts and reviews are kept in `folder`, by default under .semcache/ in the working directory.
     `model` is a chat model that reads too. Further keywords change settings, as in `threshold=0.8`.
+    A YAML file that names a Python file of tools is refused unless `trust_code` is True. A folder is always trusted.
     """
 
     def __init__(
@@ -65,6 +67,7 @@ class Agent:
         retrievers: Mapping[str, Retriever] | None = None,
         model: str | ChatModel | Callable[..., Any] | None = None,
         folder: Pathlike | None = None,
+        trust_code: bool = False,
         **settings: Any,
     ) -> None:
         self.setup, self.retrievers = Setup(), dict(retrievers or {})
@@ -72,7 +75,7 @@ class Agent:
         self.setup.functions.update(functions or {})
         self.model = None if model is None or isinstance(model, str) else chat_model(model)
         if pack is not None:
-            self.load(pack)
+            self.load(pack, trust_code=trust_code)
         self.configure(**settings, **({"chat": model} if isinstance(model, str) else {}))
         given = _sources(sources, {})
         self.setup.add(given)
@@ -85,9 +88,9 @@ class Agent:
         self._check(given)
 
     @classmethod
-    def from_yaml(cls, file: Pathlike, sources: Any = None, **options: Any) -> Self:
+    def from_yaml(cls, file: Pathlike, sources: Any = None, *, trust_code: bool = False, **options: Any) -> Self:
         """An agent that decides as the exported one did. `sources` are added to those that the file names."""
-        return cls(file, sources, **options)
+        return cls(file, sources, trust_code=trust_code, **options)
 
     @property
     def settings(self) -> AgentSettings:
@@ -97,9 +100,9 @@ class Agent:
     def tools(self) -> Mapping[str, Tool]:
         return self.setup.rules().tools
 
-    def load(self, pack: Pathlike) -> None:
+    def load(self, pack: Pathlike, *, trust_code: bool = False) -> None:
         """Use this pack in place of the present one. Added sources and changed settings stay."""
-        self.setup.load(pack)
+        self.setup.load(pack, trust_code)
 
     def configure(self, **settings: Any) -> None:
         self.setup.change(settings)
@@ -177,7 +180,9 @@ class Agent:
         if len(check_question(question)) > LONGEST_QUESTION:
             raise InputError(f"the question is longer than {LONGEST_QUESTION:,} characters")
         rules, name = rules or self.setup.rules(), chat.check_user(user) if chat else id_text("user", user)
-        contents, reader, trace = self.contents(), rules.settings.models.chat, Span("ask")
+        contents = self._library.contents(rules.settings.sources, self.setup.functions)
+        reader = rules.settings.models.chat
+        trace = Span("ask")
         known: dict[str, Value] = {"question": question, "user": name, "today": datetime.date.today()}
         whole = Completed(question)
         if chat:
@@ -193,7 +198,7 @@ class Agent:
             self.retrievers,
             self.model or (chat_model(reader) if reader else None),
         )
-        return Asking(rules, case, self.setup.own_tools, self.setup.problem, trace, whole, question)
+        return Asking(rules, case, lambda: self.reviews(rules), self.setup.problem, trace, whole, question)
 
     def search(self, question: str, k: int = 5, *, user: Any = None, **only: Any) -> list[Passage]:
         """The best `k` sections that the user may read."""
@@ -216,7 +221,9 @@ class Agent:
             for old, new in zip(before.claims, now.claims, strict=True)
         ):
             now = replace(now, trace=Span("recheck"))  # the old one tells of what this user may no longer read
-        return now.under(self.journal.review_of(now))
+            return self.reviews().applied_to(now)
+        now = self.reviews().applied_to(now)
+        return now if before.journal_folder == str(self.folder) else saved.stricter_review(before, now)
 
     def supports(self, question: str, answer: str, user: Any = None) -> Support:
         """What the sources say now, and whether `answer` states the same facts. Nothing is recorded."""
@@ -226,7 +233,6 @@ class Agent:
             if source.path not in self.setup.functions and not Path(source.path).exists():
                 raise InputError(f"the source {source.path} is not there: put it back, or remove it from the agent")
         verdict = self._current(question, user, {})[1]
-        verdict = verdict.under(self.journal.review_of(verdict))
         if verdict.status != "verified" or not verdict.intent:
             return Support(None, False)
         needs, quoted = (
@@ -241,26 +247,85 @@ class Agent:
         return Support(verdict.answer, agrees)
 
     def version(self) -> str:
-        """It changes when a source does: `cache.track("knowledge", agent.version)`."""
-        return self.contents().version()
+        """Return a text that changes with the sources and the overturns: `cache.track("knowledge", agent.version)`."""
+        return self.contents().version() + self.reviews().version()
 
-    def accept(self, verdict: Verdict | int, *, reviewer: str | None = None) -> None:
-        """A person agrees with the answer, the proposal, or that there is none."""
-        self.journal.review(self._number(verdict), Review(True, None, reviewer))
+    def reviews(self, rules: Rules | None = None) -> Reviews:
+        """Return the reviews in force: those in the settings, by default the present ones, and in the journal."""
+        return Reviews((rules or self.setup.rules()).settings.reviews, self.journal.reviews())
 
-    def overturn(self, verdict: Verdict | int, answer: str | None = None, *, reviewer: str | None = None) -> None:
-        """A person disagrees. The same answer from the same quotes is not verified again."""
-        self.journal.review(self._number(verdict), Review(False, answer or None, reviewer))
+    def verdict(self, verdict: Verdict | int) -> Verdict:
+        """Return one of this agent's verdicts, given as itself or by its id, in its present review state.
+
+        Raises `InputError` if the journal does not hold it. So do `accept`, `overturn` and `withdraw_review`.
+        """
+        if isinstance(verdict, int):
+            verdict = self.journal.verdict(verdict)
+        elif not (isinstance(verdict, Verdict) and self.journal.holds(verdict)):
+            raise InputError("give a verdict of this agent, or its id")
+        return self.reviews().applied_to(verdict)
+
+    def accept(self, verdict: Verdict | int, answer: str | None = None, *, reviewer: str | None = None) -> Verdict:
+        """Record that a person agrees with the answer, with the proposal, or that there is no answer.
+
+        `answer` is kept. If it differs from the agent's answer, this is an overturn. An overturned verdict stays
+        overturned: use `withdraw_review` to undo that. Returns the verdict in its new review state.
+        """
+        return self._review(verdict, True, answer, reviewer)
+
+    def overturn(self, verdict: Verdict | int, answer: str | None = None, *, reviewer: str | None = None) -> Verdict:
+        """Record that the answer is wrong, and optionally the right one. Returns the verdict in its new review state.
+
+        That answer from that evidence is not verified again, for any user or any rewording of the question.
+        `answer` and `reviewer` are shown only to the user who asked.
+        """
+        return self._review(verdict, False, answer, reviewer)
+
+    def _review(self, given: Verdict | int, accepted: bool, answer: str | None, reviewer: str | None) -> Verdict:
+        verdict = self.verdict(given)
+        review = new_review(verdict, accepted=accepted, answer=answer, reviewer=id_text("reviewer", reviewer))
+        self.journal.add_review(verdict, review)
+        return self.verdict(verdict)
+
+    def withdraw_review(self, verdict: Verdict | int) -> Verdict:
+        """Delete the reviews of this answer to this question, and return the verdict without them.
+
+        Raises `InputError`, and deletes nothing, if one of them comes from a YAML file.
+        """
+        verdict = self.verdict(verdict)
+        own = [stored for stored, match in self.reviews().matching(verdict) if match == "same"]
+        if any(stored.id is None for stored in own):
+            raise InputError("this review comes from the agent's YAML file: delete it there, under `reviews:`")
+        self.journal.delete_reviews(own)
+        return self.verdict(verdict)
 
     def waiting(self, most: int = 100) -> list[Verdict]:
-        """Verdicts that were sent to review and have had none, newest first."""
-        return self.journal.waiting(most)
+        """Return the verdicts that were sent to review and still need one, newest first."""
+        return self.journal.waiting(most, self.reviews())
 
     def stats(self) -> Rates:
+        """Return the counts of verdicts and reviews, with `review_rate` and `overturn_rate`."""
         return self.journal.rates()
 
-    def export(self, file: Pathlike) -> Path:
-        return write_pack(self.settings, file)
+    def erase_user(self, user: Any) -> int:
+        """Delete all that the journal holds about a user, and return the number of their verdicts.
+
+        An answer that was overturned for this user stays unverified for others, as "disputed". Saved traces and
+        exported files are not changed. Raises `InputError` if no user is given.
+        """
+        name = id_text("user", user)
+        if not name:
+            raise InputError("give the user to erase")
+        return self.journal.erase_user(name)
+
+    def export(self, file: Pathlike, rules: Rules | None = None) -> Path:
+        """Write the rules, sources, settings and overturns as the `agent:` section of a YAML file. Returns its path.
+
+        `rules` is an earlier state of this agent to write instead, as a tuning holds one.
+        """
+        rules = rules or self.setup.rules()
+        added = {"program_tools": rules.needed_program_tools(), "reviews": self.reviews(rules).for_export()}
+        return write_pack(rules.settings.model_copy(update=added), file)
 
     def close(self) -> None:
         self._shelf.close()
@@ -274,13 +339,6 @@ class Agent:
 
     def __repr__(self) -> str:
         return f"<Agent with {len(self.settings.intents)} intents and {len(self.settings.sources)} sources>"
-
-    def _number(self, verdict: Verdict | int) -> int:
-        if isinstance(verdict, Verdict) and verdict.id and self.journal.holds(verdict):
-            return verdict.id
-        if not isinstance(verdict, int):
-            raise InputError("give a verdict of this agent, or its id")
-        return verdict
 
     def _index_of(self, contents: Contents, rules: Rules) -> Index:
         with self._lock:

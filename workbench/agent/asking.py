@@ -1,6 +1,6 @@
 """One question's way from intent to verdict."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -11,15 +11,15 @@ from workbench.agent.evidence import shown
 from workbench.agent.following import Completed
 from workbench.agent.gathering import Gathering
 from workbench.agent.intents import Anchor
-from workbench.agent.journal import Journal
+from workbench.agent.journal import Journal, run_key
+from workbench.agent.review_matching import SEARCH_INTENT
+from workbench.agent.reviews import Reviews
 from workbench.agent.setup import Rules
-from workbench.agent.tools import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
 from workbench.config.base import validated
 from workbench.errors import InputError, StoreError
 from workbench.models.fingerprint import identity
-from workbench.retrieval.documents import content_hash
 from workbench.retrieval.metadata import Filter
 from workbench.text.normal import has_chinese, normalise
 from workbench.tracing import Span
@@ -37,14 +37,14 @@ def filter_of(names: frozenset[str], only: Mapping[str, Any]) -> Filter:
 
 @cache
 def _searching(*tools: str) -> Intent:
-    return validated(Intent, {"name": "search", "when": {"patterns": ["."]}, "tools": list(tools)})
+    return validated(Intent, {"name": SEARCH_INTENT, "when": {"patterns": ["."]}, "tools": list(tools)})
 
 
 @dataclass
 class Asking:
     rules: Rules
     case: Case
-    own_tools: Mapping[str, Tool]
+    reviews: Callable[[], Reviews]
     problem: str | None
     trace: Span
     completed: Completed
@@ -52,7 +52,11 @@ class Asking:
     _run: str = ""
 
     def verdict(self, journal: Journal | None = None, refresh: bool = False) -> Verdict:
-        """Without a journal, nothing is taken from earlier runs and nothing is kept."""
+        """Return the verdict in its review state. Without a journal, no cached verdict or finished step is used."""
+        verdict = self._arbitrated(journal, refresh)
+        return self.reviews().applied_to(verdict)
+
+    def _arbitrated(self, journal: Journal | None, refresh: bool) -> Verdict:
         case, trace = self.case, self.trace
         trace.attributes["input"] = case.question
         with trace.child("intent") as span:
@@ -62,6 +66,10 @@ class Asking:
         if unclear or intent is None:
             return Verdict("needs_clarification", unclear or "", known, trace, intent=intent)
         verdict = Verdict("manual_review", "", known, trace, intent=intent, arbiter=self.rules.settings.arbiter)
+        if missing := self.rules.missing_tools(intent):
+            # With no arbiter's rules, judging the verdict again leaves it as it is.
+            reason = f"the tool {missing[0]} was not passed to this agent: add tools=[{', '.join(missing)}]"
+            return replace(verdict, reason=reason, arbiter=None)
         if journal:
             self._run = self._key(intent, slots)
             if not refresh and (cached := self._cached(journal, verdict)):
@@ -93,14 +101,13 @@ class Asking:
 
     def _key(self, intent: Intent, slots: Mapping[str, Any]) -> str:
         """All that a verdict depends on: the question, the user, and the versions of the rules, tools and sources."""
-        case, used = self.case, [self.own_tools.get(step.use) for step in intent.tools]
+        case, used = self.case, [self.rules.program_tools.get(step.use) for step in intent.tools]
         code = [
             identity(function) for function in (*(tool.function for tool in used if tool), *case.retrievers.values())
         ]
         asked = normalise(case.question), slots, case.user, sorted(case.only.names), case.only[1:]
-        return content_hash(
-            repr((asked, self.rules.version, case.contents.version(), code, case.model and case.model.name))
-        )
+        versions = (self.rules.version, case.contents.version(), code, case.model and case.model.name)
+        return run_key(case.user, repr((asked, versions)))
 
     def _cached(self, journal: Journal, fresh: Verdict) -> Verdict | None:
         """A cached verdict is checked again like any other, so it cannot outlive its evidence or its freshness."""
@@ -123,16 +130,16 @@ class Asking:
         return f"From the conversation: {', '.join(read)}" if read else None
 
     def recorded(self, verdict: Verdict, journal: Journal) -> Verdict:
-        """With its notes, any person's word on it, and its id. One that a fault may have shaped is not cached."""
+        """Store the verdict, and return it with its notes and id. One that met a fault is not cached."""
         faults = [
             f"{span.name}: {span.attributes['error']}" for span in self.trace.walk() if "error" in span.attributes
         ]
         unread = self.case.contents.notes(self.case.only.names)
         notes = (*filter(None, [self._recalled(verdict), self.problem]), *dict.fromkeys(faults), *unread[:10])
-        verdict = replace(verdict, notes=notes).under(journal.review_of(verdict))
+        verdict = replace(verdict, notes=notes)
         self.trace.attributes["output"] = {"status": verdict.status, "answer": verdict.answer}
         self.trace.end()
         try:
-            return journal.record(verdict, self._run, cache=verdict.status == "verified" and not faults)
+            return journal.record(verdict, self._run, cache=verdict.under(None).status == "verified" and not faults)
         except StoreError as error:
             return replace(verdict, notes=(*notes, f"not recorded: {error}"))

@@ -11,11 +11,10 @@ from types import ModuleType
 from workbench.agent.tools import Tool
 from workbench.config.agent import ALWAYS_KNOWN, AgentSettings, Source
 from workbench.config.base import validated
-from workbench.config.files import line_of, read_config, to_yaml
-from workbench.config.schema import Config
+from workbench.config.exporting import write_section
+from workbench.config.files import line_of, read_config
 from workbench.errors import ConfigError, InputError, first_line
 from workbench.inputs import bytes_of
-from workbench.outputs import write_output
 from workbench.retrieval.documents import content_hash
 from workbench.retrieval.library import stamp_of
 
@@ -25,12 +24,13 @@ _HEADER = "semcache-workbench agent. Load it with Agent.from_yaml(FILE)."
 
 @dataclass(frozen=True)
 class Pack:
-    """Paths in `settings` are absolute. `version` is a digest of the tools' file."""
+    """Paths in `settings` are absolute. `version` is a digest of the tools' file, which runs only if `trusted`."""
 
     file: Path | None = None
     settings: AgentSettings = field(default_factory=AgentSettings)
     tools: Mapping[str, Tool] = field(default_factory=dict)
     version: str = ""
+    trusted: bool = False
 
     def stamp(self) -> list[str]:
         """Changes when one of its files is edited."""
@@ -41,13 +41,20 @@ def located(path: str | os.PathLike[str], base: Path) -> str:
     return os.path.normpath(base / Path(path).expanduser())
 
 
-def read_pack(path: str | os.PathLike[str], others: Mapping[str, Tool], functions: Mapping[str, object]) -> Pack:
-    """`others` are the tools that the rules may use besides the pack's own. Errors name the file and the line."""
+def read_pack(
+    path: str | os.PathLike[str], others: Mapping[str, Tool], functions: Mapping[str, object], trust_code: bool = False
+) -> Pack:
+    """Read a pack from its folder or its YAML file. `others` are the tools that the rules may use besides its own.
+
+    A folder's Python file of tools is always run, and a YAML file's only with `trust_code`. Raises `ConfigError`,
+    which names the file and the line.
+    """
     file = Path(located(path, Path.cwd()))
+    trusted = trust_code or file.is_dir()
     file = file / FILE if file.is_dir() else file
     if not file.is_file():
         raise ConfigError(f"there is no pack at {path}: expected a YAML file, or a folder that has {FILE}")
-    settings = read_config(file).agent
+    settings = read_config(file, trust_code=trusted, sections=["agent"]).agent
     if settings is None:
         raise ConfigError(f"{file} has no `agent:` section")
 
@@ -65,6 +72,8 @@ def read_pack(path: str | os.PathLike[str], others: Mapping[str, Tool], function
     tools, version = _run(Path(code)) if code else ({}, "")
     for at, intent in enumerate(settings.intents):
         for place, step in enumerate(intent.tools):
+            if step.use in settings.program_tools and step.use not in others:
+                continue  # the questions that need it go to review
             if not (used := tools.get(step.use) or others.get(step.use)):
                 known = ", ".join(sorted({*tools, *others}))
                 raise refuse(
@@ -75,7 +84,7 @@ def read_pack(path: str | os.PathLike[str], others: Mapping[str, Tool], function
                 used.signature.bind(None, **dict.fromkeys({*given, *step.args}))
             except TypeError as error:
                 raise refuse(f"the tool {step.use}: {error}", "intents", at, "tools", place) from None
-    return Pack(file, settings.model_copy(update={"sources": sources, "tools": code}), tools, version)
+    return Pack(file, settings.model_copy(update={"sources": sources, "tools": code}), tools, version, trusted)
 
 
 def _run(file: Path) -> tuple[dict[str, Tool], str]:
@@ -93,7 +102,7 @@ def _run(file: Path) -> tuple[dict[str, Tool], str]:
 
 
 def write_pack(settings: AgentSettings, file: str | os.PathLike[str]) -> Path:
-    """Sources and the tools' file stay where they are, and are named relative to the new file."""
+    """Write the file's `agent:` section, and keep the rest. Sources and the tools' file are named relative to it."""
     path = Path(file).expanduser()
 
     def relative(name: str) -> str:
@@ -101,8 +110,7 @@ def write_pack(settings: AgentSettings, file: str | os.PathLike[str]) -> Path:
 
     sources = [source.model_copy(update={"path": relative(source.path)}) for source in settings.sources]
     moved = settings.model_copy(update={"sources": sources, "tools": settings.tools and relative(settings.tools)})
-    write_output(path, to_yaml(Config(agent=moved), ("format", "agent"), _HEADER), (".yaml", ".yml"), f"# {_HEADER}")
-    return path
+    return write_section(path, "agent", moved, _HEADER)
 
 
 def source_of(given: object, declared: Mapping[str, object]) -> Source:

@@ -1,17 +1,17 @@
-"""A verdict as JSON, and checking a saved one again."""
+"""Saved traces: writing a verdict to a file, reading it, and checking it again."""
 
 import json
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
-from typing import Any
 
-from pydantic import TypeAdapter
-
+from workbench.agent import journal
 from workbench.agent.checking import Checker
-from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding
+from workbench.agent.evidence import CALCULATION, Claim, Evidence
+from workbench.agent.reviews import Reviews
+from workbench.agent.serialization import dump_verdict, load_verdict
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Source
 from workbench.errors import InputError, first_line
@@ -23,27 +23,23 @@ FORMAT = 1
 _SIGNATURE = '{\n "workbench_trace"'
 
 
-@cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def with_later_reviews(verdict: Verdict) -> Verdict:
+    """Add the reviews that the verdict's journal has received since, if that journal is still there.
+
+    An overturn that the verdict already carries is never lifted, because it may have come from an exported file.
+    """
+    folder = verdict.journal_folder
+    if folder is None or not Path(folder, journal.FILE).is_file():
+        return verdict
+    with closing(journal.Journal(Path(folder))) as opened:
+        return stricter_review(verdict, Reviews([], opened.reviews()).applied_to(verdict))
 
 
-def dumps(verdict: Verdict) -> bytes:
-    """Without `facts`, which follow from the claims."""
-    return _adapter(Verdict).dump_json(verdict, exclude={"facts"}, exclude_defaults=True, fallback=repr)
-
-
-def loads(data: str | bytes) -> Verdict:
-    verdict: Verdict = _adapter(Verdict).validate_json(data)
-    return replace(verdict, facts=verdict.judged().facts)
-
-
-def dump_findings(findings: list[Finding]) -> bytes:
-    return _adapter(list[Finding]).dump_json(findings)
-
-
-def load_findings(data: bytes) -> list[Finding]:
-    return list(_adapter(list[Finding]).validate_json(data))
+def stricter_review(before: Verdict, now: Verdict) -> Verdict:
+    """Return `now`, but in the review state of `before` where that one is an objection that `now` lacks."""
+    if before.review_state in ("overturned", "disputed") and now.review_state != "overturned":
+        return now.under(before.review, disputed=before.disputed)
+    return now
 
 
 def _moved(verdict: Verdict, move: Callable[[str], str]) -> Verdict:
@@ -53,45 +49,55 @@ def _moved(verdict: Verdict, move: Callable[[str], str]) -> Verdict:
     def claimed(claim: Claim) -> Claim:
         return replace(claim, finding=replace(claim.finding, evidence=tuple(map(cited, claim.finding.evidence))))
 
-    return replace(verdict, claims=tuple(map(claimed, verdict.claims)))
+    folder = verdict.journal_folder and move(verdict.journal_folder)
+    return replace(verdict, claims=tuple(map(claimed, verdict.claims)), journal_folder=folder)
 
 
 def save(verdict: Verdict, path: Path) -> Path:
-    """Sources are named relative to the file, so that both can be moved together."""
+    """Write the verdict. Sources and the journal are named relative to the file, so that all can move together."""
+    verdict = with_later_reviews(verdict)
     portable = _moved(verdict, lambda source: Path(os.path.relpath(source, path.parent)).as_posix())
-    record = {"workbench_trace": FORMAT, **json.loads(dumps(portable)), "trace": verdict.trace.to_dict()}
+    record = {"workbench_trace": FORMAT, **json.loads(dump_verdict(portable)), "trace": verdict.trace.to_dict()}
     write_output(path, json.dumps(record, ensure_ascii=False, indent=1, default=repr) + "\n", (".json",), _SIGNATURE)
     return path
 
 
 def load(file: str | os.PathLike[str]) -> Verdict:
-    """The verdict as it was saved, unchecked."""
+    """Read a saved verdict and add its later reviews. The evidence is not checked. Raises `InputError`."""
     path = Path(file).expanduser()
     data = bytes_of(path)
     try:
         record = json.loads(data)
         if record.pop("workbench_trace") > FORMAT:
             raise ValueError("it comes from a newer release; upgrade semcache-workbench")
-        verdict = _moved(loads(json.dumps(record)), lambda source: os.path.normpath(path.parent.absolute() / source))
-        return replace(verdict, facts=verdict.judged().facts)
+        verdict = load_verdict(json.dumps(record))
+        verdict = _moved(verdict, lambda source: os.path.normpath(path.parent.absolute() / source))
+        verdict = replace(verdict, facts=verdict.judged().facts)
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path.name} is not a saved trace: {first_line(error)}") from None
+    return with_later_reviews(verdict)
 
 
 def recheck(saved: Verdict | str | os.PathLike[str]) -> Verdict:
-    """Check a verdict's quotes against the sources as they are now, and arbitrate again. No tool or model runs.
+    """Check a verdict's quotes against the sources as they are now, and arbitrate again. No tool or reader runs.
 
-    Freshness is that of the day of the verdict, so only a change in a source or in the trace flips it.
+    Freshness is that of the day of the verdict, so only an overturn or a change in a source or in the trace flips it.
     """
-    verdict = saved if isinstance(saved, Verdict) else load(saved)
+    verdict = with_later_reviews(saved) if isinstance(saved, Verdict) else load(saved)
     files = {one.source for claim in verdict.claims for one in claim.finding.evidence if Path(one.source).is_file()}
     contents = Library().contents([Source(path=file) for file in sorted(files)], {})
     return compared(verdict, verdict.judged(checker=Checker(contents, None)))
 
 
 def compared(before: Verdict, now: Verdict) -> Verdict:
-    """Checking again can take "verified" away, but never gives it, nor another answer."""
-    if now.status != "verified" or (before.status, before.answer) == (now.status, now.answer):
+    """Return `now`, except that checking again never gives the status "verified", nor another answer.
+
+    The arbiter's own decisions are compared, so that withdrawing a review cannot undo this.
+    """
+    old = before.under(None)
+    new = now.under(None)
+    if new.status != "verified" or (old.status, old.answer) == (new.status, new.answer):
         return now
-    reason = before.reason if before.status != "verified" else f"the evidence no longer gives “{before.answer}”"
-    return replace(now, status="manual_review", reason=reason, answer=None, proposal=now.answer)
+    reason = old.reason if old.status != "verified" else f"the evidence no longer gives “{old.answer}”"
+    new = replace(new, status="manual_review", reason=reason, answer=None, proposal=new.answer)
+    return new.under(now.review, disputed=now.disputed)

@@ -12,7 +12,7 @@ from workbench.agent import builtin, reading, walking
 from workbench.agent.intents import Intents
 from workbench.agent.packs import Pack, read_pack
 from workbench.agent.tools import Tool
-from workbench.config.agent import AgentSettings, Source
+from workbench.config.agent import AgentSettings, Intent, Source
 from workbench.errors import InputError, WorkbenchError
 from workbench.models.embed import Embedders
 from workbench.retrieval.documents import content_hash
@@ -34,6 +34,17 @@ class Rules:
     settings: AgentSettings
     tools: Mapping[str, Tool]
     pack: Pack
+    program_tools: Mapping[str, Tool]  # those that the program passed, or that the notebook's cells define
+
+    def needed_program_tools(self) -> list[str]:
+        """Return the tools that the intents use, and that a program has to pass because no file defines them."""
+        used = {step.use for intent in self.settings.intents for step in intent.tools}
+        return sorted(used & {*self.program_tools, *self.settings.program_tools})
+
+    def missing_tools(self, intent: Intent) -> list[str]:
+        """Return the tools of an intent that the settings expect from the program, and that it did not pass."""
+        expected = {step.use for step in intent.tools}.intersection(self.settings.program_tools)
+        return sorted(expected - self.program_tools.keys())
 
     @cached_property
     def embedders(self) -> Embedders:
@@ -74,7 +85,8 @@ class Setup:
             tool.intent for tool in {**pack.tools, **self.own_tools}.values() if tool.intent and tool.name not in ruled
         ]
         added = {"sources": [*settings.sources, *self._sources.values()], "intents": [*settings.intents, *own]}
-        return Rules(settings.model_copy(update=added), {**BUILT_IN, **pack.tools, **self.own_tools}, pack)
+        tools = {**BUILT_IN, **pack.tools, **self.own_tools}
+        return Rules(settings.model_copy(update=added), tools, pack, self.own_tools)
 
     def rules(self) -> Rules:
         """An edited pack is read again. If it is broken, `problem` says where, and the last good rules stay."""
@@ -82,15 +94,15 @@ class Setup:
             pack = self._rules.pack
             if pack.file and (stamp := pack.stamp()) != self._stamp:
                 try:
-                    self.load(pack.file)
+                    self.load(pack.file, pack.trusted)
                 except WorkbenchError as error:
                     self._stamp, self.problem = stamp, f"{error}. The last good rules are in use."
             return self._rules
 
-    def load(self, path: str | os.PathLike[str]) -> None:
+    def load(self, path: str | os.PathLike[str], trust_code: bool = False) -> None:
         with self._lock:
             time.sleep(TICK)
-            pack = read_pack(path, {**BUILT_IN, **self.own_tools}, self.functions)
+            pack = read_pack(path, {**BUILT_IN, **self.own_tools}, self.functions, trust_code)
             self._rules, self._stamp, self.problem = self._built(pack), pack.stamp(), None
 
     def use(self, tools: Iterable[Tool]) -> None:

@@ -13,10 +13,14 @@ from workbench.retrieval.documents import content_hash
 from workbench.tracing import Span
 
 Status = Literal["verified", "manual_review", "needs_clarification"]
+ReviewState = Literal["unreviewed", "accepted", "overturned", "disputed"]
+
+_OVERTURNED = "a reviewer overturned this answer"
+_DISPUTED = "a reviewer overturned this answer for a similar question or passage"
 
 
 class Review(NamedTuple):
-    """A person's word on a verdict. `answer` is theirs, if they gave one."""
+    """A person's decision on a verdict. `answer` is the answer that they typed, if any."""
 
     accepted: bool
     answer: str | None = None
@@ -29,6 +33,10 @@ class Verdict:
 
     Under review, `proposal` is what the best evidence would have given. `claims` are all that the tools found, refused
     or not, and `facts` how the arbiter ranked them. `known` holds the slots, `question`, `user` and `today`.
+
+    A verdict does not change. `review`, `disputed` and `review_state` are as of the time when it was returned.
+    `reason_before_review` is set when a review took the status "verified" away. `journal_folder` is where later
+    reviews of the verdict are found.
     """
 
     status: Status
@@ -45,6 +53,24 @@ class Verdict:
     cached: bool = False
     id: int | None = None
     review: Review | None = None
+    disputed: bool = False
+    reason_before_review: str | None = None
+    journal_folder: str | None = None
+
+    @property
+    def review_state(self) -> ReviewState:
+        """What reviewers have decided. A verdict that is "overturned" or "disputed" is never verified."""
+        if self.review:
+            return "accepted" if self.review.accepted else "overturned"
+        return "disputed" if self.disputed else "unreviewed"
+
+    @property
+    def review_summary(self) -> str | None:
+        """The review as one sentence for people, or None if there is none."""
+        if self.review is None:
+            return None
+        summary = f"{self.review_state.capitalize()} by {self.review.reviewer or 'a reviewer'}"
+        return f"{summary}, whose answer is: {self.review.answer}" if self.review.answer else f"{summary}."
 
     @property
     def question(self) -> str:
@@ -78,15 +104,19 @@ class Verdict:
         return content_hash("".join(sorted({one.hash for one in self.evidence if one.source != CALCULATION})))[:16]
 
     def judged(self, rules: Arbiter | None = None, checker: Checker | None = None) -> "Verdict":
-        """The same claims before the arbiter, under other rules or after a fresh check. No tool or model runs."""
+        """The same claims before the arbiter, under other rules or after a fresh check. No tool or model runs.
+
+        The review state stays, so an overturned answer is not verified under any rules.
+        """
         rules = rules or self.arbiter
         if self.intent is None or rules is None:
             return self
         needs = self.intent.needs()
         claims = tuple(checker.checked(claim, needs[claim.fact]) for claim in self.claims) if checker else self.claims
         answer, problem, facts = arbitrate(self.intent, self.known, claims, rules)
-        return replace(
+        judged = replace(
             self,
+            reason_before_review=None,
             status="manual_review" if problem else "verified",
             reason=problem or _support(facts),
             answer=None if problem else answer,
@@ -95,16 +125,27 @@ class Verdict:
             claims=claims,
             facts=facts,
         )
+        return judged.under(self.review, disputed=self.disputed)
 
-    def under(self, review: Review | None) -> "Verdict":
-        """With a person's word on it. What was overturned is not verified."""
-        if self.status != "verified" or review is None or review.accepted:
-            return replace(self, review=review)
-        reason = "a reviewer overturned this answer"
-        return replace(self, status="manual_review", reason=reason, answer=None, proposal=self.answer, review=review)
+    def under(self, review: Review | None, *, disputed: bool = False) -> "Verdict":
+        """Return the verdict in another review state. `under(None)` is the arbiter's own decision."""
+        verdict = replace(self, review=review, disputed=disputed, reason_before_review=None)
+        if self.reason_before_review is not None:
+            reason = self.reason_before_review
+            verdict = replace(verdict, status="verified", reason=reason, answer=self.proposal, proposal=None)
+        if verdict.status != "verified" or verdict.review_state in ("unreviewed", "accepted"):
+            return verdict
+        return replace(
+            verdict,
+            status="manual_review",
+            reason=_OVERTURNED if review else _DISPUTED,
+            answer=None,
+            proposal=verdict.answer,
+            reason_before_review=verdict.reason,
+        )
 
     def save(self, file: str | os.PathLike[str]) -> Path:
-        """Write the whole trace as JSON, for `workbench.recheck`."""
+        """Write the whole trace as JSON, in its present review state, for `workbench.recheck`."""
         from workbench.agent.saved import save
 
         return save(self, Path(file))

@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from workbench.cli.tuning import TrustCode
+
 if TYPE_CHECKING:
     from workbench.agent.verdict import Verdict
 
 
 def _report(verdict: "Verdict") -> int:
     print(f"{verdict.status}: {verdict.answer or verdict.reason}")
-    for line in (*(f"{one.place}: {' '.join(one.quote.split())}" for one in verdict.evidence), *verdict.notes):
+    quotes = [f"{one.place}: {' '.join(one.quote.split())}" for one in verdict.evidence]
+    for line in filter(None, [verdict.review_summary, *quotes, *verdict.notes]):
         print(f"  {line}")
     return int(verdict.status != "verified")
 
@@ -22,6 +25,7 @@ def ask(
     user: str | None = None,
     save: Path | None = None,
     folder: Path | None = None,
+    trust_code: TrustCode = False,
 ) -> int:
     """Ask the agent. Exits with 1 unless the answer is verified.
 
@@ -42,7 +46,7 @@ def ask(
     """
     from workbench.agent.agent import Agent
 
-    with Agent(pack, sources, folder=folder) as agent:
+    with Agent(pack, sources, folder=folder, trust_code=trust_code) as agent:
         verdict = agent.ask(question, user=user)
     if save:
         verdict.save(save)
@@ -50,7 +54,7 @@ def ask(
 
 
 def recheck(trace: Path, /) -> int:
-    """Check a saved trace against its sources as they are now, with no model. Exits with 1 unless it is verified.
+    """Check a saved trace against its sources and reviews as they are now. Exits with 1 unless it is verified.
 
     Parameters
     ----------

@@ -170,8 +170,38 @@ class Models(Settings):
         return {"model": value} if isinstance(value, str) else value
 
 
+class ReviewSubject(Settings):
+    """What a review is about: one answer to one question from one piece of evidence.
+
+    All but `question` and `intent` are digests. `documents` and `quotes` have one list for each fact. `question` is
+    None once its user has been erased.
+    """
+
+    question: str | None = None
+    intent: str | None = None
+    slots: str | None = None
+    answers: list[str] = []
+    words: list[str] = []
+    documents: list[list[str]] = []
+    quotes: list[list[str]] = []
+
+
+class ExportedReview(Settings):
+    """A review as an export writes it. `answer` is what the reviewer typed."""
+
+    state: Literal["accepted", "overturned"]
+    answer: str | None = None
+    subject: ReviewSubject
+
+
 class AgentSettings(Settings):
-    tools: str | None = Field(None, description="A Python file of tools, which is run when this file is loaded.")
+    tools: str | None = Field(
+        None,
+        description="A Python file of tools. It runs only if this file is trusted, or is loaded as a pack's folder.",
+    )
+    program_tools: list[str] = Field(
+        [], description="Tools that the program passes as tools=[...]. A question that lacks one goes to review."
+    )
     sources: list[Annotated[Source, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v)]] = Field(
         [], description="Paths are relative to this file."
     )
@@ -183,6 +213,7 @@ class AgentSettings(Settings):
     arbiter: Arbiter = Field(default_factory=Arbiter)
     retrieval: Retrieval = Field(default_factory=Retrieval)
     models: Models = Field(default_factory=Models)
+    reviews: list[ExportedReview] = Field([], description="Written by an export, so that overturns still hold.")
 
     def with_settings(self, settings: dict[str, Any]) -> Self:
         """A copy changed by short names, such as `threshold` and `rerank`, or by dotted paths."""

@@ -9,7 +9,7 @@ from IPython.display import display
 
 from workbench.agent import saved
 from workbench.agent.verdict import Verdict
-from workbench.config.files import SUFFIXES, to_yaml
+from workbench.config.files import SUFFIXES, TRUST_CODE_HELP, to_yaml
 from workbench.config.schema import Config
 from workbench.errors import InputError
 from workbench.notebook import chats, displays, verdicts
@@ -41,6 +41,7 @@ def _commands() -> Parser:
     parser = Parser("%agent", description=about)
     add = parser.command(_load, "load", "Use a pack of rules and tools.")
     add("pack", help="a folder that has agent.yaml, or a YAML file")
+    add("--trust-code", action="store_true", help=TRUST_CODE_HELP)
     add = parser.command(_sources, "sources", "Add files and folders, or list those that the agent has.")
     add("paths", nargs="*", metavar="PATH")
     add("--authority", type=float, help="in a conflict the higher one wins (default 0)")
@@ -112,7 +113,7 @@ def _ask(options: argparse.Namespace, question: str, live: Session) -> None:
 
 
 def _load(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    live.agent.load(options.pack)
+    live.agent.load(options.pack, trust_code=options.trust_code)
     intents = ", ".join(intent.name for intent in live.agent.settings.intents) or "none"
     return displays.note(f"Loaded {options.pack}. Intents: {intents}. An edit takes effect at the next question.")
 
@@ -141,7 +142,7 @@ def _run_named(name: str | None, live: Session) -> object:
         raise InputError("nothing has been asked yet: write %agent and a question")
     if name is None or name in live.shell.user_ns:
         return live.shell.user_ns[name] if name else live.verdict
-    return live.agent.journal.verdict(int(name)) if name.isdecimal() else saved.load(name)
+    return live.agent.verdict(int(name)) if name.isdecimal() else saved.load(name)
 
 
 def _verdict_named(name: str | None, live: Session) -> Verdict:
@@ -156,7 +157,7 @@ def _trace(options: argparse.Namespace, live: Session) -> displays.Bundle | None
     from workbench.notebook.hop_trace import HopTrace
 
     found = _run_named(options.run, live)
-    display(HopTrace(found, live.agent if isinstance(found, Verdict) and live.agent.journal.holds(found) else None))
+    display(HopTrace(found, live.agent if isinstance(found, Verdict) else None))
     return None
 
 
@@ -189,6 +190,5 @@ def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
 
 
 def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    path, own = live.agent.export(options.file), ", ".join(live.agent.setup.own_tools)
-    tools = f", tools=[{own}]" if own else ""
-    return displays.note(f"Wrote {path}. In production: Agent.from_yaml({str(path)!r}{tools})")
+    path = live.agent.export(options.file)
+    return displays.note(f"Wrote {path}. In production: {verdicts.production_call(path, live.agent.setup.rules())}")

@@ -8,7 +8,7 @@ from workbench.agent.agent import Agent
 from workbench.charts.style import plain
 from workbench.charts.verdicts import verdict_chart
 from workbench.markup import shortened
-from workbench.notebook import displays
+from workbench.notebook import displays, verdicts
 from workbench.notebook.widget import Widget, source
 from workbench.tuning.agent import outcome, tune_agent
 
@@ -41,22 +41,36 @@ class AgentTuner(Widget):
 
     def __init__(self, agent: Agent, labels: Any = None) -> None:
         self.tuning = tune_agent(agent, labels)
-        self._curve, self._start = self.tuning.curve(), self.tuning.settings
+        self._start = self.tuning.settings
+        self._curve = self.tuning.curve()
+        self._curve_inputs = self._inputs_of_curve()
         super().__init__()
         self._publish()
 
+    def _inputs_of_curve(self) -> object:
+        """The curve covers every threshold, so it depends on the other settings and on the reviews."""
+        return self.tuning.settings.with_settings({"threshold": 1}), self.tuning.agent.journal.reviews()
+
     def _publish(self) -> None:
         tuning = self.tuning
+        shown = tuning.verdicts
+        counts = tuning.counts
         listed: dict[str, list[dict[str, str]]] = {"wrong": [], "reviews": [], "right": []}
-        for label, verdict in zip(tuning.labels, tuning.verdicts, strict=True):
+        for label, verdict in zip(tuning.labels, shown, strict=True):
             said = f"answered “{verdict.answer}”" if verdict.answer else verdict.reason
+            if verdict.review_state != "unreviewed":
+                said = f"{verdicts.badge(verdict)[1]}: {said}"
             wanted = f"expected “{label.answer}”" if label.answer else "expected no answer"
             listed[outcome(label, verdict)].append(
                 {"question": label.question, "detail": shortened(f"{wanted}; {said}", 300)}
             )
         self.view = {
-            "counts": tuning.counts._asdict()
-            | {"bound": tuning.counts.wrong_at_most, "moved": tuning.settings != self._start},
+            "counts": {
+                **counts._asdict(),
+                "bound": counts.wrong_at_most,
+                "moved": tuning.settings != self._start,
+                "overturned": sum(bool(verdicts.objection(verdict)) for verdict in shown),
+            },
             "sliders": {
                 section: [[*slider, getattr(getattr(tuning.settings, section), slider[0])] for slider in sliders]
                 for section, sliders in _SLIDERS.items()
@@ -72,21 +86,29 @@ class AgentTuner(Widget):
         return displays.rows(lines, [" · ".join(settings)], self.marker)
 
     def _do_set(self, settings: dict[str, Any]) -> None:
-        before, self.tuning = self.tuning.settings, self.tuning.at(**settings)
-        if before.with_settings({"threshold": self.tuning.settings.arbiter.threshold}) != self.tuning.settings:
+        self.tuning = self.tuning.at(**settings)
+        if (inputs := self._inputs_of_curve()) != self._curve_inputs:
             self._curve = self.tuning.curve()
+            self._curve_inputs = inputs
         self._publish()
 
     def _do_apply(self, settings: dict[str, Any]) -> str:
         self._do_set(settings)
         self.tuning.apply()
         self._redraw_static()
-        return "Applied. The agent now decides by these settings."
+        return "Applied. The agent now decides by these settings." + self._note_on_changes()
 
     def _do_export(self, settings: dict[str, Any], file: str) -> str:
         self._do_set(settings)
         self._redraw_static()
-        return f"Wrote {self.tuning.export(file.strip() or 'agent.yaml')}."
+        path = self.tuning.export(file.strip() or "agent.yaml")
+        call = verdicts.production_call(path, self.tuning.rules)
+        return f"Wrote {path}. Load the agent that is shown here with {call}." + self._note_on_changes()
+
+    def _note_on_changes(self) -> str:
+        if not self.tuning.agent_has_changed:
+            return ""
+        return " The notebook's agent now has other rules or sources. To tune those, run this cell again."
 
     def __repr__(self) -> str:
         return f"<AgentTuner at {self.tuning!r}>"

@@ -1,16 +1,17 @@
 """The hop trace widget: the kernel's side."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import traitlets
 
+from workbench.agent import saved
 from workbench.agent.agent import Agent
-from workbench.agent.verdict import Review, Verdict
+from workbench.agent.verdict import Verdict
 from workbench.errors import InputError
 from workbench.gaps.hops import Chain
 from workbench.inputs import bytes_of
+from workbench.markup import RIGHT, WRONG
 from workbench.notebook import displays, hop_views, verdicts
 from workbench.notebook.widget import Widget, source
 from workbench.retrieval.documents import content_hash
@@ -18,8 +19,10 @@ from workbench.tracing import Span
 
 
 class HopTrace(Widget):
-    """The path, evidence and timeline of a verdict, a probe's chain, or a cache result's timeline. With `agent`, it
-    can review."""
+    """The path, evidence and timeline of a verdict, a probe's chain, or a cache result's timeline.
+
+    A verdict is shown in its present review state. If `agent` gave the verdict, it can be reviewed here.
+    """
 
     _esm = source("parts.js", "hops.js", "hop_trace.js")
     _css = source("widget.css", "hop_trace.css")
@@ -29,7 +32,13 @@ class HopTrace(Widget):
     def __init__(self, run: Any, agent: Agent | None = None) -> None:
         if not isinstance(getattr(run, "trace", None), Span):
             raise InputError(f"a trace comes from a verdict or a cache's result, not from a {type(run).__name__}")
-        self.run, self._agent = run, agent if getattr(run, "id", None) else None
+        self._agent = None
+        if isinstance(run, Verdict) and agent is not None and agent.journal.holds(run):
+            self._agent = agent
+            run = agent.verdict(run)
+        elif isinstance(run, Verdict):
+            run = saved.with_later_reviews(run)
+        self.run = run
         super().__init__()
         self._publish()
 
@@ -49,18 +58,21 @@ class HopTrace(Widget):
             }
             return
         claims = hop_views.shown_claims(run)
+        sign, label, colour = verdicts.badge(run)
+        proposal = verdicts.proposal_line(run)
         self.view = view | {
-            "badge": " ".join(verdicts.BADGES[run.status][:2]),
-            "tone": {"verified": "right", "manual_review": "wrong"}.get(run.status, "quiet"),
-            "answer": run.answer or (run.proposal and f"Proposed: {run.proposal}"),
+            "badge": f"{sign} {label}",
+            "tone": {RIGHT: "right", WRONG: "wrong"}.get(colour, "quiet"),
+            "answer": run.answer or (proposal and proposal[0].upper() + proposal[1:]),
             "reason": run.reason,
-            "notes": [*filter(None, [verdicts.word_of_review(run)]), *run.notes],
+            "notes": [*filter(None, [run.review_summary]), *run.notes],
             "paths": hop_views.paths_view(run),
             "evidence": [
                 [hop_views.evidence_view(claim, one, word) for one in claim.finding.evidence]
                 for claim, _, word in claims
             ],
             "reviewable": self._agent is not None and run.status != "needs_clarification",
+            "reviewed": run.review is not None,
         }
 
     def _static(self) -> displays.Bundle:
@@ -89,14 +101,28 @@ class HopTrace(Widget):
     def _do_review(self, accepted: bool, answer: str = "") -> str | None:
         if self._agent is None:
             return None
-        own = None if accepted else answer.strip() or None
-        self._agent.accept(self.run) if accepted else self._agent.overturn(self.run, own)
-        self.run = replace(self.run, review=None).under(Review(accepted, own))
-        self._publish()
-        self._redraw_static()
+        before = self._agent.verdict(self.run)
+        record = self._agent.accept if accepted else self._agent.overturn
+        self._show(record(self.run, answer))
+        outcome = "Saved."
+        if accepted and before.review_state == "overturned":
+            outcome = "This answer stays overturned. To undo that, press Withdraw review."
+        elif accepted and self.run.review_state == "overturned":
+            outcome = "Saved as an overturn, because your answer differs from the agent's."
         rates = self._agent.stats()
         overturned = f"{rates.overturned} of {rates.reviewed} reviewed were overturned"
-        return f"Saved. {rates.review_rate:.0%} of verdicts go to review; {overturned}."
+        return f"{outcome} {rates.review_rate:.0%} of verdicts go to review; {overturned}."
+
+    def _do_withdraw(self) -> str | None:
+        if self._agent is None:
+            return None
+        self._show(self._agent.withdraw_review(self.run))
+        return "The review was withdrawn."
+
+    def _show(self, verdict: Verdict) -> None:
+        self.run = verdict
+        self._publish()
+        self._redraw_static()
 
     def __repr__(self) -> str:
         return f"<HopTrace of {self.run!r}>"

@@ -21,8 +21,9 @@ def shown_claims(verdict: Verdict) -> list[tuple[Claim, str, str]]:
     ranked = []
     for fact in verdict.facts.values():
         for at, position in enumerate(fact.positions):
-            tone = "wrong" if fact.problem else "quiet" if at else "right"
-            ranked += [(claim, tone, fact.problem or ("outranked" if at else "holds")) for claim in position.claims]
+            problem = fact.problem or (None if at else verdicts.objection(verdict))
+            tone = "wrong" if problem else "quiet" if at else "right"
+            ranked += [(claim, tone, problem or ("outranked" if at else "holds")) for claim in position.claims]
         for claim in (claim for claim in verdict.claims if claim.fact == fact.name):
             if not any(claim.tool == other.tool and _spots(claim) == _spots(other) for other, _, _ in ranked):
                 ranked.append((claim, "wrong" if claim.problem else "quiet", claim.problem or "too weak to count"))

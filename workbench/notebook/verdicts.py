@@ -7,6 +7,7 @@ from pathlib import Path
 from workbench.agent.arbiter import Fact, Position
 from workbench.agent.evidence import CALCULATION, Evidence, Value, shown
 from workbench.agent.journal import Rates
+from workbench.agent.setup import Rules
 from workbench.agent.tools import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
@@ -22,7 +23,40 @@ BADGES = {
     "manual_review": ("▲", "For review", WRONG),
     "needs_clarification": ("?", "Needs clarification", QUIET),
 }
+_REVIEW_BADGES = {
+    "accepted": ("✓", "Accepted", RIGHT),
+    "overturned": ("✗", "Overturned", WRONG),
+    "disputed": ("▲", "Disputed", WRONG),
+}
 _MOST_FILES = 30
+
+
+def badge(verdict: Verdict) -> tuple[str, str, str]:
+    """Return the sign, label and colour that every display uses for a verdict's status and review state."""
+    if verdict.status == "verified" and verdict.review_state == "accepted":
+        return "✓", "Verified and accepted", RIGHT
+    return _REVIEW_BADGES.get(verdict.review_state, BADGES[verdict.status])
+
+
+def proposal_line(verdict: Verdict) -> str | None:
+    """Return the answer that was not verified, after a word that says why it is shown."""
+    word = {"overturned": "overturned answer", "accepted": "accepted answer"}.get(verdict.review_state, "proposed")
+    return f"{word}: {verdict.proposal}" if verdict.proposal else None
+
+
+def objection(verdict: Verdict) -> str | None:
+    """Return the review state if it keeps the evidence from counting, and otherwise None."""
+    return verdict.review_state if verdict.review_state in ("overturned", "disputed") else None
+
+
+def production_call(path: Path, rules: Rules) -> str:
+    """Return the line of Python that loads an export of these rules."""
+    arguments = [repr(str(path))]
+    if needed := rules.needed_program_tools():
+        arguments.append(f"tools=[{', '.join(needed)}]")
+    if rules.settings.tools:
+        arguments.append("trust_code=True")
+    return f"Agent.from_yaml({', '.join(arguments)})"
 
 
 def standing(evidence: Evidence) -> str:
@@ -62,12 +96,12 @@ def _side(name: str, position: Position, colour: str) -> str:
     )
 
 
-def _fact(fact: Fact, named: bool) -> str:
+def _fact(fact: Fact, named: bool, objected: bool) -> str:
     """Positions that conflict stand side by side."""
     name = f"{fact.name}: " if named else ""
     colours = (
         [BADGES["manual_review"][2]] * 4
-        if fact.problem
+        if fact.problem or objected
         else [BADGES["verified"][2], *[BADGES["needs_clarification"][2]] * 3]
     )
     sides = "".join(_side(name, position, colour) for position, colour in zip(fact.positions, colours, strict=False))
@@ -89,26 +123,20 @@ def leads(verdict: Verdict) -> list[str]:
     return list(dict.fromkeys(lines))[:5]
 
 
-def word_of_review(verdict: Verdict) -> str | None:
-    if (review := verdict.review) is None:
-        return None
-    word = f"{'Accepted' if review.accepted else 'Overturned'} by {review.reviewer or 'a reviewer'}"
-    return f"{word}, whose answer is: {review.answer}" if review.answer else f"{word}."
-
-
 def verdict(found: Verdict, classes: str = "") -> Bundle:
-    sign, label, colour = BADGES[found.status]
+    sign, label, colour = badge(found)
     lead = (
         found.answer if found.status == "verified" else found.reason if found.status == "needs_clarification" else None
     )
-    facts = [found.reason] * (found.status == "manual_review") + [f"proposed: {found.proposal}"] * bool(found.proposal)
+    facts = [found.reason] * (found.status == "manual_review")
+    facts += filter(None, [proposal_line(found)])
     facts += [f"intent {found.intent.name}"] if found.intent else []
     facts += ["cached"] * found.cached + [duration(found.trace.seconds)] + [f"verdict {found.id}"] * bool(found.id)
-    notes = [*filter(None, [word_of_review(found)]), *leads(found), *found.notes]
+    notes = [*filter(None, [found.review_summary]), *leads(found), *found.notes]
     html = f'<div style="font-size:1.15em;white-space:pre-wrap">{escape(lead)}</div>' if lead else ""
     html += f'<div style="margin-top:4px"><b><span style="color:{colour}">{sign}</span> {label}</b> '
     html += f'<span style="opacity:.72;font-size:.88em">· {escape(" · ".join(facts))}</span></div>'
-    html += "".join(_fact(fact, len(found.facts) > 1) for fact in found.facts.values())
+    html += "".join(_fact(fact, len(found.facts) > 1, bool(objection(found))) for fact in found.facts.values())
     html += "".join(quiet(escape(note)) for note in notes)
     quotes = [f"  {one.place}: {shortened(quoted(one), 300)}" for one in found.evidence]
     text = [*filter(None, [lead]), f"[{label} · {' · '.join(facts)}]", *quotes, *notes]

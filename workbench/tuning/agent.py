@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from scipy.stats import beta
 
 from workbench.agent.agent import Agent
-from workbench.agent.packs import write_pack
+from workbench.agent.setup import Rules
 from workbench.agent.verdict import Verdict
-from workbench.config.agent import AgentSettings
+from workbench.config.agent import AgentSettings, Arbiter
 from workbench.errors import InputError
 from workbench.progress import progress
 from workbench.tables import read_records, text_of
@@ -61,7 +61,7 @@ def read_questions(source: Any) -> list[Labelled]:
 
 
 def reviewed_questions(agent: Agent) -> list[Labelled]:
-    """What reviewers accepted or corrected, the latest word on each question."""
+    """Return the reviews as labels, the latest for each question and user. Raises `InputError` if there are none."""
     found = {}
     for verdict in agent.journal.reviewed():
         if review := verdict.review:
@@ -82,53 +82,104 @@ def outcome(label: Labelled, verdict: Verdict) -> str:
     return "reviews" if verdict.answer is None else "right" if is_right(verdict.answer, label.answer) else "wrong"
 
 
+def _counted(labels: list[Labelled], verdicts: list[Verdict]) -> Counts:
+    outcomes = list(map(outcome, labels, verdicts))
+    return Counts(*map(outcomes.count, Counts._fields))
+
+
 @dataclass(frozen=True, repr=False)
 class AgentTuning:
-    """The verdicts that the agent gives under `settings`, before any reviewer's word."""
+    """The verdicts that an agent gives to labelled questions under `settings`.
+
+    `rules` holds the pack, tools and sources that the agent had when tuning began. Later changes to the agent do not
+    reach a tuning, so it exports what it measured. Reviews do reach it: an overturned answer is never verified.
+    """
 
     agent: Agent
     labels: list[Labelled]
-    settings: AgentSettings
-    verdicts: list[Verdict]
+    rules: Rules
+    _verdicts: list[Verdict]
+
+    @property
+    def settings(self) -> AgentSettings:
+        """The settings that the verdicts were reached under."""
+        return self.rules.settings
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """One verdict for each label, in its present review state."""
+        return list(map(self.agent.reviews(self.rules).applied_to, self._verdicts))
 
     @property
     def counts(self) -> Counts:
-        found = list(map(outcome, self.labels, self.verdicts))
-        return Counts(*map(found.count, Counts._fields))
+        """How many verdicts are right, wrong and sent to review."""
+        return _counted(self.labels, self.verdicts)
+
+    @property
+    def agent_has_changed(self) -> bool:
+        """Whether the agent now differs from this tuning in more than the settings that `apply` sets."""
+        now = self.agent.setup.rules()
+        tuned = {"arbiter", "retrieval"}
+        same_settings = now.settings.model_dump(exclude=tuned) == self.settings.model_dump(exclude=tuned)
+        return not same_settings or now.pack.version != self.rules.pack.version
 
     def at(self, **changes: Any) -> "AgentTuning":
-        """Under other settings. For `threshold` and `margin` only the arbiter runs again."""
-        settings = self.settings.with_settings(changes)
+        """Return the tuning under other settings. For `threshold` and `margin` only the arbiter runs again."""
+        rules = replace(self.rules, settings=self.settings.with_settings(changes))
         quick = {"arbiter": {"threshold", "margin"}}
-        if settings.model_dump(exclude=quick) != self.settings.model_dump(exclude=quick):
-            return _run(self.agent, self.labels, settings)
-        return replace(
-            self, settings=settings, verdicts=[verdict.judged(settings.arbiter) for verdict in self.verdicts]
-        )
+        if rules.settings.model_dump(exclude=quick) != self.settings.model_dump(exclude=quick):
+            return _run(self.agent, self.labels, rules)
+        return replace(self, rules=rules, _verdicts=_judged(self._verdicts, rules.settings.arbiter))
 
     def curve(self) -> Mapping[float, Counts]:
-        rules = (self.settings.arbiter.model_copy(update={"threshold": threshold}) for threshold in THRESHOLDS)
-        return {one.threshold: replace(self, verdicts=[v.judged(one) for v in self.verdicts]).counts for one in rules}
+        """Return the counts at each threshold from 0.4 to 1."""
+        verdicts = self.verdicts
+        arbiters = (self.settings.arbiter.model_copy(update={"threshold": threshold}) for threshold in THRESHOLDS)
+        return {arbiter.threshold: _counted(self.labels, _judged(verdicts, arbiter)) for arbiter in arbiters}
 
     def apply(self) -> None:
         """Give the agent the arbiter's and the retrieval's settings."""
         self.agent.configure(arbiter=self.settings.arbiter.model_dump(), retrieval=self.settings.retrieval.model_dump())
 
     def export(self, file: str | os.PathLike[str]) -> Path:
-        tuned = {"arbiter": self.settings.arbiter, "retrieval": self.settings.retrieval}
-        return write_pack(self.agent.settings.model_copy(update=tuned), file)
+        """Write the agent that this tuning measured, as `Agent.export` does, and return the path.
+
+        Raises `InputError` if access to its sources has been restricted since, because the file would undo that.
+        """
+        if _access_has_changed(self.settings, self.agent.settings):
+            raise InputError("the agent's permissions or groups have changed since tuning began: tune again first")
+        return self.agent.export(file, self.rules)
 
     def __repr__(self) -> str:
         right, wrong, reviews = self.counts
         return f"<AgentTuning: {right} right, {wrong} wrong, {reviews} for review>"
 
 
-def _run(agent: Agent, labels: list[Labelled], settings: AgentSettings) -> AgentTuning:
-    rules = replace(agent.setup.rules(), settings=settings)
+def _access_has_changed(tuned: AgentSettings, now: AgentSettings) -> bool:
+    """Whether a tuned source has gained a permission, or a tuned group has lost a member."""
+    declared = [(source.path, source.permission) for source in tuned.sources]
+    added = [
+        Path(source.path)
+        for source in now.sources
+        if source.permission is not None and (source.path, source.permission) not in declared
+    ]
+    paths = [Path(source.path) for source in tuned.sources]
+    if any(new.is_relative_to(old) or old.is_relative_to(new) for new in added for old in paths):
+        return True
+    return any(set(members) - set(now.groups.get(group, members)) for group, members in tuned.groups.items())
+
+
+def _judged(verdicts: list[Verdict], arbiter: Arbiter) -> list[Verdict]:
+    """A verdict that never reached the arbiter, such as one whose tool is missing, stays as it is."""
+    return [verdict.judged(arbiter) if verdict.arbiter else verdict for verdict in verdicts]
+
+
+def _run(agent: Agent, labels: list[Labelled], rules: Rules) -> AgentTuning:
     asked = (agent.asking(one.question, one.user, {"source": one.source}, rules) for one in progress(labels, "Asking"))
-    return AgentTuning(agent, labels, settings, [asking.verdict() for asking in asked])
+    return AgentTuning(agent, labels, rules, [asking.verdict() for asking in asked])
 
 
 def tune_agent(agent: Agent, labels: Any = None) -> AgentTuning:
     """Ask labelled questions: a file, DataFrame or rows with `question` and `answer`; by default the reviews."""
-    return _run(agent, reviewed_questions(agent) if labels is None else read_questions(labels), agent.settings)
+    labelled = reviewed_questions(agent) if labels is None else read_questions(labels)
+    return _run(agent, labelled, agent.setup.rules())

@@ -27,7 +27,10 @@ function render({ model, el }) {
     drawn = new AbortController();
     const { counts, figure, listed } = model.get("view");
     const all = counts.right + counts.wrong + counts.reviews;
-    const bound = counts.moved ? "no bound: tuned on these labels" : counts.bound === null ? "no right answer to compare with" : `at most ${percent(counts.bound)} of verified (95%)`;
+    let bound = `at most ${percent(counts.bound)} of verified (95%)`;
+    if (counts.bound === null) bound = "no right answer to compare with";
+    if (counts.overturned) bound = `no bound: reviews hold back ${count(counts.overturned)} of these answers`;
+    if (counts.moved) bound = "no bound: tuned on these labels";
     const tiles = [
       tile("Verified and right", count(counts.right), `${percent(counts.right / all)} of ${count(all)} questions`),
       tile("Verified and wrong", count(counts.wrong), bound, counts.wrong > 0),

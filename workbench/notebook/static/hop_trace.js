@@ -66,16 +66,39 @@ function render({ model, el }) {
 
   const notes = h("div");
   const badge = h("span");
+  const own = h("input.file.own", { type: "text", placeholder: "the right answer, if there is one", "aria-label": "The right answer" });
+  const withdraw = button("Withdraw review", () => {
+    own.value = "";
+    own.focus(); // this button is about to be hidden, and the keys would then go to the notebook
+    request(model, { do: "withdraw" }, "Saving …");
+  });
   function annotate() {
+    withdraw.hidden = !model.get("view").reviewed;
     const { answer, reason, notes: said = [], tone, badge: word } = model.get("view");
     badge.replaceChildren(h(`span.badge.${tone}-hop`, null, word));
     notes.replaceChildren(answer ? h("div.reading.question", { dir: "auto" }, answer) : "", ...[reason, ...said].map((note) => h("div.quiet", null, note)));
   }
   listen(model, "change:view", annotate, life.signal);
   annotate();
-  const own = h("input.file.own", { type: "text", placeholder: "the right answer, if there is one", "aria-label": "The right answer" });
   const review = (accepted) => request(model, { do: "review", accepted, answer: own.value }, "Saving …");
-  const tree = view.paths?.length > 0 && hopTree(view.paths, showQuote);
+  const hops = h("div");
+  // A review changes the colour and the word at the end of a path, so the tree is drawn again.
+  function drawHops() {
+    const { paths = [] } = model.get("view");
+    const nodes = () => [...hops.querySelectorAll("button.wb-node")];
+    const selected = nodes().indexOf(chosen);
+    if (paths.length) hops.replaceChildren(h("div.heading", null, "Hops"), hopTree(paths, showQuote));
+    if (selected >= 0) {
+      const { evidence } = model.get("view");
+      const [path, step] = wanted.split(",");
+      const pages = detail.querySelector(".wb-pages");
+      const scrolled = pages?.scrollTop;
+      select(nodes()[selected], quotePane(evidence[path][step]));
+      // The picture of the page is kept, because asking for it again would replace the status line.
+      detail.querySelector(".wb-pages")?.replaceWith(pages);
+      if (pages) pages.scrollTop = scrolled;
+    }
+  }
   el.append(
     ...frame(
       model,
@@ -85,14 +108,16 @@ function render({ model, el }) {
         "div.panel.stack",
         null,
         notes,
-        tree && h("div", null, h("div.heading", null, "Hops"), tree),
+        view.paths?.length > 0 && hops,
         h("div.columns", null, detail, timeline(view.timeline, showSpan)),
       ),
-      h("div.row.bottom", null, view.reviewable && [button("Accept", () => review(true)), button("Overturn", () => review(false)), own], statusLine(model, life.signal)),
+      h("div.row.bottom", null, view.reviewable && [button("Accept", () => review(true)), button("Overturn", () => review(false)), own, withdraw], statusLine(model, life.signal)),
     ),
   );
+  listen(model, "change:view", drawHops, life.signal);
+  drawHops();
   const first = view.paths?.[0]?.steps.filter((step) => step.cites).length;
-  (first ? tree.querySelectorAll("button.wb-node")[first - 1] : el.querySelector(".wb-span")).click();
+  (first ? hops.querySelectorAll("button.wb-node")[first - 1] : el.querySelector(".wb-span")).click();
   return () => life.abort();
 }
 

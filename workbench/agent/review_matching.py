@@ -1,0 +1,179 @@
+"""Whether a review of one verdict applies to another verdict.
+
+A review is about one answer to one question from one piece of evidence. Questions are compared by the cache's
+decision. That decision refuses whenever it is unsure, which is the safe side for a cache and the unsafe side for an
+overturn. So a question that gets the overturned answer from the overturned evidence counts as similar, unless it
+clearly asks about something else.
+"""
+
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Literal
+
+from workbench.agent.evidence import Evidence, shown
+from workbench.agent.verdict import Verdict
+from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider
+from workbench.config.agent import ALWAYS_KNOWN, ReviewSubject
+from workbench.config.schema import Cache
+from workbench.errors import ModelError
+from workbench.retrieval.documents import content_hash
+from workbench.text.normal import language_of, narrow, normalise, simplified
+from workbench.text.prose import other_terms, search_terms
+
+SubjectMatch = Literal["same", "similar"]
+
+SEARCH_INTENT = "search"
+_NEARLY_IDENTICAL = 0.95  # cosine similarity of two English questions
+_PROBABLY_IMPLIES = 0.5
+_CERTAINLY_IMPLIES = 0.9
+
+
+def _digest(*parts: object) -> str:
+    return content_hash(repr(parts))[:16]
+
+
+def plain_text(text: str) -> str:
+    """Return the text without differences of case, spacing, script variant, a leading article or outer punctuation."""
+    words = simplified(narrow(text)).casefold().strip().strip(".,;!。\"'“”").split()
+    if len(words) > 1 and words[0] in ("the", "a", "an"):
+        words = words[1:]
+    return " ".join(words)
+
+
+def _leading_evidence(verdict: Verdict) -> list[list[Evidence]]:
+    """For each fact, the quotes that state its best value."""
+    leaders = (fact.positions[0] for fact in verdict.facts.values() if fact.positions)
+    return [[claim.finding.evidence[-1] for claim in leader.claims] for leader in leaders]
+
+
+def subject_of(verdict: Verdict) -> ReviewSubject:
+    """Describe what a review of this verdict is about. Only the question and the intent's name are readable text.
+
+    A document is identified by its file name and row, so that a review survives moving the sources.
+    """
+    intent = verdict.intent.name if verdict.intent and verdict.intent.name != SEARCH_INTENT else None
+    slots = sorted((name, shown(value)) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN)
+    answer = verdict.answer or verdict.proposal
+    if answer is None:
+        return ReviewSubject(question=verdict.question, intent=intent, slots=_digest(slots))
+    # The values identify an answer that a conclusion words differently in each language.
+    values = [plain_text(shown(fact.value)) for fact in verdict.facts.values()]
+    evidence = _leading_evidence(verdict)
+    return ReviewSubject(
+        question=verdict.question,
+        intent=intent,
+        slots=_digest(slots),
+        answers=sorted({_digest(plain_text(answer)), _digest(*values)}),
+        words=sorted(set(map(_digest, search_terms(answer)))),
+        documents=[sorted({_digest(Path(one.source).name, one.row) for one in group}) for group in evidence],
+        quotes=[sorted({_digest(plain_text(one.quote), one.row) for one in group}) for group in evidence],
+    )
+
+
+def _shares_evidence(reviewed: list[list[str]], current: list[list[str]]) -> bool:
+    """Whether each reviewed fact has a document or quote that the current verdict cites too."""
+    cited = {digest for group in current for digest in group}
+    return bool(reviewed) and all(not cited.isdisjoint(group) for group in reviewed)
+
+
+def _one_contains_the_other(first: Iterable[str], second: Iterable[str]) -> bool:
+    smaller, larger = sorted((set(first), set(second)), key=len)
+    return bool(smaller) and smaller <= larger
+
+
+def evidence_match(reviewed: ReviewSubject, current: ReviewSubject) -> SubjectMatch | None:
+    """Compare the answers and their evidence, but not the questions. No model runs.
+
+    "similar" is the same answer from an edited or copied passage, or a longer or shorter span of the same quote.
+    """
+    if not reviewed.answers or not current.answers:
+        return None if reviewed.answers or current.answers else "same"
+    same_answer = not set(reviewed.answers).isdisjoint(current.answers)
+    if not same_answer and not _one_contains_the_other(reviewed.words, current.words):
+        return None
+    same_document = _shares_evidence(reviewed.documents, current.documents)
+    same_quote = _shares_evidence(reviewed.quotes, current.quotes)
+    if same_answer and same_document and same_quote:
+        return "same"
+    return "similar" if same_quote or (same_answer and same_document) else None
+
+
+def subject_match(reviewed: ReviewSubject, current: ReviewSubject, verdict: Verdict) -> SubjectMatch | None:
+    """Compare a reviewed subject with `current`, the subject of `verdict`. May load the cache's small models.
+
+    If those models cannot be loaded, questions with the same answer and evidence count as similar.
+    """
+    evidence = evidence_match(reviewed, current)
+    if evidence is None:
+        return None
+    if reviewed.question is None or current.question is None:
+        return "similar"
+    if reviewed.intent and reviewed.intent == current.intent:
+        if reviewed.slots != current.slots:
+            return None
+        if current.answers:
+            return evidence
+    asked = current.question
+    try:
+        if _is_rewording(asked, reviewed.question):
+            return evidence
+        if not current.answers:
+            return None
+        if _imply_each_other(asked, reviewed.question):
+            return evidence
+        return None if _asks_something_else(asked, reviewed.question, verdict) else "similar"
+    except ModelError:
+        return "similar" if current.answers else None
+
+
+@cache
+def _decider() -> Decider:
+    # The built-in policies say what may be cached, which has no bearing on what a question means.
+    return Decider(Cache(builtin_policies=False))
+
+
+def _comparable(asked: str, reviewed: str) -> bool:
+    return language_of(asked) == language_of(reviewed) and max(len(asked), len(reviewed)) <= LONGEST_COMPARED
+
+
+@lru_cache(maxsize=4096)
+def _is_rewording(asked: str, reviewed: str) -> bool:
+    if normalise(asked) == normalise(reviewed):
+        return True
+    if not _comparable(asked, reviewed):
+        return False
+    embed = _decider().embedders.one
+    return _decider().decide(asked, embed(asked), [Candidate(reviewed, embed(reviewed))]).match is not None
+
+
+@lru_cache(maxsize=4096)
+def _entailment(premise: str, hypothesis: str) -> float:
+    """The probability that one question implies another. The model reads English only, so other pairs get 0."""
+    if not _comparable(premise, hypothesis) or language_of(premise) != "english":
+        return 0.0
+    return _decider().meaning.verifier.entails(narrow(premise), narrow(hypothesis))
+
+
+def _imply_each_other(asked: str, reviewed: str) -> bool:
+    return _entailment(asked, reviewed) >= _CERTAINLY_IMPLIES and _entailment(reviewed, asked) >= _CERTAINLY_IMPLIES
+
+
+def _asks_something_else(asked: str, reviewed: str, verdict: Verdict) -> bool:
+    """Whether the evidence fits the new question better than the reviewed one, and the two differ in meaning.
+
+    "Express shipping costs 12 euros" is wrong for "overnight shipping", and still right for "express shipping".
+    """
+    cited = (one for group in _leading_evidence(verdict) for one in group)
+    evidence = " ".join(f"{one.title} {one.heading} {one.quote}" for one in cited)
+    added = other_terms(asked, reviewed)
+    added_without_support = other_terms(asked, f"{reviewed} {evidence}")
+    dropped_without_support = other_terms(reviewed, f"{asked} {evidence}")
+    fits_better = added > added_without_support or (dropped_without_support and not added_without_support)
+    if not fits_better or not _comparable(asked, reviewed):
+        return False
+    embed = _decider().embedders.one
+    similarity = float(embed(asked) @ embed(reviewed))
+    if language_of(asked) != "english":
+        return similarity < _decider().settings.close
+    return similarity < _NEARLY_IDENTICAL and _entailment(asked, reviewed) < _PROBABLY_IMPLIES

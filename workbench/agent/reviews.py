@@ -1,0 +1,106 @@
+"""Review states: which of the stored reviews decides a verdict, and which of them an export needs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from workbench.agent.review_matching import SubjectMatch, evidence_match, plain_text, subject_match, subject_of
+from workbench.agent.verdict import Review, Verdict
+from workbench.config.agent import ExportedReview, ReviewSubject
+from workbench.retrieval.documents import content_hash
+
+
+@dataclass(frozen=True, slots=True)
+class StoredReview:
+    """A review with its subject. `user` asked the reviewed question. `id` is None for a review from a YAML file."""
+
+    subject: ReviewSubject
+    review: Review
+    user: str | None = None
+    id: int | None = None
+
+
+def _visible_part(stored: StoredReview, user: str | None) -> Review:
+    """The reviewer may have typed what only the original user is allowed to know."""
+    return stored.review if stored.user == user else Review(stored.review.accepted)
+
+
+class Reviews:
+    """The reviews in force, oldest first: those that came with the settings, then those of the journal."""
+
+    def __init__(self, exported: Sequence[ExportedReview], journal: Sequence[StoredReview]) -> None:
+        imported = (StoredReview(one.subject, Review(one.state == "accepted", one.answer)) for one in exported)
+        self._stored = [*imported, *journal]
+
+    def matching(self, verdict: Verdict) -> Iterator[tuple[StoredReview, SubjectMatch]]:
+        """Yield the reviews that bear on a verdict, newest first, each with how closely it matches."""
+        if not self._stored:
+            return
+        current = subject_of(verdict)
+        for stored in reversed(self._stored):
+            # With no answer there is no shared evidence, and a match would reveal what another user has asked.
+            if not current.answers and stored.user != verdict.user:
+                continue
+            if match := subject_match(stored.subject, current, verdict):
+                yield stored, match
+
+    def applied_to(self, verdict: Verdict) -> Verdict:
+        """Return the verdict in its present review state.
+
+        An overturn beats any acceptance. An overturn that is only similar makes the verdict disputed, until a
+        reviewer accepts this very question.
+        """
+        overturns: list[StoredReview] = []
+        acceptances: list[StoredReview] = []
+        disputed = False
+        for stored, match in self.matching(verdict):
+            if match == "same":
+                (acceptances if stored.review.accepted else overturns).append(stored)
+            elif not stored.review.accepted and not acceptances:
+                disputed = True
+        deciding = overturns or ([] if disputed else acceptances)
+        reviews = [_visible_part(stored, verdict.user) for stored in deciding]
+        # A later review with nothing typed does not discard what an earlier reviewer typed.
+        review = max(reviews, key=lambda one: one.answer is not None, default=None)
+        return verdict.under(review, disputed=disputed and review is None)
+
+    def version(self) -> str:
+        """Return a digest of the overturns, or an empty text if there are none."""
+        subjects = {stored.subject.model_dump_json() for stored in self._stored if not stored.review.accepted}
+        return content_hash("".join(sorted(subjects))) if subjects else ""
+
+    def for_export(self) -> list[ExportedReview]:
+        """Return the reviews that another agent needs in order to give the same statuses.
+
+        No user or reviewer is named. A typed answer is included only if the question was asked with no user.
+        """
+        overturns = [stored.subject for stored in self._stored if not stored.review.accepted]
+        exported: dict[str, ExportedReview] = {}
+        for stored in self._stored:
+            subject = stored.subject
+            review = _visible_part(stored, None)
+            if not subject.answers and not review.answer:
+                continue
+            if review.accepted and not any(evidence_match(overturn, subject) for overturn in overturns):
+                continue
+            state = "accepted" if review.accepted else "overturned"
+            one = ExportedReview(state=state, answer=review.answer, subject=subject)
+            key = one.model_dump_json()
+            exported.pop(key, None)  # the order matters, so a repeated review takes the later place
+            exported[key] = one
+        return list(exported.values())
+
+
+def new_review(verdict: Verdict, *, accepted: bool, answer: str | None, reviewer: str | None) -> Review:
+    """Return the review to store when a person accepts or overturns a verdict that is in its present review state.
+
+    Accepting with a different answer is an overturn, and accepting an overturned verdict confirms the overturn.
+    A typed answer is kept in every case, except that the overturned answer cannot be its own correction.
+    """
+    review = Review(accepted, None if answer is None else str(answer).strip() or None, reviewer)
+    own_answer = verdict.answer or verdict.proposal or ""
+    corrected = review.answer is not None and plain_text(review.answer) != plain_text(own_answer)
+    if corrected:
+        return review._replace(accepted=False)
+    if verdict.review_state == "overturned":
+        return Review(False, None, reviewer)
+    return review
