@@ -1,17 +1,66 @@
+import asyncio
+import collections
+import dataclasses
+import datetime
+import enum
+import importlib
+import io
+import ipaddress
 import os
+import re
+import socket
+import sqlite3
+import sys
+import threading
+import uuid
+import weakref
+from array import array
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import Path
+from types import MappingProxyType
+from zoneinfo import ZoneInfo
 
+import attrs
+import httpx
+import numpy as np
+import openai
+import pandas as pd
+import pydantic
 import pytest
+import requests
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from helpers import python
-from workbench.models.fingerprint import identity, running
+from workbench.models.fingerprint import InputsChanged, fingerprint
+
+
+def identity(function, **arguments):
+    taken = fingerprint(function, arguments)
+    assert taken.problem is None
+    return taken.name
+
 
 SOURCE = """
-import functools, re
+import dataclasses, enum, functools, logging, re, threading
+import numpy as np
 import pandas as pd
 PROMPT = "Answer: "
 DOCS = {"a": ["one"], "b": {"x", "y", "z"}}
 TABLE = pd.DataFrame({"price": [10]})
-calls, counts, total = [], {"n": 0}, 0
+LOG, LOCK, WORD = logging.getLogger("app"), threading.Lock(), re.compile("x+")
+
+class Tone(enum.Enum):
+    DRY = 1
+
+@dataclasses.dataclass(frozen=True)
+class Rate:
+    code: str
+    tone: Tone = Tone.DRY
+
+RATES = {Rate("eur"), Rate("usd"), Rate("cny"), ("a", 1), ("b", 2)}
+TAGS = [{"p", "q", "r"}] * 40
 
 @functools.lru_cache
 def helper(text, limit=5):
@@ -19,19 +68,15 @@ def helper(text, limit=5):
 
 class Chain:
     def __init__(self):
-        self.depth, self.runs, self.log = 3, 0, []
+        self.depth = 3
     def run(self, text):
-        self.runs += 1
-        self.log.append(text)
         return text.upper() * self.depth
 
 chain = Chain()
 
 def answer(question):
-    global total
-    total += 1
-    counts["n"] += 1
-    calls.append(question)
+    with LOCK:
+        LOG.info("%s %s %s", WORD.sub("", question), len(RATES) + len(TAGS), np.sum(TABLE.price[TABLE["price"] > 1]))
     return PROMPT + helper(chain.run(question)) + str([DOCS[key] for key in "a"]) + str(len(TABLE))
 """
 
@@ -52,7 +97,10 @@ def defined(source):
         ('"aa"', '"bb"'),
         ("limit=5", "limit=6"),
         ("upper", "lower"),
-        ("= 3, 0", "= 4, 0"),
+        ("depth = 3", "depth = 4"),
+        ('"x+"', '"y+"'),
+        ('"usd"', '"gbp"'),
+        ('("b", 2)', '("b", 3)'),
     ],
 )
 def test_an_edit_to_anything_that_it_uses_is_a_new_function(old, new):
@@ -91,35 +139,210 @@ answer = chain.invoke
 def test_a_real_chain_changes_with_its_parts_but_not_by_running():
     chain = defined(CHAIN)
     before = identity(chain)
-    with running(chain):
-        chain("q")
+    chain("q")
     assert identity(chain) == before == identity(defined(CHAIN))
     for old, new in (("30 days", "14 days"), ("{c} {q}", "{q} {c}"), ('"b"]', '"c"]')):
         assert identity(defined(CHAIN.replace(old, new))) != before
 
 
-def test_data_that_it_appends_to_and_reads_counts_when_the_user_edits_it():
+def test_a_change_during_the_call_is_named_and_never_maps_back():
     function = defined("MESSAGES = ['English']\ndef answer(q):\n    MESSAGES.append(q)\n    return MESSAGES[0]")
-    before = identity(function)
-    with running(function):
-        function("q")
-    assert identity(function) == before
-    function.__globals__["MESSAGES"][0] = "French"
-    assert identity(function) != before
+    before = fingerprint(function)
+    ignoring = fingerprint(function, ignore=["MESSAGES"])
+    function("q")
+    with pytest.raises(InputsChanged, match="`MESSAGES` changed during the call"):
+        before.verify()
+    assert identity(function) != before.name
+    assert ignoring.verify()
 
 
 def test_inner_imports_the_environment_and_pandas_queries_count(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "own_helper.py").write_text("DAYS = 30")
+    (tmp_path / "own_helper.py").write_text("DAYS = 30\ndef days(): return DAYS")
+    helper = importlib.import_module("own_helper")
     function = defined(
-        "import os\ndays = 1\ndef answer(q):\n    import own_helper\n    return os.getenv('TONE'), q.query('x < @days')"
+        "import openai, os\nlimit = 1\ndef answer(q, shop='ACME'):\n    import own_helper\n"
+        "    return os.getenv('TONE'), os.environ[f'{shop}_TOKEN'], q.query('x < @limit'), own_helper.days(), openai"
+    )
+    edits = (
+        lambda: monkeypatch.setattr(helper, "DAYS", 14),
+        lambda: monkeypatch.setenv("TONE", "dry"),
+        lambda: monkeypatch.setenv("ACME_TOKEN", "another account"),
+        lambda: monkeypatch.setenv("OPENAI_API_KEY", "another account"),
+        lambda: monkeypatch.setattr(openai, "api_key", "another account"),
+        lambda: function.__globals__.update(limit=2),
     )
     seen = {identity(function)}
-    for edit in (
-        lambda: (tmp_path / "own_helper.py").write_text("DAYS = 14"),
-        lambda: monkeypatch.setenv("TONE", "dry"),
-        lambda: function.__globals__.update(days=2),
-    ):
+    for edit in edits:
         edit()
         seen.add(identity(function))
-    assert len(seen) == 4
+    del sys.modules["own_helper"]
+    assert len(seen) == len(edits) + 1
+
+
+class Slotted:
+    __slots__ = ("__number",)
+
+    def __init__(self, number):
+        self.__number = number
+
+
+class HidesItsKey:
+    def __init__(self, key):
+        self._key = key
+
+    def __getstate__(self):
+        return {}
+
+
+class Text(str):
+    pass
+
+
+@attrs.define
+class WithAttrs:
+    number: int
+
+
+@dataclasses.dataclass(slots=True)
+class WithDataclass:
+    number: int = dataclasses.field(repr=False, compare=False)
+
+
+class WithPydantic(pydantic.BaseModel):
+    secret: pydantic.SecretStr
+
+
+Colour = enum.IntFlag("Colour", ["RED", "BLUE"])
+Point = collections.namedtuple("Point", "x")
+TARGETS = {1: HidesItsKey(1), 2: HidesItsKey(2)}
+
+
+def with_attribute(value, number):
+    value.account = number
+    return value
+
+
+def session(number):
+    made = requests.Session()
+    made.auth = ("user", str(number))
+    return made
+
+
+def tensor(number):
+    import torch
+
+    return torch.full((2,), number, dtype=torch.bfloat16)
+
+
+VALUES = {
+    "UUID": lambda n: uuid.UUID(int=n),
+    "slots": Slotted,
+    "a getstate that hides": HidesItsKey,
+    "attrs": WithAttrs,
+    "dataclass": WithDataclass,
+    "pydantic": lambda n: WithPydantic(secret=str(n)),
+    "BytesIO": lambda n: io.BytesIO(bytes([n])),
+    "StringIO": lambda n: io.StringIO(str(n)),
+    "IP address": ipaddress.ip_address,
+    "IP network": lambda n: ipaddress.ip_network(f"10.{n}.0.0/16"),
+    "Fraction": lambda n: Fraction(n, 3),
+    "Decimal": Decimal,
+    "ZoneInfo": lambda n: ZoneInfo(["Europe/Oslo", "Asia/Shanghai"][n - 1]),
+    "datetime": lambda n: datetime.datetime(2027, 1, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=n))),
+    "set of tuples": lambda n: {("a", n), ("b", 0)},
+    "bytearray": lambda n: bytearray([n]),
+    "memoryview": lambda n: memoryview(bytes([n])),
+    "array": lambda n: array("i", [n]),
+    "deque": lambda n: collections.deque([n]),
+    "defaultdict": lambda n: collections.defaultdict(list, a=[n]),
+    "mapping proxy": lambda n: MappingProxyType({"a": n}),
+    "dict view": lambda n: {"a": n}.values(),
+    "namedtuple": Point,
+    "flag": Colour,
+    "str subclass": lambda n: with_attribute(Text("same"), n),
+    "exception": lambda n: with_attribute(ValueError("same"), n),
+    "path": lambda n: Path(str(n)),
+    "range": range,
+    "iterator": lambda n: iter([n]),
+    "regex": lambda n: re.compile("a" * n),
+    "bound builtin": lambda n: {"a": n}.get,
+    "weak reference": lambda n: weakref.ref(TARGETS[n]),
+    "thread-local": lambda n: with_attribute(threading.local(), n),
+    "long list": lambda n: [{"a": "x"}] * 40 + [{"a": n}],
+    "long list of objects": lambda n: [0] * 40 + [Slotted(n)],
+    "long array": lambda n: np.insert(np.zeros(5000), 2500, n),
+    "array shape": lambda n: np.zeros(4).reshape(n, -1),
+    "frame": lambda n: pd.DataFrame({"a": ["x", "y"], "b": [1, 1 + n * 1e-15]}),
+    "frame types": lambda n: pd.DataFrame({"a": [["1", 1][n - 1]]}),
+    "tensor": tensor,
+    "session": session,
+    "httpx": lambda n: httpx.Client(base_url="http://shop.invalid", cookies={"session": str(n)}),
+    "OpenAI": lambda n: openai.OpenAI(api_key=str(n)),
+    "OpenAI method": lambda n: openai.OpenAI(api_key="k", project=str(n)).chat.completions.create,
+}
+
+
+def plan(question, value=None):
+    return value
+
+
+@pytest.mark.parametrize("kind", VALUES)
+def test_values_are_equal_only_if_their_content_is(kind):
+    first, again, second = (identity(plan, value=VALUES[kind](number)) for number in (1, 1, 2))
+    assert first == again != second
+
+
+UNIDENTIFIABLE = {
+    "file": lambda: Path(__file__).open(),  # noqa: SIM115
+    "binary file": lambda: Path(__file__).open("rb"),  # noqa: SIM115
+    "connection": lambda: sqlite3.connect(":memory:"),
+    "socket": socket.socket,
+    "generator": lambda: (number for number in range(3)),
+    "event loop": asyncio.new_event_loop,
+    "client with a key function": lambda: openai.OpenAI(api_key=lambda: "k"),
+}
+
+
+@pytest.mark.parametrize("kind", UNIDENTIFIABLE)
+def test_a_value_without_stable_content_is_named(kind):
+    value = UNIDENTIFIABLE[kind]()
+    as_argument = fingerprint(plan, {"value": [HidesItsKey(value)]})
+    in_closure = fingerprint(lambda question: value)
+    assert as_argument.problem.startswith("`value[0]._key")
+    assert in_closure.problem.startswith("`value")
+    assert in_closure.name != fingerprint(lambda question: value).name
+    assert "bypass" in in_closure.ask_options()
+    value.close()
+
+
+def test_objects_that_differ_only_by_identity_are_told_apart():
+    ann, bob = HidesItsKey(0), HidesItsKey(0)
+    balances = {ann: 1, bob: 2}
+
+    def balance(question, account):
+        return balances[account]
+
+    assert identity(balance, account=ann) != identity(balance, account=bob)
+    assert "`account`" in fingerprint(balance, {"account": object()}).problem
+    assert "globals()" in fingerprint(lambda question: globals()[question]).problem
+
+
+def test_tls_clients_are_equal_only_to_themselves_since_a_certificate_cannot_be_read_back():
+    first, second = (httpx.Client(base_url="https://shop.invalid") for _ in range(2))
+    assert identity(plan, value=first) == identity(plan, value=first) != identity(plan, value=second)
+
+
+NESTED = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from([0.0, 1.0, "", "1", "\ud800", b"", b"1"]),
+    lambda inner: (
+        st.lists(inner, max_size=3) | st.tuples(inner, inner) | st.dictionaries(st.text("a", max_size=1), inner)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=200, derandomize=True, deadline=None, database=None)
+@given(NESTED, NESTED)
+def test_nested_values_collide_only_if_they_are_the_same(first, second):
+    assert (identity(plan, value=first) == identity(plan, value=second)) == (repr(first) == repr(second))

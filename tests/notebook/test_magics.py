@@ -209,3 +209,13 @@ def test_a_silent_wait_counts_its_seconds_and_leaves_no_line(kernel):
     assert "Done." in kernel.run("%%semcache --call slow\nWhat takes so long?")
     assert kernel.waiting[0].startswith("Working for")
     assert kernel.waiting[-1] == ""
+
+
+def test_a_function_whose_values_cannot_be_identified_or_change_is_not_cached(kernel):
+    kernel.run("import sqlite3\nshop = sqlite3.connect(':memory:')\ndef stock(q): return f'{shop.total_changes} left'")
+    for _ in range(2):
+        assert "`shop` (sqlite3.Connection) cannot be identified" in kernel.run("%%semcache --call stock\nWhat is tea?")
+    kernel.run("asked = []\ndef logged(question): return asked.append(question) or 'A drink.'")
+    assert "`asked` changed during the call" in kernel.run("%%semcache --call logged\nWhat is tea?")
+    cell = "%%semcache --call logged --ignore asked\nWhat is tea?"
+    assert ["[Hit" in kernel.run(cell) for _ in range(2)] == [False, True]

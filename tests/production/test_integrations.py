@@ -16,7 +16,7 @@ def test_the_decorator_keeps_arguments_users_and_code_apart(cache):
     calls = []
 
     def define(unit):
-        @cached(cache, ttl=60)
+        @cached(cache, ttl=60, ignore=["calls"])
         def answer(question, style="short", *, user=None):
             calls.append(question)
             return {"unit": unit, "style": style}

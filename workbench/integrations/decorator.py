@@ -2,75 +2,72 @@
 
 import functools
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import aclosing, closing
+from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast
 
-from workbench.cache.scope import digest
 from workbench.cache.semantic import AskArguments, SemanticCache
-from workbench.errors import InputError
-from workbench.models.fingerprint import identity, running
+from workbench.errors import InputError, warn_once
+from workbench.models.fingerprint import InputsChanged, fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _SCOPE = ("user", "key", "version", "tenant")
+_ADVICE = "If this value does not shape the answer, name it in @cached(..., ignore=[...])."
 
 
-def cached(cache: SemanticCache, question: str | None = None, **options: Unpack[AskArguments]) -> Callable[[F], F]:
-    """`question` names the parameter that is compared by meaning: by default the first after `self`.
+def cached(
+    cache: SemanticCache, question: str | None = None, *, ignore: Collection[str] = (), **options: Unpack[AskArguments]
+) -> Callable[[F], F]:
+    """Cache a function's answers. The function may be plain, async, or a generator of either kind.
 
-    All other arguments, and the function's code, have to be the same for a hit. Parameters named user, key, version
-    or tenant are that part of the scope. The function may be plain, async, or a generator of either kind.
+    A hit needs the same code, the same other arguments, and the same values in the variables that the function reads.
+    If one of these cannot be identified by its content, or changes during the call, the answer is not stored, and a
+    warning on the `workbench` logger names the value.
+
+    Args:
+        cache: The cache that holds the answers.
+        question: The parameter that is compared by meaning. By default it is the first after `self`.
+        ignore: Names of arguments, variables and attributes that do not shape the answer, such as a call counter.
+        options: Keywords of `SemanticCache.ask`. The function's own parameters named user, key, version or tenant
+            become that part of the scope.
+
+    Raises:
+        InputError: `cache` is not a cache, or the function has no parameter for the question.
     """
     if not isinstance(cache, SemanticCache):
         raise InputError("write @cached(cache), with a SemanticCache")
+    ignored = (ignore,) if isinstance(ignore, str) else tuple(ignore)
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
         name = question or next((name for name in signature.parameters if name not in ("self", "cls")), None)
         if name is None or name not in signature.parameters:
             raise InputError(f"{function.__name__} has no parameter {question or 'for the question'}")
+        target = _CachedFunction(cache, function, signature, name, ignored, options)
 
-        def asked(*given: Any, **named: Any) -> tuple[str, Callable[[str], Any], Any, Any]:
-            bound = signature.bind(*given, **named)
-            bound.apply_defaults()
-            others = {one: value for one, value in bound.arguments.items() if one != name}
-            scope = {one: others[one] for one in _SCOPE if one in others}
-            # An object's text may not tell two apart, and a client's key is no part of a digest: both count here.
-            others = {
-                one: (value, digest(str(getattr(value, "api_key", ""))))
-                for one, value in others.items()
-                if one not in scope or not isinstance(value, str | int | None)
-            }
-            whole = functools.partial(function, **others)
-            model = f"{function.__name__}#{identity(whole).partition('#')[2]}"
-            return bound.arguments[name], lambda _: function(*given, **named), options | scope | {"model": model}, whole
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            text, call, keywords = target.prepare(args, kwargs)
+            return target.cache.ask(text, lambda _: _once(call()), **keywords).answer
 
-        def plain(*given: Any, **named: Any) -> Any:
-            text, call, scope, whole = asked(*given, **named)
-            with running(whole):
-                return cache.ask(text, lambda text: _once(call(text)), **scope).answer
+        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+            text, call, keywords = target.prepare(args, kwargs)
+            return (await target.cache.aask(text, lambda _: call(), **keywords)).answer
 
-        async def awaiting(*given: Any, **named: Any) -> Any:
-            text, call, scope, whole = asked(*given, **named)
-            with running(whole):
-                return (await cache.aask(text, call, **scope)).answer
-
-        def streaming(*given: Any, **named: Any) -> Iterator[Any]:
-            text, call, scope, whole = asked(*given, **named)
-            with running(whole), closing(cache.stream(text, lambda text: map(_boxed, call(text)), **scope)) as stream:
+        def streaming(*args: Any, **kwargs: Any) -> Iterator[Any]:
+            text, call, keywords = target.prepare(args, kwargs)
+            with closing(target.cache.stream(text, lambda _: map(_boxed, call()), **keywords)) as stream:
                 for piece in stream:
                     yield from _unboxed(piece)
 
-        async def async_streaming(*given: Any, **named: Any) -> AsyncIterator[Any]:
-            text, call, scope, whole = asked(*given, **named)
-            with running(whole):
-                async with aclosing(
-                    cache.astream(text, lambda text: (_boxed(one) async for one in call(text)), **scope)
-                ) as stream:
-                    async for piece in stream:
-                        for one in _unboxed(piece):
-                            yield one
+        async def async_streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+            text, call, keywords = target.prepare(args, kwargs)
+            stream = target.cache.astream(text, lambda _: (_boxed(one) async for one in call()), **keywords)
+            async with aclosing(stream):
+                async for piece in stream:
+                    for one in _unboxed(piece):
+                        yield one
 
         kinds = (
             (inspect.isasyncgenfunction, async_streaming),
@@ -80,6 +77,50 @@ def cached(cache: SemanticCache, question: str | None = None, **options: Unpack[
         return cast("F", functools.wraps(function)(next((own for test, own in kinds if test(function)), plain)))
 
     return decorate
+
+
+@dataclass(frozen=True)
+class _CachedFunction:
+    """A decorated function with the decorator's settings."""
+
+    cache: SemanticCache
+    function: Callable[..., Any]
+    signature: inspect.Signature
+    question: str
+    ignore: tuple[str, ...]
+    options: Mapping[str, Any]
+
+    def __fingerprint__(self) -> object:
+        """For a function that calls this one, it makes no difference where the answers are cached."""
+        return self.function
+
+    def prepare(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[str, Callable[[], Any], dict[str, Any]]:
+        """Return the question of one call, a function that makes the call, and the keywords for `ask`."""
+        bound = self.signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = dict(bound.arguments)
+        text = arguments.pop(self.question)
+        scope = {name: arguments[name] for name in _SCOPE if arguments.get(name) is not None}
+        # The scope holds an id as text, which may not tell two objects apart. So those are hashed as well.
+        hashed = {name: value for name, value in arguments.items() if type(scope.get(name)) not in (str, int)}
+        taken = fingerprint(self.function, hashed, self.ignore)
+        keywords = {**self.options, **scope, **taken.ask_options()}
+
+        def verify() -> bool:
+            if change := taken.change():
+                self._warn(change)
+                raise InputsChanged(change)
+            own_check = self.options.get("verify")
+            return own_check is None or bool(own_check())
+
+        if taken.problem:
+            self._warn(taken.problem)
+        else:
+            keywords["verify"] = verify
+        return text, functools.partial(self.function, *args, **kwargs), keywords
+
+    def _warn(self, reason: str) -> None:
+        warn_once(f"an answer of {self.function.__name__}() was not cached, because {reason}. {_ADVICE}")
 
 
 def _once(returned: Any) -> Iterator[Any]:

@@ -1,10 +1,11 @@
 """A LangChain cache: `set_llm_cache(LangChainCache(cache))`."""
 
+import inspect
 import json
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from threading import Lock
 from typing import Any, NamedTuple
@@ -15,14 +16,17 @@ from workbench.cache.result import Result
 from workbench.cache.scope import digest
 from workbench.cache.semantic import SemanticCache
 from workbench.cache.store import Guard
-from workbench.errors import InputError, StoreError
+from workbench.errors import InputError, StoreError, warn_once
 from workbench.integrations.protocol import cacheable
+from workbench.models.fingerprint import Fingerprint, fingerprint
 from workbench.models.remote import cut_by
 
 try:
     from langchain_core.caches import BaseCache
+    from langchain_core.language_models import BaseLanguageModel
     from langchain_core.messages import AIMessage
     from langchain_core.outputs import ChatGeneration, Generation
+    from langchain_core.runnables import run_in_executor
 except ImportError:
     raise InputError("LangChainCache needs LangChain: pip install langchain-core") from None
 
@@ -37,6 +41,34 @@ class _Miss(NamedTuple):
     found: Result
     draft: Draft
     guard: Guard
+    model: Fingerprint
+
+
+class _Caller(NamedTuple):
+    """The LangChain model that is using the cache, and the keywords of its call."""
+
+    model: BaseLanguageModel[Any]
+    keywords: Any
+
+
+def _find_caller() -> _Caller | None:
+    """Find the model on the call stack.
+
+    LangChain gives a cache only an `llm_string`. That never holds the credentials, and for many models, such as
+    ChatOllama, it does not even name the model.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__", "").startswith("langchain_core.language_models."):
+            model = frame.f_locals.get("self")
+            if isinstance(model, BaseLanguageModel):
+                return _Caller(model, frame.f_locals.get("kwargs"))
+    return None
+
+
+def _pending_key(prompt: str, llm_string: str, caller: _Caller | None) -> bytes:
+    """Return what pairs an `update` with its `lookup`. A pending miss holds its model, so the id stays unique."""
+    return digest(repr((prompt, llm_string, caller and id(caller.model))))
 
 
 def _messages(prompt: str) -> list[Any] | None:
@@ -58,19 +90,59 @@ def _messages(prompt: str) -> list[Any] | None:
 class LangChainCache(BaseCache):
     """The last message is the question. The earlier ones, and the model with its parameters, are the scope.
 
-    `options` are those of `put`, such as user or ttl. Calls with tools or images are not cached.
+    A model is identified by the content of its object, with its address and credentials. If that is not possible,
+    its calls are not cached, and a warning on the `workbench` logger names the value. Calls with tools or images are
+    not cached either.
+
+    Args:
+        cache: The cache that holds the answers.
+        ignore: Names of a model's attributes and variables that do not shape its answers, such as a call counter.
+        options: Keywords of `SemanticCache.put`, such as user or ttl.
     """
 
-    def __init__(self, cache: SemanticCache, **options: Any) -> None:
+    def __init__(self, cache: SemanticCache, *, ignore: Collection[str] = (), **options: Any) -> None:
+        self._ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
         self._cache, self._terms, self._scope = cache, terms_of(options), options
+        self._model_name = options.get("model") or "langchain"
         self._missed, self._lock = OrderedDict[bytes, list[_Miss]](), Lock()
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
+        """Return the cached generation for a prompt, or None on a miss."""
+        return self._lookup(prompt, llm_string, _find_caller())
+
+    async def alookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
+        """Do a `lookup` without blocking the event loop."""
+        return await run_in_executor(None, self._lookup, prompt, llm_string, _find_caller())
+
+    def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
+        """Store the answer to an earlier miss, if it is one whole text and its model has not changed since."""
+        self._update(prompt, llm_string, return_val, _find_caller())
+
+    async def aupdate(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
+        """Do an `update` without blocking the event loop."""
+        await run_in_executor(None, self._update, prompt, llm_string, return_val, _find_caller())
+
+    def _identify(self, llm_string: str, caller: _Caller | None) -> Fingerprint | None:
+        """Return the fingerprint of the model and its call, or None if they cannot be identified."""
+        if caller is None and "('stop', " in llm_string:
+            # LangChain wrote this string. One that a program passes by itself is that program's name for its model.
+            warn_once("LangChainCache was not called by a model directly, so it cannot tell models apart or cache")
+            return None
+        model, keywords = caller or (None, None)
+        taken = fingerprint(model, {"llm_string": llm_string, "kwargs": keywords}, self._ignore)
+        if taken.problem:
+            warn_once(f"LangChainCache does not cache this model's answers, because {taken.problem}")
+            return None
+        return taken
+
+    def _lookup(self, prompt: str, llm_string: str, caller: _Caller | None) -> list[Generation] | None:
         messages, desk = _messages(prompt), self._cache.desk
         asked = cacheable({"model": "any", "messages": messages or [{"role": "user", "content": prompt}]})
         if asked is None or _TOOLS.search(llm_string):
             return None
-        scope: Any = {**asked.scope, "model": f"langchain#{digest(llm_string).hex()}", **self._scope}
+        if (model := self._identify(llm_string, caller)) is None:
+            return None
+        scope: Any = {**asked.scope, **self._scope, "model": f"{self._model_name}#{model.digest}"}
         request = Request.of(asked.question, self._cache.setup, scope)
         found = desk.finder.note(request, desk.finder.find(request))
         if found.hit:
@@ -79,31 +151,34 @@ class LangChainCache(BaseCache):
             guard = Guard(desk.store.revision(), request.marks(self._terms.tags))
             draft = Draft(asked.question, request.trace.child("answer"))
             with self._lock:
-                waiting = self._missed.setdefault(digest(prompt + llm_string), [])
+                waiting = self._missed.setdefault(_pending_key(prompt, llm_string, caller), [])
                 waiting[:] = [one for one in waiting if one.draft.began > time.time() - _LONGEST_CALL]
-                waiting.append(_Miss(request, found, draft, guard))
+                waiting.append(_Miss(request, found, draft, guard, model))
                 if len(self._missed) > _WAITING:
                     self._missed.popitem(last=False)
         return None
 
-    def update(self, prompt: str, llm_string: str, return_val: Sequence[Generation]) -> None:
+    def _update(self, prompt: str, llm_string: str, return_val: Sequence[Generation], caller: _Caller | None) -> None:
         with self._lock:
-            if not (waiting := self._missed.get(name := digest(prompt + llm_string))):
+            if not (waiting := self._missed.get(name := _pending_key(prompt, llm_string, caller))):
                 return
             # This may be the answer to any of the misses, so it is held to the state of the oldest.
-            request, found, first, guard = waiting[0]
+            request, found, first, guard, model = waiting[0]
+            ambiguous = any(miss.model.name != model.name for miss in waiting)
             draft = waiting.pop().draft
             draft.began = first.began
             if not waiting:
                 del self._missed[name]
-        if not request.barred and len(return_val) == 1 and _is_whole_text(return_val[0]):
+        if change := model.change():
+            warn_once(f"LangChainCache did not store an answer, because {change}. See its option ignore=[...].")
+        elif not ambiguous and not request.barred and len(return_val) == 1 and _is_whole_text(return_val[0]):
             draft.add(return_val[0].text)
             self._cache.desk.keeper.keep(request, found, draft, self._terms, guard)
 
     def clear(self, **kwargs: Any) -> None:
         """Only what LangChain stored, and only for this user and tenant."""
         own: Any = {name: self._scope[name] for name in ("user", "tenant") if self._scope.get(name) is not None}
-        self._cache.invalidate(model="langchain", **own)
+        self._cache.invalidate(model=self._model_name, **own)
 
 
 def _is_whole_text(generation: Generation) -> bool:

@@ -1,7 +1,7 @@
 """`wrap_openai`: the official client, with its chat completions cached."""
 
-import os
-from collections.abc import AsyncIterator, Generator, Iterator, Mapping, Sequence
+import inspect
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
 from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
@@ -9,11 +9,12 @@ from typing import Any, Self, TypeVar, cast
 import openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from workbench.cache.scope import digest
 from workbench.cache.semantic import SemanticCache
-from workbench.errors import InputError, ModelUnavailable
+from workbench.errors import InputError, ModelUnavailable, warn_once
 from workbench.integrations.protocol import Cacheable, Shapes, cacheable, wants_usage
 from workbench.models.chat import ChatModel, Message, Usage, estimated
+from workbench.models.fingerprint import fingerprint
+from workbench.models.object_state import NoStableContent, api_client_state
 from workbench.models.remote import cut_by, name_at
 
 C = TypeVar("C", openai.OpenAI, openai.AsyncOpenAI)
@@ -29,6 +30,10 @@ class _Overlay:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._below, name)
+
+    def __fingerprint__(self) -> object:
+        """A function that uses the wrapped client is identified as if it used the client itself."""
+        return self._below
 
     def __enter__(self) -> Self:
         return self
@@ -116,6 +121,39 @@ class _Through(ChatModel):
         return (self._async if isinstance(self._client, openai.AsyncOpenAI) else self.stream)(messages, params)
 
 
+def _credential_functions(client: Any) -> dict[str, Callable[[], Any]]:
+    """Return the functions that give a client's key or token, by the name of their option."""
+    functions = {name: getattr(client, f"_{name}_provider", None) for name in ("api_key", "azure_ad_token")}
+    return {name: function for name, function in functions.items() if function is not None}
+
+
+def _with_fixed_credentials(client: Any) -> Any:
+    """Fetch the credential once, so that the request is sent with the same one that its scope is made from."""
+    credentials = {name: function() for name, function in _credential_functions(client).items()}
+    return client.with_options(**credentials) if credentials else client
+
+
+async def _with_fixed_credentials_async(client: Any) -> Any:
+    credentials = {}
+    for name, function in _credential_functions(client).items():
+        credential = function()
+        credentials[name] = await credential if inspect.isawaitable(credential) else credential
+    return client.with_options(**credentials) if credentials else client
+
+
+def _account(client: Any, body: Mapping[str, Any]) -> dict[str, Any]:
+    """Return all that may tell the endpoint who is calling, apart from its address. It is empty for nobody."""
+    try:
+        account = api_client_state(client)
+    except NoStableContent:
+        return {"client": client}
+    if not client.base_url.userinfo and not client.base_url.query:
+        del account["base_url"]
+    if account.get("api_key") == "none":
+        del account["api_key"]
+    return account | {name: dict(body[name]) for name in ("extra_headers", "extra_query") if body.get(name)}
+
+
 def _prepared(client: Any, given: dict[str, Any], options: Any) -> tuple[Cacheable, _Through, Any, Shapes] | None:
     body = {name: value for name, value in given.items() if not isinstance(value, openai.NotGiven | openai.Omit)}
     body |= body.pop("extra_body", None) or {}
@@ -124,22 +162,29 @@ def _prepared(client: Any, given: dict[str, Any], options: Any) -> tuple[Cacheab
     if (asked := cacheable({name: value for name, value in body.items() if name not in _TRANSPORT})) is None:
         return None
     scope = {**asked.scope, **options, **({"user": asked.scope["user"]} if asked.scope["user"] is not None else {})}
-    headers = {
-        name.lower(): str(value)
-        for name, value in {**client._custom_headers, **(body.get("extra_headers") or {})}.items()
-    }
-    if "no-store" in headers.get("cache-control", "").lower():
+    headers = {**client._custom_headers, **(body.get("extra_headers") or {})}
+    if any(name.lower() == "cache-control" and "no-store" in str(value).lower() for name, value in headers.items()):
         return None
-    # Who calls may decide what the endpoint says. The key of the environment is the notebook's too.
-    key = None if client.api_key in ("none", os.environ.get("OPENAI_API_KEY")) else client.api_key
     model = _Through(client, body, asked.aside)
-    if any(caller := (key, sorted(headers.items()), {**client.default_query, **(body.get("extra_query") or {})})):
-        model.name += f"#{digest(repr(caller)).hex()}"
+    account = _account(client, body)
+    taken = fingerprint(None, account)
+    if taken.problem:
+        warn_once(f"wrap_openai does not cache this client's answers, because {taken.problem}")
+        return None
+    if account:
+        model.name += f"#{taken.digest}"
+    own_check = scope.get("verify")
+    scope["verify"] = lambda: (
+        fingerprint(None, _account(client, body)).name == taken.name and (own_check is None or own_check())
+    )
     return asked, model, scope, Shapes(body["model"])
 
 
 def wrap_openai(client: C, cache: SemanticCache, **options: Any) -> C:
     """`chat.completions.create` goes through the cache, and all else straight to the client.
+
+    Answers are shared only between calls with the same address, credentials, organisation, project, headers and query.
+    A client whose credentials cannot be identified is not cached, and a warning on the `workbench` logger says so.
 
     `options` are those of `ask`, such as ttl. One call adds its own with `semcache={"key": ..., "version": ...}`.
     """
@@ -147,8 +192,9 @@ def wrap_openai(client: C, cache: SemanticCache, **options: Any) -> C:
         raise InputError("wrap_openai takes an OpenAI or AsyncOpenAI client, and a SemanticCache")
 
     def create(*, semcache: Mapping[str, Any] | None = None, **given: Any) -> Any:
-        if (prepared := _prepared(client, given, {**options, **(semcache or {})})) is None:
-            return client.chat.completions.create(**given)
+        caller = _with_fixed_credentials(client)
+        if (prepared := _prepared(caller, given, {**options, **(semcache or {})})) is None:
+            return caller.chat.completions.create(**given)
         asked, model, scope, shapes = prepared
         if not given.get("stream"):
             result = cache.ask(asked.question, model, **scope)
@@ -168,8 +214,9 @@ def wrap_openai(client: C, cache: SemanticCache, **options: Any) -> C:
         return _Chunks(begun)
 
     async def acreate(*, semcache: Mapping[str, Any] | None = None, **given: Any) -> Any:
-        if (prepared := _prepared(client, given, {**options, **(semcache or {})})) is None:
-            return await client.chat.completions.create(**given)
+        caller = await _with_fixed_credentials_async(client)
+        if (prepared := _prepared(caller, given, {**options, **(semcache or {})})) is None:
+            return await caller.chat.completions.create(**given)
         asked, model, scope, shapes = prepared
         if not given.get("stream"):
             result = await cache.aask(asked.question, model, **scope)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from workbench.errors import InputError
+from workbench.models.fingerprint import Fingerprint
 from workbench.text.normal import has_chinese
 
 Message = Mapping[str, Any]
@@ -47,6 +48,10 @@ class ChatModel(ABC):
 
     def prepare(self) -> None:  # noqa: B027 - most models have nothing to load
         """Do now what should not count against a time limit."""
+
+    def fingerprint(self) -> Fingerprint | None:
+        """Return the present state of a model whose answers depend on values in this process, or else None."""
+        return None
 
     def version(self) -> str | None:
         """What changes when the weights behind the name do, if that can be told without asking."""

@@ -1,23 +1,30 @@
 """A user's function as a chat model."""
 
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from typing import Any
 
 from workbench.models.chat import ChatModel, Message
-from workbench.models.fingerprint import identity, running
+from workbench.models.fingerprint import Fingerprint, fingerprint
 from workbench.models.pieces import pieces_of
 
 
 class FunctionModel(ChatModel):
-    """Called as `function(messages, **params)`. Its name holds a digest of its code, so an edit starts afresh."""
+    """A chat model that calls `function(messages, **params)`.
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    Its name holds the function's fingerprint, so an edit to the function or to its data never serves an old answer.
+    `ignore` names variables and attributes that do not shape the answers, such as a call counter.
+    """
+
+    def __init__(self, function: Callable[..., Any], ignore: Collection[str] = ()) -> None:
         self._function = function
+        self._ignore = ignore
 
     @property
     def name(self) -> str:  # type: ignore[override]
-        return identity(self._function)
+        return self.fingerprint().name
+
+    def fingerprint(self) -> Fingerprint:
+        return fingerprint(self._function, ignore=self._ignore)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
-        with running(self._function):
-            yield from pieces_of(self._function(list(messages), **params))
+        yield from pieces_of(self._function(list(messages), **params))

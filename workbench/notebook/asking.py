@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, suppress
 from functools import cache
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 from IPython.display import display
 
@@ -18,7 +18,8 @@ from workbench.cache.streams import Stream
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
-from workbench.models.fingerprint import identity, running
+from workbench.models.fingerprint import fingerprint
+from workbench.models.function import FunctionModel
 from workbench.models.pieces import pieces_of
 from workbench.notebook import displays
 from workbench.notebook.arguments import Parser, assignments, check_name, filled, literal, variable
@@ -36,6 +37,7 @@ def _parser() -> Parser:
     add("--system", metavar="TEXT", help="the system prompt")
     add("--param", action="append", default=[], metavar="NAME=VALUE", help="such as temperature=0.7; may be repeated")
     add("--call", metavar="FUNC", help="cache your own function or chain instead of a model")
+    add("--ignore", action="append", default=[], metavar="NAME", help="a variable that does not shape FUNC's answers")
     add("--chat", metavar="NAME", help="continue the conversation of this name")
     add("--user", help="share answers only with this user")
     add("--key", help="a business key, such as order:48213")
@@ -79,7 +81,7 @@ def ask(line: str, cell: str) -> None:
     source, scope = answer_source(options, live, given)
     wishes: Any = {name: getattr(options, name) for name in ("ttl", "lifetime", "threshold", "refresh")}
     wishes["tags"] = [filled(tag, namespace) if options.format else tag for tag in options.tag]
-    wishes["fallback"] = options.fallback and _model(options.fallback, options.base_url, live)
+    wishes["fallback"] = options.fallback and _model(options.fallback, options.base_url, live, options.ignore)
     with live.turn("semcache", options.chat, options.user, question) as chat:
         stream = live.cache.stream(question, source, chat=chat, **wishes, **scope)
         result = _show(stream, live)
@@ -92,21 +94,26 @@ def ask(line: str, cell: str) -> None:
 
 def answer_source(options: argparse.Namespace, live: Session, scope: ScopeArguments) -> tuple[Any, ScopeArguments]:
     """What `--call`, or `--model` and `--base-url`, name, and the scope of its answers."""
+    ignore = getattr(options, "ignore", [])
     if options.call:
-        return _function(options, live, scope)
-    return live.cache.chat(_model(options.model, options.base_url, live), **scope)
+        return _function(options, live, scope, ignore)
+    return live.cache.chat(_model(options.model, options.base_url, live, ignore), **scope)
 
 
-def _model(model: str | None, base_url: str | None, live: Session) -> ChatModel:
+def _model(model: str | None, base_url: str | None, live: Session, ignore: list[str]) -> ChatModel:
     own = live.shell.user_ns.get(model)
-    if callable(own) or isinstance(own, ChatModel):
-        return chat_model(own)
+    if isinstance(own, ChatModel):
+        return own
+    if callable(own):
+        return FunctionModel(own, ignore)
     changes = {name: value for name, value in (("model", model), ("base_url", base_url)) if value}
     chat = live.cache.config.chat
     return chat_model(chat.changed(changes) if changes else chat)
 
 
-def _function(options: argparse.Namespace, live: Session, scope: ScopeArguments) -> tuple[Any, ScopeArguments]:
+def _function(
+    options: argparse.Namespace, live: Session, scope: ScopeArguments, ignore: list[str]
+) -> tuple[Any, ScopeArguments]:
     if options.model or options.base_url:
         raise InputError("--call takes the place of a model: leave out --model and --base-url")
     target = variable(options.call, live.shell.user_ns)
@@ -129,10 +136,9 @@ def _function(options: argparse.Namespace, live: Session, scope: ScopeArguments)
             raise ModelError(f"{options.call} cannot be called with the question: {error}") from None
 
     def answer(question: str, scope: ScopeArguments) -> Iterator[Any]:
-        with running(function):
-            yield from pieces_of(function(question, **arguments(scope)))
+        yield from pieces_of(function(question, **arguments(scope)))
 
-    return Scoped(answer), {**scope, "model": identity(function)}
+    return Scoped(answer), cast("ScopeArguments", scope | fingerprint(function, ignore=ignore).ask_options())
 
 
 def _show(stream: Stream, live: Session) -> Result:
