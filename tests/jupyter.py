@@ -53,8 +53,13 @@ class Lab:
             "([name, given]) => jupyterapp.commands.execute(name, given).then(() => null)", [name, arguments]
         )
 
+    def save_with_keys(self):
+        """Press Ctrl+S where the focus is, and wait until the notebook is written."""
+        with self.page.expect_response(lambda response: response.request.method == "PUT" and ".ipynb" in response.url):
+            self.page.keyboard.press("Control+s")
+
     def cell(self, text):
-        return self.page.locator(".jp-CodeCell", has=self.page.locator(".cm-content", has_text=text)).first
+        return self.page.locator(".jp-CodeCell:visible", has=self.page.locator(".cm-content", has_text=text)).first
 
     def run(self, text):
         """Run the cell that holds this text with the keyboard, and return its output area once it has finished."""
@@ -66,6 +71,13 @@ class Lab:
         expect(prompt).not_to_have_text(before)
         expect(prompt).not_to_contain_text("*")
         return cell.locator(".jp-OutputArea").first
+
+    def type_and_run(self, code):
+        """Type one line into a new cell below the active one, run it, and return its output area."""
+        self.command("notebook:insert-cell-below")
+        self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell.jp-mod-active .cm-content").click()
+        self.page.keyboard.insert_text(code)
+        return self.run(code)
 
     @contextmanager
     def dark_and_narrow(self):

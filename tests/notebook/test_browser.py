@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from helpers import python
 from workbench.cache.labels import LabelBook
 from workbench.config.files import read_config
+from workbench.notebook.location import folder_for
 
 MOVE = """(slider, moves) => { for (let move = 0; move < moves; move++) {
     slider.value = move % slider.max;
@@ -89,6 +90,7 @@ print(cache.get("how can I cancel my subscription").hit, cache.get("How do I pau
     press(tuner, "Export")
     expect(tuner.get_by_role("status").last).to_contain_text("Wrote tuned.yaml")
     assert [policy.treat for policy in read_config(exported).cache.policies] == ["never"]
+    assert read_config(exported).cache.learned.threshold == 0.94
 
     open_tab(tuner, "Threshold")
     lab.command("apputils:change-theme", theme="JupyterLab Dark")
@@ -134,10 +136,19 @@ for thing in "order parcel refund invoice coupon account".split():
     expect(tuner).to_contain_text("4 marked and saved")
     lab.page.keyboard.type("u")
     expect(tuner).to_contain_text("3 marked and saved")
+    lab.save_with_keys()
+    press(tuner, "Export")
+    expect(tuner.get_by_role("status").last).to_contain_text("Wrote semcache.yaml")
+    assert read_config(lab.folder / "semcache.yaml").tuning.labels == 3
+    tuner.get_by_role("button", name="Same").dblclick()
+    expect(tuner).to_contain_text("4 marked and saved")
+    lab.page.keyboard.type("u")
+    expect(tuner).to_contain_text("3 marked and saved")
     lab.shoot("labelling", tuner)
     assert [pair.same for pair in LabelBook(lab.folder / ".semcache" / "first").pairs()] == [True, False, False]
     open_tab(tuner, "Threshold")
     expect(tuner).to_contain_text("more labels")
+    expect(tuner).to_contain_text("· 3 labels")
     expect(tuner.locator(".wb-drawn")).to_have_count(2)
     lab.shoot("tuner-few-labels", tuner)
     assert lab.page.locator(".jp-OutputArea img").count() == 0
@@ -150,6 +161,18 @@ for thing in "order parcel refund invoice coupon account".split():
     lab.command("notebook:clear-all-cell-outputs")
     lab.run("%load_ext")
     expect(lab.run("%%semcache")).to_contain_text("Hit · the same question")
+
+    def folder_of_a_new_notebook():
+        lab.command("notebook:create-new", kernelName="python3")
+        lab.wait_for_kernel()
+        code = "from workbench.notebook import live_cache; print(live_cache().folder.name)"
+        return lab.type_and_run(code).inner_text().strip()
+
+    before_its_first_save = folder_of_a_new_notebook()
+    rename("Untitled.ipynb", "third.ipynb")
+    lab.save_with_keys()
+    assert folder_of_a_new_notebook() != before_its_first_save
+    assert folder_for(lab.folder / "third.ipynb", lab.folder).name == before_its_first_save
 
 
 def test_many_widgets_draw_and_leave_a_small_notebook_that_reads_without_a_kernel(lab):

@@ -47,7 +47,26 @@ def test_feedback_buttons_and_the_dashboard(lab):
     lab.shoot("dashboard-entries", board)
     board.get_by_role("button", name="Show more").click()
     expect(board.locator(".wb-pair")).to_have_count(50)
-    board.get_by_role("searchbox").fill("onerror")
+
+    held = board.locator(".wb-top > .wb-quiet")
+    entries = int(held.inner_text().split()[-1])
+    board.get_by_role("button", name="Delete").nth(1).click(click_count=2, delay=150)
+    expect(board.get_by_role("status")).to_contain_text("Deleted “")
+    lab.page.mouse.down()  # A third, separate click on the same spot.
+    lab.page.mouse.up()
+    lab.shoot("dashboard-deleted", board)
+    board.get_by_role("button", name="Refresh").click()
+    expect(board.get_by_role("status")).to_have_text("")
+    assert int(held.inner_text().split()[-1]) == entries - 1
+
+    board.get_by_role("searchbox").click()
+    lab.page.keyboard.type("dd x")
+    lab.page.keyboard.press("Control+a")
+    lab.page.keyboard.type("onerrors")
+    lab.page.keyboard.press("Backspace")
+    expect(board.get_by_role("searchbox")).to_have_value("onerror")
+    lab.save_with_keys()
+    assert "Miss" in (lab.folder / "shop.ipynb").read_text()
     board.get_by_role("searchbox").press("Enter")
     expect(board.locator(".wb-pair")).to_have_count(1)
     expect(board.locator(".wb-pair")).to_contain_text(HOSTILE)

@@ -1,6 +1,8 @@
 import json
 import shutil
 
+import pytest
+
 from workbench.notebook.location import folder_for, remember
 
 
@@ -9,10 +11,10 @@ def notebook(path, *cells):
     return path
 
 
-def opened(path):
+def opened(path, running_cell=None):
     folder = folder_for(path, path.parent)
     folder.mkdir(parents=True, exist_ok=True)
-    remember(path, folder)
+    remember(path, folder, running_cell)
     return folder
 
 
@@ -41,3 +43,26 @@ def test_a_notebook_that_was_checked_out_again_keeps_its_cache(tmp_path):
 def test_a_notebook_that_was_rewritten_and_renamed_keeps_its_cache(tmp_path):
     original = opened(notebook(tmp_path / "a.ipynb", "one"))
     assert opened(notebook(tmp_path / "a.ipynb", "two").rename(tmp_path / "b.ipynb")) == original
+
+
+@pytest.mark.parametrize("renamed_first", [True, False])
+@pytest.mark.parametrize(
+    ("saved_cells", "running_cell", "by_copying"),
+    [([], None, False), (["deleted"], None, False), ([], "one", False), ([], "one", True)],
+)
+def test_a_notebook_that_ran_before_it_was_saved_keeps_its_cache(
+    tmp_path, saved_cells, running_cell, by_copying, renamed_first
+):
+    untitled = tmp_path / "Untitled.ipynb"
+    original = opened(notebook(untitled, *saved_cells), running_cell)
+    notebook(untitled, "one")
+    renamed = tmp_path / "report.ipynb"
+    if by_copying:
+        shutil.copy(untitled, renamed)
+        untitled.rename(tmp_path / "trash")
+    else:
+        untitled.rename(renamed)
+    notebook(untitled)
+    folders = {path: opened(path) for path in ([renamed, untitled] if renamed_first else [untitled, renamed])}
+    assert folders[renamed] == original != folders[untitled]
+    assert {path: opened(path) for path in folders} == folders

@@ -177,12 +177,23 @@ def _ask(options: argparse.Namespace, _: Session) -> object:
     return answer
 
 
-def _map(options: argparse.Namespace, _: Session) -> object:
+def _map(options: argparse.Namespace, live: Session) -> object:
     from workbench.notebook.attention_view import AttentionView
 
     lab = _with_graph()
-    looked = lab.look(options.question, lab.graph, bias=_present_bias(), text=options.text, answer=options.answer)
-    display(view := AttentionView(looked, lambda bias: setattr(lab, "bias", bias)))
+    shown = _present_bias()
+    looked = lab.look(options.question, lab.graph, bias=shown, text=options.text, answer=options.answer)
+
+    def adopt(changed: "Bias") -> str | None:
+        """Change the lab's bias too, unless the lab has been given another one since this map was drawn."""
+        nonlocal shown
+        if live.lab is not lab or lab.bias is not shown:
+            return "This map shows an earlier bias, so the present one is unchanged. Run the cell again to adjust it."
+        lab.bias = changed
+        shown = changed
+        return None
+
+    display(view := AttentionView(looked, adopt))
     return view
 
 

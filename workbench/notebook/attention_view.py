@@ -15,7 +15,10 @@ from workbench.notebook.widget import Widget, source
 
 
 class AttentionView(Widget):
-    """The widget of `lab.look(...)`. `bias` is the bias as the controls stand; `on_change` is told of each new one."""
+    """The widget of `lab.look(...)`. `bias` is the bias as the controls stand; `on_change` is told of each new one.
+
+    Text that `on_change` returns is shown in the status line.
+    """
 
     _esm = source("parts.js", "attention_parts.js", "attention.js")
     _css = source("widget.css", "attention.css")
@@ -23,7 +26,7 @@ class AttentionView(Widget):
     scene = traitlets.Dict().tag(sync=True)
     frame = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, looked: AttentionMap, on_change: Callable[[Bias], None] = lambda _: None) -> None:
+    def __init__(self, looked: AttentionMap, on_change: Callable[[Bias], str | None] = lambda _: None) -> None:
         self.map, self._frames, self._on_change = looked, Frames(looked), on_change
         super().__init__()
         with self.hold_sync():
@@ -49,7 +52,8 @@ class AttentionView(Widget):
             self.marker,
         )
 
-    def _do_show(self, choice: dict[str, Any], strength: float | None = None, toggled: Any = ()) -> None:
+    def _do_show(self, choice: dict[str, Any], strength: float | None = None, toggled: Any = ()) -> str | None:
+        note = None
         if strength is not None or toggled:
             settings, shape = self.bias.settings, self.map.runner.shape
             on = {tuple(pair) for pair in self.bias.changed(strength=1).gains(*shape).nonzero().tolist()}
@@ -60,10 +64,11 @@ class AttentionView(Widget):
             heads = {"layers": None, **few} if toggled else {}
             self.map.change(strength=settings.strength if strength is None else strength, **heads)
             self._frames.refresh()
-            self._on_change(self.bias)
+            note = self._on_change(self.bias)
         self.frame = self._frames.frame(Choice(**choice))
         if strength is not None or toggled:
             self._redraw_static()
+        return note
 
     def __repr__(self) -> str:
         return f"<AttentionView of {self.map!r}>"

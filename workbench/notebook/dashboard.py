@@ -139,7 +139,9 @@ class Dashboard(Widget):
 
     def _do_delete(self, entry: int) -> str:
         gone = self.cache.invalidate(entry=entry)
-        self.listing = {**self.listing, "rows": [row for row in self.listing["rows"] if row["id"] != entry]}
+        # The row stays until the next search. If the list closed up, a second click would delete the next entry.
+        rows = [{**row, "deleted": True} if row["id"] == entry else row for row in self.listing["rows"]]
+        self.listing = {**self.listing, "rows": rows}
         self._do_look(self._hours)
         return f"Deleted “{shortened(gone[0].question, 60)}”." if gone else "That entry was gone already."
 

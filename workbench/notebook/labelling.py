@@ -1,5 +1,7 @@
 """A round of labelling: the pairs still to mark, and the way back."""
 
+from typing import NamedTuple
+
 from workbench.cache.labels import PERSON, LabelBook, Pair
 from workbench.models.chat import ChatModel
 from workbench.notebook.tuner_views import View, pair_view
@@ -11,13 +13,21 @@ _AHEAD = 12
 _PRELABELS = 20
 
 
+class _Step(NamedTuple):
+    """A pair that was marked or skipped. `replaced` is the label that the mark replaced, such as a model's."""
+
+    at: int
+    skipped: bool
+    replaced: Pair | None
+
+
 class Labelling:
     def __init__(self, offers: list[Offer], book: LabelBook) -> None:
         self._offers, self._book = offers, book
-        self._done: list[int] = []  # marked or skipped in this round, in order
+        self._done: list[_Step] = []
 
     def _waiting(self, labels: dict[tuple[str, str], Pair]) -> list[int]:
-        passed = set(self._done)
+        passed = {step.at for step in self._done}
         marked = {key for key, pair in labels.items() if pair.labelled_by == PERSON}
         return [at for at, offer in enumerate(self._offers) if at not in passed and offer[:2] not in marked]
 
@@ -27,13 +37,20 @@ class Labelling:
     def mark(self, at: int, same: bool | None) -> None:
         """Saved at once. None skips the pair."""
         offer = self._offers[at]
+        replaced = self._labels().get(offer[:2])
         if same is not None:
             self._book.add(Pair(offer.a, offer.b, same, PERSON, offer.drawn))
-        self._done.append(at)
+        self._done.append(_Step(at, same is None, replaced))
 
     def undo(self) -> None:
-        if self._done:
-            self._book.remove(*self._offers[self._done.pop()][:2])
+        """Offer the last pair again, with the label that it had before."""
+        if not self._done:
+            return
+        step = self._done.pop()
+        if not step.skipped:
+            self._book.remove(*self._offers[step.at][:2])
+            if step.replaced:
+                self._book.add(step.replaced)
 
     def prelabel(self, model: ChatModel) -> int:
         labels = self._labels()

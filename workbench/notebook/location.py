@@ -1,10 +1,12 @@
 """Which notebook this kernel serves, and the cache folder that belongs to it through renames."""
 
+import hashlib
 import http.client
 import json
 import os
 import re
 from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -49,45 +51,67 @@ def _ask_server() -> Path | None:
 
 
 def _cell_ids(notebook: Path) -> list[str]:
+    """Return the id of each saved cell. In an old notebook without ids, a digest of the cell's text stands in."""
     try:
-        return [cell["id"] for cell in json.loads(notebook.read_bytes())["cells"] if "id" in cell]
-    except (OSError, ValueError, KeyError, TypeError):
+        cells = json.loads(notebook.read_bytes())["cells"]
+        return [cell.get("id") or hashlib.sha256(repr(cell["source"]).encode()).hexdigest() for cell in cells]
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return []
 
 
 def folder_for(notebook: Path | None, directory: Path) -> Path:
-    """A notebook is recognised by its file, then by its name, and then by its cells if the old name is gone."""
+    """Return the cache folder of a notebook, or the shared one in `directory` if the notebook is unknown.
+
+    Each folder has a record of its notebook's inode, cells and name. It belongs to the notebook in the directory that
+    fits the record best. A notebook that owns no folder gets the path of a new one.
+    """
     if notebook is None:
         return directory / ROOT / "_directory"
-    root, owners = notebook.parent / ROOT, dict[Path, Any]()
-    for record in sorted(root.glob(f"*/{_OWNER}")):
+    root = notebook.parent / ROOT
+    records: dict[Path, Any] = {}
+    for file in sorted(root.glob(f"*/{_OWNER}")):
         with suppress(OSError, ValueError):
-            owners[record.parent] = json.loads(record.read_bytes())
-    files = {other.name: other.stat().st_ino for other in notebook.parent.glob("*.ipynb") if other.is_file()}
-    inode, cells = files[notebook.name], _cell_ids(notebook)
+            records[file.parent] = json.loads(file.read_bytes())
+    inodes = {other.name: other.stat().st_ino for other in notebook.parent.glob("*.ipynb") if other.is_file()}
+    recorded_names = {record["name"] for record in records.values()}
 
-    def claim(owner: Any) -> tuple[bool, bool, bool]:
-        named, shares_cells = owner["name"] == notebook.name, not set(cells).isdisjoint(owner["cells"])
-        # A new file can be given a deleted one's inode. Inheriting that cache does less harm than losing one.
-        same_file = owner["inode"] == inode and (
-            named or shares_cells or not owner["cells"] or owner["name"] not in files
+    @cache
+    def cells_of(name: str) -> set[str]:
+        return set(_cell_ids(notebook.with_name(name)))
+
+    def fit(name: str, record: Any) -> tuple[bool, ...]:
+        """Return the evidence that a file is the recorded notebook, the strongest first."""
+        same_inode = inodes[name] == record["inode"]
+        same_name = name == record["name"]
+        same_cells = not cells_of(name).isdisjoint(record["cells"])
+        return (
+            same_inode and (same_name or same_cells),
+            same_name and same_cells,  # Written anew, as by git.
+            same_inode,  # Renamed, and saved with other cells than the record has.
+            same_cells and name not in recorded_names,  # Moved by copying.
+            same_name,  # The weakest, because each new notebook is named Untitled.
         )
-        renamed = [name for name, other in files.items() if other == owner["inode"] and name != notebook.name]
-        moved_on = any(not set(_cell_ids(notebook.with_name(name))).isdisjoint(owner["cells"]) for name in renamed)
-        return same_file, named and not moved_on, shares_cells and owner["name"] not in files and not moved_on
 
-    claims = {folder: claim(owner) for folder, owner in owners.items()}
-    if any(map(any, claims.values())):
-        return max(claims, key=claims.__getitem__)
+    owned = {}
+    for folder, record in records.items():
+        own = fit(notebook.name, record)
+        if own[0] or (any(own) and all(fit(name, record) <= own for name in inodes)):
+            owned[folder] = own
+    if owned:
+        return max(owned, key=owned.__getitem__)
     stem = re.sub(r"[^\w.-]+", "-", notebook.stem).strip("._") or "notebook"
-    names = (stem, *(f"{stem}-{number}" for number in range(2, len(owners) + 3)))
-    return next(root / name for name in names if root / name not in owners)
+    names = (stem, *(f"{stem}-{number}" for number in range(2, len(records) + 3)))
+    return next(root / name for name in names if root / name not in records)
 
 
-def remember(notebook: Path, folder: Path) -> None:
-    """Note the notebook as it is now, so that it can be recognised after a rename."""
-    with suppress(OSError):  # renamed since: the record that stands is the one to recognise it by
-        owner = {"name": notebook.name, "inode": notebook.stat().st_ino, "cells": _cell_ids(notebook)}
+def remember(notebook: Path, folder: Path, running_cell: str | None = None) -> None:
+    """Record the notebook as it is now, so that it can be recognised after a rename.
+
+    `running_cell` is the id of the cell that is being run, which may not have been saved yet.
+    """
+    with suppress(OSError):  # If it has just been renamed, the existing record is the one to recognise it by.
+        cells = _cell_ids(notebook) + ([running_cell] if running_cell else [])
+        record = {"name": notebook.name, "inode": notebook.stat().st_ino, "cells": cells}
         draft = folder / f"{_OWNER}.{os.getpid()}"
-        draft.write_text(json.dumps(owner))
+        draft.write_text(json.dumps(record))
         draft.replace(folder / _OWNER)

@@ -83,7 +83,7 @@ class Session:
         folder = location.folder_for(notebook, Path(self.shell.starting_dir))
         opened = kind(folder)
         if notebook:
-            location.remember(notebook, folder)
+            location.remember(notebook, folder, self.cell)
         return opened
 
     def move(self, folder: str, settings: dict[str, Any]) -> None:

@@ -5,15 +5,16 @@ from typing import Any
 
 import traitlets
 
-from workbench.cache.labels import LabelBook
+from workbench.cache.labels import LabelBook, Pair
 from workbench.cache.semantic import SemanticCache
-from workbench.config.exporting import write_tuned
-from workbench.config.schema import Config, Policy
+from workbench.config.exporting import existing_config, write_tuned
+from workbench.config.schema import DECIDING, Config, Policy
 from workbench.errors import InputError
 from workbench.notebook import displays, tuner_views
 from workbench.notebook.labelling import Labelling
 from workbench.notebook.session import live_cache
 from workbench.notebook.widget import Widget, source
+from workbench.tuning.curve import threshold_of
 from workbench.tuning.labels import Labels, read_labels
 from workbench.tuning.offers import offers
 from workbench.tuning.patterns import PatternMap, find_patterns
@@ -22,6 +23,13 @@ from workbench.tuning.result import Tuning
 from workbench.tuning.tuner import tune
 
 _TYPICAL_TOKENS = (500, 300)
+# The tuner chooses the threshold and the weights. It takes the rest of the decision from the live cache.
+_FOLLOWED = tuple(name for name in DECIDING if name not in ("threshold", "learned", "policies"))
+
+
+def _describe(config: Config) -> str:
+    certified = config.tuning is not None and config.tuning.certified
+    return f"at {threshold_of(config.cache):.2f}{'' if certified else ' (not certified)'}"
 
 
 class Tuner(Widget):
@@ -51,7 +59,12 @@ class Tuner(Widget):
         learn: bool = True,
         fine_tune: bool = False,
     ) -> None:
-        self._cache, self._start = cache, (cache or live_cache()).config
+        self._cache = cache
+        self._start = self.cache.config
+        self._last_seen = self._start.cache
+        self._chosen_policies: dict[str, Policy | None] = {}  # By pattern, until they are applied. None is no policy.
+        self._dropped_policies: set[str] = set()
+        self._chosen_threshold: float | None = None
         self._options: dict[str, Any] = {"max_wrong": max_wrong, "learn": learn, "fine_tune": fine_tune}
         given = None if labels is None else read_labels(labels, columns)
         self._questions = given.texts if given else self.cache.store.questions()
@@ -59,10 +72,11 @@ class Tuner(Widget):
         self._book = LabelBook(self.cache.folder)
         self._round = None if self._given else Labelling(offers(self._questions, self._start.cache), self._book)
         self._found: PatternMap | None = None
-        self._tuned = self._tune()
+        self._marked = self._marked_pairs()
+        self._tuned = self._tune(self._start, self._marked)
         super().__init__()
         self.price = self._price()
-        self._publish()
+        self._publish(self._tuned.threshold if self._tuned else self._start.cache.threshold)
 
     @property
     def cache(self) -> SemanticCache:
@@ -70,6 +84,8 @@ class Tuner(Widget):
 
     @property
     def tuning(self) -> Tuning:
+        """The result at the slider's threshold, for the newest labels. Raises `InputError` if there are none."""
+        self._update()
         if self._tuned is None:
             raise InputError("there are no labels yet: mark some pairs first")
         return self._tuned.at(self.threshold)
@@ -81,21 +97,62 @@ class Tuner(Widget):
         tokens = [count / hits for count in totals.saved[1:]] if any(totals.saved[1:]) else _TYPICAL_TOKENS
         return float(f"{self._start.chat.price(*tokens):.2g}")
 
-    def _tune(self) -> Tuning | None:
-        labels = self._given or Labels("your labels", self._book.pairs(), [])
-        return tune(labels, config=self._start, **self._options) if labels.size else None
+    def _marked_pairs(self) -> list[Pair]:
+        return [] if self._given else self._book.pairs()
 
-    def _publish(self) -> None:
+    def _tune(self, start: Config, marked: list[Pair]) -> Tuning | None:
+        labels = self._given or Labels("your labels", marked, [])
+        return tune(labels, config=start, **self._options) if labels.size else None
+
+    def _present_start(self) -> Config:
+        """Return the settings to tune from: the live cache's changes since the tuner opened, and the chosen policies.
+
+        What Apply itself changed is left out, because weights must not be tested on the labels that fitted them.
+        """
+        live = self.cache.config.cache
+        changes = {
+            name: getattr(live, name) for name in _FOLLOWED if getattr(live, name) != getattr(self._last_seen, name)
+        }
+        if "embedders" in changes:
+            changes["learned"] = None
+        policies = [policy for policy in live.policies if policy.name not in self._chosen_policies]
+        changes["policies"] = policies + [policy for policy in self._chosen_policies.values() if policy]
+        return self._start.with_settings(changes)
+
+    def _update(self) -> None:
+        """Tune again if the labels or the settings have changed."""
+        start = self._present_start()
+        marked = self._marked_pairs()
+        if marked == self._marked and start == self._start:
+            return
+        before = self._tuned
+        self._tuned = self._tune(start, marked)
+        self._start = start
+        self._marked = marked
+        self._last_seen = self.cache.config.cache
+        if self._tuned is None:
+            self._publish(start.cache.threshold)
+            return
+        if before is None or before.curve.scale != self._tuned.curve.scale:
+            self._chosen_threshold = None  # A number on the other scale means something else.
+        elif self.threshold != before.threshold:
+            self._chosen_threshold = self.threshold
+        elif self.threshold != self._chosen_threshold:
+            self._chosen_threshold = None  # The user went back to the recommended one.
+        wanted = self._tuned.threshold if self._chosen_threshold is None else self._chosen_threshold
+        self._publish(min(self._tuned.curve.points, key=lambda threshold: abs(threshold - wanted)))
+
+    def _publish(self, threshold: float) -> None:
         with self.hold_sync():
             self.policies = {policy.name: policy.treat for policy in self._start.cache.policies}
             self.labelling = self._round.view() if self._round else {}
             self.curve = tuner_views.threshold_view(self._tuned) if self._tuned else {}
-            self.threshold = self._tuned.threshold if self._tuned else self._start.cache.threshold
+            self.threshold = threshold
             self.pollution = {}
         self._redraw_static()
 
     def _static(self) -> displays.Bundle:
-        return tuner_views.static_view(self.tuning if self._tuned else None, self.marker)
+        return tuner_views.static_view(self._tuned.at(self.threshold) if self._tuned else None, self.marker)
 
     def __repr__(self) -> str:
         return f"<Tuner at threshold {self.threshold:.2f}>"
@@ -105,29 +162,28 @@ class Tuner(Widget):
         super()._receive(widget, message, buffers)
 
     def _config(self) -> Config:
-        return (
-            self.tuning.onto(self.cache.config)
-            if self._tuned
-            else self.cache.config.changed({"cache.policies": self._start.cache.policies})
-        )
+        """Return the live cache's settings with the tuned decision, for the newest labels."""
+        self._update()
+        if self._tuned:
+            return self._tuned.at(self.threshold).onto(self.cache.config)
+        return self.cache.config.with_settings({"policies": self._start.cache.policies})
 
     def _do_apply(self) -> str:
         self.cache.config = self._config()
+        self._last_seen = self.cache.config.cache
+        self._chosen_policies.clear()
         self._redraw_static()
-        return f"Applied. The live cache now decides at {self.threshold:.2f}{self._caveat()}."
+        return f"Applied. The live cache now decides {_describe(self.cache.config)}."
 
     def _do_export(self, file: str) -> str:
         config = self._config()
-        path = write_tuned(config, file.strip() or "semcache.yaml")
+        path = write_tuned(config, file.strip() or "semcache.yaml", self._dropped_policies)
         self._redraw_static()
-        return f"Wrote {path}{' and its weights beside it' if config.cache.learned else ''}{self._caveat()}."
-
-    def _caveat(self) -> str:
-        return "" if self._tuned and self.tuning.certified else " (not certified)"
+        weights = " and its weights beside it" if config.cache.learned else ""
+        return f"Wrote {path}{weights}. It decides {_describe(existing_config(path) or config)}."
 
     def _do_retune(self) -> None:
-        self._tuned = self._tune()
-        self._publish()
+        self._update()
 
     def _do_mark(self, at: int, same: bool | None) -> None:
         if self._round:
@@ -156,10 +212,15 @@ class Tuner(Widget):
         if not self._found:
             return None
         pattern = self._found.patterns[at]
-        others: list[Policy] = [policy for policy in self._start.cache.policies if policy.name != pattern.name]
-        self._start = self._start.with_settings({"policies": others + ([pattern.policy(treat)] if treat else [])})
-        self._do_retune()
-        return "The figures now include this policy. Apply or export to use it."
+        self._chosen_policies[pattern.name] = pattern.policy(treat) if treat else None
+        if not treat:
+            self._dropped_policies.add(pattern.name)
+        before = self._tuned
+        self._update()
+        message = "The figures now include this policy. Apply or export to use it."
+        if before and self._tuned and before.curve.scale != self._tuned.curve.scale:
+            message += f" The threshold is now on the {self._tuned.curve.scale}, so it is the recommended one again."
+        return message
 
     def _do_pollution(self) -> None:
         found = pollution(self._questions, self._config())

@@ -35,10 +35,10 @@ function browser(model, signal) {
   const text = h("input.file.search", { type: "search", "aria-label": "Search the entries", placeholder: "Leave empty for the newest", onkeydown: (event) => event.key === "Enter" && !event.isComposing && search() });
   const way = choice("How to search", WAYS, () => search());
   const list = h("ul.pairs.scroll", { tabindex: 0, "aria-label": "Entries" });
-  function item({ id, question, answer, facts }) {
-    const remove = button("Delete", () => (request(model, { do: "delete", entry: id }, "Deleting …"), list.focus()));
+  function item({ id, question, answer, facts, deleted }) {
+    const remove = button("Delete", () => (request(model, { do: "delete", entry: id }, "Deleting …"), list.focus({ preventScroll: true })));
     remove.setAttribute("aria-label", `Delete ${question}`);
-    return h("li.pair", null, h("div.texts", null, h("div.question.heading", { dir: "auto" }, question), h("div.question", { dir: "auto" }, answer), h("div.question.quiet", null, facts)), remove);
+    return h(deleted ? "li.pair.deleted" : "li.pair", null, h("div.texts", null, h("div.question.heading", { dir: "auto" }, question), h("div.question", { dir: "auto" }, answer), h("div.question.quiet", null, facts)), deleted ? h("span.button.quiet", null, "Deleted") : remove);
   }
   function draw() {
     const { rows, more } = model.get("listing");

@@ -6,19 +6,41 @@ function h(tag, props, ...children) {
   const node = document.createElement(name);
   node.classList.add(...classes.map((name) => `wb-${name}`));
   for (const [key, value] of Object.entries(props ?? {})) {
-    if (key.startsWith("on") || key === "value") node[key] = value;
+    // A listener, because an `onkeydown` property that returns false would cancel the key.
+    if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+    else if (key === "value") node.value = value;
     else if (value !== false) node.setAttribute(key, value === true ? "" : value);
   }
-  // JupyterLab has its own uses for keys on whatever has the focus: arrows fold headings, and d, d deletes the cell.
-  if (node.tabIndex >= 0 || name === "summary") node.setAttribute("data-lm-suppress-shortcuts", "");
   node.append(...children.flat().filter((child) => child || child === 0));
   return node;
 }
 
+/**
+ * Decides for each key in a widget whether JupyterLab may use it as a shortcut.
+ * Plain keys and text editing stay in the widget: otherwise arrows fold headings, and d, d deletes the cell.
+ * Other keys with Ctrl or Cmd, such as Ctrl+S, go to JupyterLab.
+ */
+function routeKey(event) {
+  if (!event.target.closest?.(".wb-widget")) return;
+  const edits = /^([acvxyz]|arrow.*|backspace|delete|home|end)$/i.test(event.key);
+  const isShortcut = (event.ctrlKey || event.metaKey) && !edits && !event.getModifierState("AltGraph");
+  for (const node of event.target.closest(".wb-widget").parentNode.querySelectorAll("[data-lm-suppress-shortcuts]")) {
+    node.removeAttribute("data-lm-suppress-shortcuts");
+  }
+  event.target.toggleAttribute("data-lm-suppress-shortcuts", !isShortcut);
+}
+// Each widget loads its own copy of this file, and the page needs one listener. It runs before JupyterLab's.
+window.addEventListener("keydown", (globalThis.workbenchRouteKey ??= routeKey), true);
+
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
 const count = (number) => number.toLocaleString("en");
 const empty = (text) => h("p.empty", null, text);
-const button = (label, onclick, primary) => h(primary ? "button.button.primary" : "button.button", { type: "button", onclick }, label);
+
+/** A button. A double click acts once, because its second click may land on what has taken the button's place. */
+function button(label, act, primary) {
+  const onclick = (event) => event.detail > 1 || act(event);
+  return h(primary ? "button.button.primary" : "button.button", { type: "button", onclick }, label);
+}
 
 const tile = (label, value, detail, over) => h(over ? "div.tile.over" : "div.tile", null, h("div.quiet", null, label), h("div.value", null, value), h("div.quiet", null, detail));
 

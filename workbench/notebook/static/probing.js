@@ -11,7 +11,7 @@ function patternsTab(model, signal) {
     const show = () => (select.value = model.get("policies")[pattern.name] ?? "");
     listen(model, "change:policies", show, signal);
     show();
-    select.onchange = () => request(model, { do: "policy", at, treat: select.value }, "Tuning again with this policy …");
+    select.onchange = () => request(model, { do: "policy", at, treat: select.value, threshold: model.get("threshold") }, "Tuning again with this policy …");
     const about = h("div.texts", null, h("b", null, `${at + 1}. ${pattern.name}`), h("div.quiet", null, `${pattern.size} like “${pattern.example}”`));
     return h("li.pair.neutral", null, about, select);
   });

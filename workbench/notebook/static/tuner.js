@@ -2,13 +2,9 @@
 
 function render({ model, el }) {
   const life = new AbortController();
-  const labelled = () => JSON.stringify([model.get("labelling").marked, model.get("labelling").by_model]);
-  let tunedOn = labelled();
-  const retune = () => {
-    if (tunedOn === labelled()) return;
-    tunedOn = labelled();
-    request(model, { do: "retune" }, "Tuning on your labels …");
-  };
+  const act = (message, waiting) => request(model, { ...message, threshold: model.get("threshold") }, waiting);
+  // The kernel tunes again only if a label or a setting has changed.
+  const retune = () => act({ do: "retune" }, "Updating the figures …");
   const cluster = () => model.get("patterns").patterns || request(model, { do: "patterns" }, "Finding patterns …");
   const tabs = [
     { name: "Threshold", build: thresholdTab, follows: "curve", opened: retune },
@@ -26,7 +22,6 @@ function render({ model, el }) {
   name();
 
   const file = h("input.file", { type: "text", value: "semcache.yaml", "aria-label": "File to export to", spellcheck: "false" });
-  const act = (message, waiting) => request(model, { ...message, threshold: model.get("threshold") }, waiting);
 
   el.append(
     ...frame(
