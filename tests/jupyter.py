@@ -75,7 +75,7 @@ class Lab:
     def type_and_run(self, code):
         """Type one line into a new cell below the active one, run it, and return its output area."""
         self.command("notebook:insert-cell-below")
-        self.page.locator(".jp-NotebookPanel:not(.lm-mod-hidden) .jp-Cell.jp-mod-active .cm-content").click()
+        self.page.locator(".jp-Cell.jp-mod-active .cm-content:visible").click()
         self.page.keyboard.insert_text(code)
         return self.run(code)
 
