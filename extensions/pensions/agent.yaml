@@ -27,6 +27,11 @@ agent:
         least_years: {kind: number}
         least_age: {kind: number}
       conclusions:
+        # Contributions that began in childhood show a wrong record, such as a year of birth in the wrong century.
+        - condition: age - years < 14 or age > 120
+          review: true
+          answer: "The record of {member} is inconsistent: it has {years} years of contributions and the date of birth {born}."
+          answer_zh: "{member} 的记录有矛盾：已缴费 {years} 年，出生日期为 {born}。"
         - condition: age >= least_age and years >= least_years
           answer: "Yes: {member} is {age} and has {years} years of contributions."
           answer_zh: 符合条件：{member} 现年 {age} 岁，已缴费 {years} 年。

@@ -125,3 +125,45 @@ def test_a_new_never_policy_covers_entries_already_stored(cache):
 def test_a_small_edit_that_changes_the_question_misses(cache, stored, asked):
     assert not decide(cache, stored, asked).hit
     assert not decide(cache, asked, stored).hit
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("What was the profit in 2025?", "What was the revenue in 2025?"),
+        ("What was the profit in 2025?", "How much revenue was there in 2025?"),
+        ("What is the price of the premium plan?", "What is the cost of the premium plan?"),
+        ("Price by region", "Cost by region"),
+        ("How do I calculate the profit?", "How can I compute revenue?"),
+        ("Count the visits per page", "Count the visitors per page"),
+        ("Is 2,000 thousand dollars enough?", "Is 2,000 dollars enough?"),
+        ("礼品卡怎么用", "礼品卡怎么样"),
+        ("怎么用微信", "微信怎么样"),
+        ("优惠券怎么得", "优惠券怎么样"),
+        ("怎么备份数据库？", "怎么用备份的数据库？"),
+        ("平台上找不到买家", "平台上买家找不到我"),
+        ("客服联系不上", "客服联系不上我"),
+        ("快递员找不到", "找不到快递员"),
+        ("为什么收不到客户消息", "为什么客户收不到消息"),
+        ("在哪里查订单", "在哪里查订单号"),
+        ("怎么算成本", "怎么算成本价"),
+    ],
+)
+def test_a_related_noun_or_another_role_misses(cache, stored, asked):
+    assert not decide(cache, stored, asked).hit
+    assert not decide(cache, asked, stored).hit
+
+
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("How much does the Pro plan cost?", "What's the price of the Pro plan?"),
+        ("Do I need a lawyer for small claims court?", "Do I need an attorney for small claims court?"),
+        ("How do I change the colour of a chart?", "How do I change the color of a chart?"),
+        ("How do I exit vim?", "How do I quit vim?"),
+        ("礼品卡怎么用", "如何用礼品卡"),
+        ("Python怎么读取文件", "如何用Python读取文件"),
+    ],
+)
+def test_synonyms_and_reworded_verbs_still_hit(cache, stored, asked):
+    assert decide(cache, stored, asked).hit

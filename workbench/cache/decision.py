@@ -20,9 +20,12 @@ from workbench.vectors import Vectors, cosines
 
 # A longer question is past what the embedders read. It is matched exactly or not at all, and gets no vector.
 LONGEST_COMPARED = 1000
+# Raise this whenever the checks become stricter. It is part of the digest under which matches are remembered, so a
+# match that older checks accepted is decided again.
+CHECKS_VERSION = 2
 _WEIGHT = 0.05  # the most similarity that trust and recency make up for, among close candidates
 _TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
-_WAIVED_WHEN_LOOSE = frozenset({"small_word", "condition", "wording", "modal", "tense", "person"})
+_WAIVED_WHEN_LOOSE = frozenset({"small_word", "condition", "noun", "wording", "modal", "tense", "person"})
 _VALUES = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
 _VALUE_TERMS = _VALUES | {"rare"}
 

@@ -9,6 +9,7 @@ from workbench.models.chat import yes_or_no
 from workbench.models.embed import Embedders
 from workbench.models.verify import Verifier, verifier
 from workbench.text.alignment import Alignment
+from workbench.text.lexicon import lexicon
 from workbench.text.normal import language_of, narrow
 from workbench.text.opposites import has_pole
 from workbench.vectors import cosines
@@ -79,10 +80,24 @@ class Meaning:
             return True, "the same content words"
         a, b = ("".join(term.key for term in side) for side in left)
         short, long = sorted((a, b), key=len)
-        related = short and short in long and len(long) == len(short) + 1 and not has_pole(long.replace(short, "", 1))
-        if pair.wordings[0].chinese and related and self._likeness(a, b) >= _CHINESE_SYNONYMS:
+        if pair.wordings[0].chinese and _is_longer_form(short, long) and self._likeness(a, b) >= _CHINESE_SYNONYMS:
             return True, f"a rewording (“{a}” for “{b}”)"
         return False, f"a word differs (“{a}” against “{b}”)"
+
+
+def _is_longer_form(short: str, long: str) -> bool:
+    """Whether one more character leaves a Chinese word's meaning as it is.
+
+    A verb may gain a complement (看, 看到). A noun usually becomes another noun (订单, 订单号), and the embedder does
+    not notice, so the character has to complete a compound that is listed as redundant.
+    """
+    from workbench.text import chinese
+
+    if not short or short not in long or len(long) != len(short) + 1 or has_pole(long.replace(short, "", 1)):
+        return False
+    if long.startswith(short) and long[-2:] in lexicon("chinese").redundant_compounds:
+        return True
+    return chinese.is_verb(short) and chinese.is_verb(long)
 
 
 def judged(judge: Endpoint, asked: str, stored: str, answer: str) -> Verdict:

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-import cn2an
 import rjieba
 
 from workbench.text.lexicon import lexicon
 from workbench.text.normal import simplified
+from workbench.text.numbers import chinese_number
 from workbench.text.terms import Term, join_phrases
 
 _DIGIT = "[零一二两三四五六七八九十百千万亿]"
@@ -31,9 +30,9 @@ def split(run: str, start: int) -> list[Term]:
     for word, tag in _segments(simplified(run).replace("〇", "零")):
         end = start + len(word)
         numeral = _NUMERAL.fullmatch(word) if tag in ("m", "mq") and word not in words.classes else None
-        if numeral and (value := _value(numeral[2])):
+        if numeral and (value := chinese_number(numeral[2])) is not None:
             cut = start + numeral.end(2)
-            terms.append(Term(word[: numeral.end(2)], numeral[1] + value, "number", start, cut))
+            terms.append(Term(word[: numeral.end(2)], f"{numeral[1]}{int(value)}", "number", start, cut))
             if numeral[3]:
                 terms.append(Term(numeral[3], numeral[3], "word", cut, end))
         elif word == "才能":  # "only then can", far more often than "talent"
@@ -45,13 +44,40 @@ def split(run: str, start: int) -> list[Term]:
     return join_phrases(terms, words.classes, "")
 
 
-def _value(numeral: str) -> str | None:
-    # Two digits in a row are a range ("三四", three or four), not a number.
-    if len(numeral) == 2 and not set(numeral) & set("十百千万亿"):
-        return None
-    with suppress(ValueError, KeyError):
-        return str(int(cn2an.cn2an(numeral, "smart")))
-    return None
+def mark_predicates(terms: list[Term]) -> list[Term]:
+    """Reclassify the words whose function depends on their place in the clause.
+
+    A "how" with nothing after it asks for an opinion (礼品卡怎么样), and before a verb it asks for a method. A
+    function word that is all that follows "how" is the main verb (礼品卡怎么用).
+    """
+    marked = list(terms)
+    for at, term in enumerate(terms):
+        if term.kind != "ask" or term.key != "怎么":
+            continue
+        clause = takewhile(lambda later: later.kind != "pause", terms[at + 1 : at + 5])
+        following = [later for later in clause if later.key not in lexicon("chinese").particles]
+        if not following:
+            marked[at] = term._replace(key="怎么样")
+        elif all(later.kind in ("link", "filler") for later in following):
+            place = terms.index(following[0], at)
+            marked[place] = following[0]._replace(kind="word")
+    return marked
+
+
+def is_verb(word: str) -> bool:
+    """Whether the dictionary lists this as one word, and as a verb that is not also used as a noun."""
+    return [tag for _, tag in rjieba.tag(word, False)] == ["v"]
+
+
+def may_take_object(term: Term) -> bool:
+    """Whether a term may be a verb. The dictionary tags many verbs as nouns (联系), so nouns are not ruled out."""
+    return term.kind == "word" and any(tag[0] in "vnli" for _, tag in rjieba.tag(term.key, False))
+
+
+def is_actor(word: str) -> bool:
+    """Whether a word names a person or an organisation. Chinese marks most of these by their last morpheme."""
+    is_pronoun = any(tag == "r" for _, tag in rjieba.tag(word, False))  # 哪家 means "which one".
+    return word.endswith(lexicon("chinese").actor_endings) and not is_pronoun
 
 
 def mark_units(terms: list[Term]) -> list[Term]:

@@ -8,6 +8,7 @@ from rapidfuzz.distance import Indel
 
 from workbench.text import english
 from workbench.text.alignment import Alignment, Sides, align
+from workbench.text.nouns import swapped_nouns
 from workbench.text.opposites import opposed
 from workbench.text.roles import traded_roles
 from workbench.text.small_words import mentioned_words, pointed_edit
@@ -190,6 +191,7 @@ CHECKS: dict[str, tuple[str, Callable[[Alignment], Sides | None]]] = {
     "mention": ("the words themselves are the subject, and they differ", mentioned_words),
     "small_word": ("a small word changes the question", pointed_edit),
     "condition": ("one adds a condition", _condition),
+    "noun": ("one noun stands in place of another", swapped_nouns),
     "wording": ("too many words differ", _wording),
 }
 

@@ -2,17 +2,17 @@
 
 import re
 from functools import cache, lru_cache
-from itertools import zip_longest
 
 import simplemma
 import wordfreq
 
-from workbench.text.lexicon import lexicon, number_words
+from workbench.text.lexicon import lexicon
 from workbench.text.normal import has_chinese
-from workbench.text.terms import Term, join_phrases, merged
+from workbench.text.terms import Term, join_phrases
 
 # On the Zipf scale: under 3 per million words, which is where drugs, products and jargon live.
 _RARE_BELOW = 3.4
+_LONGEST_WORD = 64
 _CONTRACTED = re.compile(r"(.+?)(n't|'\w+)")
 _HIDES_IS = frozenset({"what", "who", "where", "when", "why", "how", "it", "that", "there", "he", "she"})
 _BE = frozenset({"am", "is", "are", "was", "were", "be", "been"})
@@ -45,7 +45,7 @@ def is_unit(word: str) -> bool:
 
 def lemma(word: str) -> str:
     """The dictionary form, which has a capital if the word is known only as a name."""
-    return word if has_chinese(word) else simplemma.lemmatize(word, "en")
+    return word if has_chinese(word) or len(word) > _LONGEST_WORD else simplemma.lemmatize(word, "en")
 
 
 @lru_cache(maxsize=65_536)
@@ -60,35 +60,32 @@ def _look_up(word: str) -> tuple[str, str]:
         return group, kind
     if lemma(word) != key:
         return key, "name"
+    if len(word) > _LONGEST_WORD:
+        return key, "rare"
     if max(wordfreq.zipf_frequency(form, "en", wordlist="small") for form in {word, key}) < _RARE_BELOW:
         return key, "rare"
     # "Better" is not "good", and "best" is neither: comparatives keep their own key.
     return (word if word.endswith(("er", "est", "orse", "orst", "ore", "ost", "ess", "east")) else key), "word"
 
 
-def _read_numbers(terms: list[Term]) -> list[Term]:
-    """Turn "twenty five" into 25 and "third" into 3rd. "One two" stays two numbers."""
-    values, ordinals = number_words(), lexicon("english").raw["numbers"]["ordinals"].split()
+def _read_ordinals(terms: list[Term]) -> list[Term]:
+    """Turn "third" into 3rd. After a number, "second" is a unit instead."""
+    ordinals = lexicon("english").raw["numbers"]["ordinals"].split()
     read: list[Term] = []
-    for term, after in zip_longest(terms, terms[1:]):
-        value = values.get(term.key) if term.kind == "word" else None
-        before = int(read[-1].key) if read and read[-1].kind == "number" and read[-1].key.isdecimal() else 0
-        if term.kind == "word" and term.key in ordinals and not before:
+    for term in terms:
+        if term.kind == "word" and term.key in ordinals and not (read and read[-1].kind == "number"):
             place = ordinals.index(term.key) + 1
-            read.append(
-                term._replace(key=f"{place}{('th', 'st', 'nd', 'rd')[place if place < 4 else 0]}", kind="number")
-            )
-        elif value is None or (
-            value == 1 and not before and (after is None or after.kind in ("link", "pause", "filler"))
-        ):
-            read.append(term)
-        elif before and value >= 100:
-            read[-1] = merged([read[-1], term], str(before - before % value + before % value * value), "number")
-        elif before and not read[-1].text[0].isdigit() and before % 10 ** len(str(value)) == 0:
-            read[-1] = merged([read[-1], term], str(before + value), "number")
-        else:
-            read.append(term._replace(key=str(value), kind="number"))
+            suffix = {1: "st", 2: "nd", 3: "rd"}.get(place, "th")
+            term = term._replace(key=f"{place}{suffix}", kind="number")
+        read.append(term)
     return read
+
+
+def _is_pronoun_one(terms: list[Term], at: int) -> bool:
+    """Whether a term is the "one" of "which one" or "one of them", which counts nothing."""
+    if terms[at].text.lower() != "one":
+        return False
+    return at + 1 == len(terms) or terms[at + 1].kind in ("link", "pause", "filler")
 
 
 def classify(terms: list[Term]) -> list[Term]:
@@ -100,9 +97,12 @@ def classify(terms: list[Term]) -> list[Term]:
         term._replace(kind="name") if term.kind == "word" and not shouting and _is_name(term, at in opening) else term
         for at, term in enumerate(terms)
     ]
-    read = _read_numbers(join_phrases(marked, words.classes, " "))
+    read = _read_ordinals(join_phrases(marked, words.classes, " "))
+    asks_twice = _asks_twice(read)
     for at, term in enumerate(read):
-        if term.kind == "word":
+        if _is_pronoun_one(read, at):
+            read[at] = term._replace(key="one", kind="word")
+        elif term.kind == "word":
             key, kind = _look_up(term.key)
             if at and read[at - 1].kind == "number" and key in words.measures:
                 key, kind = words.measures[key], "unit"
@@ -111,7 +111,7 @@ def classify(terms: list[Term]) -> list[Term]:
             key, kind = _look_up(term.key)
             if kind in ("unit", "date"):
                 read[at] = term._replace(key=key, kind=kind)
-        elif term.key == "when" and read[at + 1 : at + 2] and read[at + 1].kind == "person" and _asks_twice(read):
+        elif term.key == "when" and read[at + 1 : at + 2] and read[at + 1].kind == "person" and asks_twice:
             read[at] = term._replace(kind="link")  # "why was I charged when I paid" does not ask when
         elif term.key == "a" and (at + 1 == len(read) or read[at + 1].kind in ("link", "pause", "code")):
             read[at] = term._replace(kind="name")  # no article: "vitamin a", "a + b"
@@ -143,8 +143,9 @@ def _may_be_participle(term: Term) -> bool:
 
 def _active(terms: list[Term]) -> list[Term]:
     """Put "is X trusted by Y" into the order of "does Y trust X", so that roles compare by position."""
+    first_be = next((at for at, term in enumerate(terms) if term.key in _BE), len(terms))
     for at, verb in enumerate(terms[:-2]):
-        if terms[at + 1].key == "by" and _may_be_participle(verb) and any(term.key in _BE for term in terms[:at]):
+        if terms[at + 1].key == "by" and _may_be_participle(verb) and first_be < at:
             first, last = at, at + 2
             while first and terms[first - 1].kind not in ("ask", "modal", "pause", "link", "negation"):
                 first -= 1

@@ -20,6 +20,10 @@ class Lexicon:
     opposites: list[Poles]
     negating_prefixes: list[str]
     opposed_prefixes: list[Poles]
+    noun_synonyms: dict[str, str]  # noun or phrase -> the name of its group
+    redundant_compounds: frozenset[str]
+    particles: frozenset[str]
+    actor_endings: tuple[str, ...]
     raw: dict[str, Any]
 
 
@@ -53,6 +57,10 @@ def lexicon(language: str) -> Lexicon:
         _poles(raw["opposites"]),
         raw["negating_prefixes"].split(),
         _poles(raw["opposed_prefixes"]),
+        _groups(raw.get("noun_synonyms", [])),
+        frozenset(raw.get("redundant_compounds", "").split()),
+        frozenset(raw.get("particles", "").split()),
+        tuple(raw.get("actor_endings", "").split()),
         raw,
     )
 

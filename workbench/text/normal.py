@@ -18,6 +18,19 @@ _NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u024f]")
 _PROSE = re.compile(r"(?:[\w ]|[,.?] |(?<=\w)['-](?=\w)|(?<=[^\x00-\x7f])[,.?])*+[.?!]?")
 _CAPITALISED = re.compile(r"^[A-Z][a-z]*\b|\bI\b")
 _CLOSING = re.compile(r"(?<=[^\W\d])[.!]$|(?<=\w)\?$")
+# Combining marks are not word characters. No language needs more than 30 in a row (Unicode Standard Annex 15).
+_LONG_MARK_RUN = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){31})")
+
+
+def unicode_form(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
+    """Return a Unicode normal form of the text, in linear time.
+
+    The standard algorithm sorts each run of combining marks in quadratic time. Here a run of more than 30 marks is
+    normalised in pieces. All other text gets the same result as from `unicodedata.normalize`.
+    """
+    if text.isascii():
+        return text
+    return "".join(unicodedata.normalize(form, piece) for piece in _LONG_MARK_RUN.split(text))
 
 
 def narrow(text: str) -> str:
@@ -52,7 +65,7 @@ def normalise(text: str) -> str:
     One line of plain prose loses its extra spaces, its opening capital and its closing punctuation. Anything
     else may be code or quoted material, where all of these can matter, and is only trimmed.
     """
-    text = narrow(unicodedata.normalize("NFC", text)).strip()
+    text = narrow(unicode_form("NFC", text)).strip()
     if not _PROSE.fullmatch(text):
         return text.replace("\r\n", "\n")
     return _CLOSING.sub("", _CAPITALISED.sub(lambda word: word[0].lower(), " ".join(text.split())))

@@ -25,6 +25,7 @@ _INSIDE = re.compile(
     rf"(?<={_LETTER})(?={_LETTER})|(?<=\d[.,])(?=\d)|(?<=\d)(?=[.,]\d|[万亿])|(?<=\b[Nn]on-)|(?<=\s-)(?=\d)"
     r"|(?<=ty-)(?=[a-z])|(?<=hundred )(?=[a-z]+ty\b)"
     rf"|(?<={NUMERAL})(?={NUMERAL})"
+    r"|(?<=\w)(?=\^[-−+(\w])|(?<=\w\^)|(?<=\w\^[-−+(])|(?<=\d)(?=[⁺⁻])"  # An exponent belongs to its base.
 )
 _POLITE = "please tell know hi hello thanks check 请问 您好 你好 谢谢 帮 查 一下 告诉"
 _local = threading.local()

@@ -17,6 +17,8 @@ Pair = tuple[int, int]
 
 def traded_roles(pair: Alignment) -> Sides | None:
     """The terms whose order or marking gives them another role, if any."""
+    if pair.same_words:
+        return None
     directions = pair.left_over("direction")
     if any(term.key != "从" for side in directions for term in side) or _only_source_differs(pair):
         return directions
@@ -33,7 +35,7 @@ def traded_roles(pair: Alignment) -> Sides | None:
     if culprit is None and content and not _one_phrase_moved(pair, content):
         culprit = content[0]
     if culprit is None:
-        return _traded_with_pronoun(pair)
+        return _chinese_roles(pair) if pair.wordings[0].chinese else _traded_with_pronoun(pair)
     (i, j), (k, m) = culprit
     return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
 
@@ -50,6 +52,42 @@ def _traded_with_pronoun(pair: Alignment) -> Sides | None:
             if leads == [bool(objects[0]), bool(objects[1])]:
                 return [pair.a[i], *objects[0]], [pair.b[j], *objects[1]]
     return None
+
+
+def _chinese_roles(pair: Alignment) -> Sides | None:
+    """Find a change of subject or object in Chinese, which marks both by position alone.
+
+    A thing may move before its verb as the topic (密码忘了). A person who does so is read as the subject (买家找不到),
+    and a pronoun that only one question has after a verb gives that verb another object (联系不上我).
+    """
+    from workbench.text import chinese
+
+    objects = _added_objects(pair.a, pair.only_a), _added_objects(pair.b, pair.only_b)
+    if any(objects):
+        return objects
+    for first, second in combinations(pair.pairs, 2):
+        (i, j), (k, m) = first, second
+        if j < m or _coordinated(pair, first, second):
+            continue
+        for (moved, moved_to), passed in ((first, pair.a[k]), (second, pair.a[i])):
+            # A modifier moves together with its noun, as 客户 does in 客户资料.
+            is_modifier = (moved + 1, moved_to + 1) in pair.pairs and pair.a[moved + 1].kind in CONTENT
+            is_actor = pair.a[moved].kind in CONTENT and chinese.is_actor(pair.a[moved].key)
+            if is_actor and not is_modifier and chinese.may_take_object(passed):
+                return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
+    return None
+
+
+def _added_objects(terms: list[Term], left_over: list[Term]) -> list[Term]:
+    """Return the left-over pronouns that end a clause, where they can only be objects."""
+    return [
+        term
+        for before, term, after in zip(terms, terms[1:], [*terms[2:], None], strict=False)
+        if term.kind == "person"
+        and term in left_over
+        and before.kind != "pause"
+        and (after is None or after.kind in ("pause", "ask"))
+    ]
 
 
 def _only_source_differs(pair: Alignment) -> bool:

@@ -15,7 +15,7 @@ _SHORT = 7
 
 
 def pointed_edit(pair: Alignment) -> Sides | None:
-    edits = (_degree,) if any(pair.weighty) else (_contrast, _article, _list_comma, _participle)
+    edits = (_degree,) if any(pair.weighty) else (_contrast, _main_verb, _article, _list_comma, _participle)
     return next(filter(None, (edit(pair) for edit in edits)), None)
 
 
@@ -73,6 +73,15 @@ def _contrast(pair: Alignment) -> Sides | None:
         a, b = ([term for term in side if term.key in family] for side in (pair.only_a, pair.only_b))
         if a and b and {family[term.key] for term in a}.isdisjoint(family[term.key] for term in b):
             return a, b
+    return None
+
+
+def _main_verb(pair: Alignment) -> Sides | None:
+    """Find a Chinese function word that was put between "how" and its verb: 怎么备份数据 and 怎么用备份的数据."""
+    for (i, j), (k, m) in pairwise(pair.pairs):
+        between = pair.a[i + 1 : k], pair.b[j + 1 : m]
+        if pair.a[i].key == "怎么" and j < m and [term.key for side in between for term in side] in (["用"], ["叫"]):
+            return between
     return None
 
 

@@ -1,25 +1,14 @@
 """The numbers, dates and clause numbers that a text states, in English and Chinese."""
 
 import re
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
-from decimal import Decimal
-from functools import cache
-from typing import Generic, NamedTuple, TypeVar
 
-from workbench.text.lexicon import number_words
-from workbench.text.normal import narrow
+from workbench.text.normal import has_chinese, narrow
+from workbench.text.numbers import NUMERAL, Stated, chinese_number, numbers_in
 
-T = TypeVar("T")
+__all__ = ["NUMERAL", "Stated", "clause_number", "dates_in", "numbers_in"]
 
-NUMERAL = "[零〇一二两兩三四五六七八九十百千万萬亿億壹贰叁肆伍陆柒捌玖拾佰仟]"
-_SCALES = {"hundred": 2, "thousand": 3, "million": 6, "billion": 9, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
-_DIGITS = (
-    r"(?P<minus>(?<![\w)%])[-−])?(?:(?P<digits>[1-9]\d{0,2}(?:,\d{3})+(?![,]?\d)(?:\.\d+)?)"
-    r"|(?<![\d,])(?P<european>(?:\d{1,3}(?:\.\d{3})+|\d+),\d{1,2}|0,\d+)(?![,.]?\d)|(?P<plain>\d+(?:\.\d+)?))"
-    rf"(?:\s?(?P<scale>{'|'.join(_SCALES)})(?![a-z克米瓦]))?"
-)
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october"]
 _MONTHS += ["november", "december"]
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})(?![a-z])\.?"
@@ -30,60 +19,20 @@ _DATES = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
         rf"{_MONTH}\s*{_DAY}[\s,]*{_YEAR}",
-        rf"{_DAY}[\s-]*(?:day\s+)?(?:of\s+)?{_MONTH}[\s,-]*{_YEAR}",
+        rf"{_DAY}[\s-]*+(?:day\s+)?(?:of\s+)?{_MONTH}[\s,-]*+{_YEAR}",
         rf"(?<!\d){_YEAR}[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?!\d)",
         rf"(?P<year>[12]\d{{3}}|{NUMERAL}{{4}})\s*年\s*(?P<month>{_COUNT})\s*月\s*(?P<day>{_COUNT})\s*[日号]",
     )
 ]
 _EITHER_ORDER = re.compile(r"(?<![\d/.-])(\d\d?)([/.-])(\d\d?)\2([12]\d{3}|(?<=/)\d\d)(?![\d/])")
+# A year of two digits may lie this many years ahead, as the end of a lease does.
+_FURTHEST_YEAR_AHEAD = 40
 _CLAUSE = re.compile(
     rf"第\s*({NUMERAL}+|\d+(?:\.\d+)*)\s*[条條]"
-    r"|(?:\b(?:section|article|clause|sec\.|art\.)|§)\s*(\d+(?:\.\d+)*|[ivxl]+\b)|^(\d+(?:\.\d+)*)[.、]?$",
+    r"|(?:\b(?:section|article|clause|sec\.|art\.)|§)\s*(\d+(?:\.\d+)*|[ivxl]{1,12}\b)|^(\d+(?:\.\d+)*)[.、]?$",
     re.IGNORECASE,
 )
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
-
-
-class Stated(NamedTuple, Generic[T]):
-    value: T
-    start: int
-    end: int
-
-
-def _chinese(numeral: str) -> Decimal:
-    import cn2an
-
-    plain = numeral.translate(str.maketrans("〇兩萬億", "零两万亿"))
-    return Decimal(str(cn2an.cn2an(plain, "smart")))
-
-
-@cache
-def _numbers() -> re.Pattern[str]:
-    word = rf"(?:{'|'.join(number_words())})\b"
-    words = rf"\b{word}(?:(?:[\s-]+|(?<=hundred)\s+and\s+){word})*"
-    chinese = rf"(?![百千万]分之){NUMERAL}+(?:点{NUMERAL}+)?"
-    return re.compile(f"{_DIGITS}|(?P<words>{words})|(?P<chinese>{chinese})", re.IGNORECASE)
-
-
-def _spelt(words: str) -> Decimal:
-    total = 0
-    for value in (number_words()[word] for word in re.findall("[a-z]+", words.lower()) if word != "and"):
-        total = total + value if value < 100 else total - total % value + (total % value or 1) * value
-    return Decimal(total)
-
-
-def numbers_in(text: str) -> Iterator[Stated[Decimal]]:
-    """From digits or words. "20%" and "百分之二十" are 20, "32,5" is 32.5, and "1.5 million" is 1,500,000."""
-    for found in _numbers().finditer(narrow(text)):
-        with suppress(ValueError, KeyError):  # characters such as 万万 that are no number
-            european = (found["european"] or "").replace(".", "").replace(",", ".")
-            if digits := european or found["plain"] or (found["digits"] or "").replace(",", ""):
-                value = Decimal("-" * bool(found["minus"]) + digits) * 10 ** _SCALES.get(
-                    (found["scale"] or "").lower(), 0
-                )
-            else:
-                value = _spelt(found["words"]) if found["words"] else _chinese(found["chinese"])
-            yield Stated(value, *found.span())
 
 
 def _whole(text: str) -> int:
@@ -91,21 +40,45 @@ def _whole(text: str) -> int:
         return int(text)
     if text.isascii():
         return next(number for number, name in enumerate(_MONTHS, 1) if name.startswith(text.lower()))
-    return int(_chinese(text))
+    value = chinese_number(text)
+    if value is None:
+        raise ValueError(f"{text} is not a number")
+    return int(value)
+
+
+def _years(digits: str) -> list[int]:
+    """Return the years that the digits can mean.
+
+    Two digits mean the latest such year that is not in the future, or the next such year if that is near enough.
+    """
+    if len(digits) > 2:
+        return [int(digits)]
+    this_year = date.today().year
+    past = this_year - (this_year - int(digits)) % 100
+    return [year for year in (past, past + 100) if year <= this_year + _FURTHEST_YEAR_AHEAD]
 
 
 def dates_in(text: str) -> list[Stated[date]]:
-    """Whole dates, in order. One such as 5/8/14, which has two readings, comes twice with the same offsets."""
-    text, found = narrow(text), set()
+    """Return the complete dates of a text, in order.
+
+    An ambiguous date comes once for each reading, with the same offsets. The day and month of 5/8/14 can swap,
+    25/04/58 can be in 1958 or 2058, and in Chinese text the year can also come first.
+    """
+    text = narrow(text)
+    year_may_lead = has_chinese(text)
+    found = set()
     for match in (match for pattern in _DATES for match in pattern.finditer(text)):
-        with suppress(ValueError, KeyError):
+        with suppress(ValueError):
             found.add(Stated(date(*map(_whole, match.group("year", "month", "day"))), *match.span()))
     for match in _EITHER_ORDER.finditer(text):
-        first, second, year = map(int, match.group(1, 3, 4))
-        year += 0 if year > 99 else 1900 if year >= 69 else 2000  # as strptime reads two digits
-        for month, day in ((first, second), (second, first)):
-            with suppress(ValueError):
-                found.add(Stated(date(year, month, day), *match.span()))
+        first, second, third = match.group(1, 3, 4)
+        orders = [(third, first, second), (third, second, first)]
+        if year_may_lead and len(first) == len(third) == 2:
+            orders.append((first, second, third))
+        for year_digits, month, day in orders:
+            for year in _years(year_digits):
+                with suppress(ValueError):
+                    found.add(Stated(date(year, int(month), int(day)), *match.span()))
     return sorted(found, key=lambda stated: (stated.start, stated.value))
 
 
@@ -118,6 +91,6 @@ def clause_number(text: str) -> str | None:
     if number[0] in _ROMAN:
         values = [_ROMAN[letter] for letter in number]
         return str(sum(-value if value < max(values[at:]) else value for at, value in enumerate(values)))
-    with suppress(ValueError, KeyError):
-        return number.removesuffix(".0") if number[0].isdigit() else str(int(_chinese(number)))
+    with suppress(ValueError):
+        return number.removesuffix(".0") if number[0].isdigit() else str(_whole(number))
     return None
