@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from helpers import files
+from helpers import ROOT, files
 from workbench import Agent, Finding, SemanticCache, recheck, tool, tune_agent
 from workbench.agent import review_matching
 from workbench.errors import InputError, ModelError
@@ -266,3 +266,29 @@ def test_an_export_loads_without_the_programs_tool_and_says_which_one_is_missing
     verdict = Agent.from_yaml(agent_for(here).export("agent.yaml")).ask(QUESTION)
     assert verdict.status == "manual_review"
     assert "tools=[first_sentence]" in verdict.reason == recheck(verdict).reason
+
+
+@pytest.mark.parametrize("version", ["1", "3"])
+def test_frozen_journals_and_traces_keep_their_reviews(here, version):
+    """In each journal, ann's answer was overturned and then accepted, and bo's answer was accepted."""
+    frozen = ROOT / "tests" / "formats" / version
+    assert recheck(frozen / "overturned_trace.json").review == (False, "Tom Weber", "cy")
+    assert state(recheck(frozen / "overturned_trace.json")) == OVERTURNED
+    with closing(sqlite3.connect(here / "agent.sqlite")) as connection:
+        connection.executescript((frozen / "agent_reviews.sql").read_text(encoding="utf-8"))
+    agent = agent_for(here, folder=here)
+    assert [state(agent.verdict(number)) for number in (1, 2, 3)] == [OVERTURNED, OVERTURNED, ("verified", "accepted")]
+    assert agent.ask(REWORDED, user="ann").review == (False, "Tom Weber", "cy")
+    assert agent.ask(REWORDED, user="bo").review == (False, None, None)
+    assert agent.erase_user("ann") == 3
+    assert b"Tom Weber" not in b"".join(file.read_bytes() for file in here.glob("agent.sqlite*"))
+
+
+def test_a_frozen_export_keeps_its_overturn(here):
+    @tool
+    def contact(case):
+        return Finding("Priya Raman", case.cite("policy.md", POLICY))
+
+    agent = Agent.from_yaml(ROOT / "tests/formats/3/agent_reviews.yaml", tools=[contact])
+    assert state(agent.ask(REWORDED)) == OVERTURNED
+    assert agent.ask("Who approves travel requests?").answer == "Priya Raman"
