@@ -1,8 +1,10 @@
 import asyncio
 import json
 import shutil
+import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
@@ -169,6 +171,34 @@ def test_a_verified_verdict_is_cached_until_its_sources_rules_or_tools_change(no
     assert not agent.ask("The fee?").cached
     note.write_text("The fee is 12 euros.")
     assert agent.ask("The fee?").status == "manual_review"
+
+
+def test_a_verdict_is_not_reused_if_its_tool_reads_what_cannot_be_identified_or_what_changed(note):
+    with closing(sqlite3.connect(":memory:", check_same_thread=False)) as database:
+
+        @tool
+        def from_database(case):
+            return Finding(database.execute("PRAGMA user_version").fetchone()[0], fee(case).evidence)
+
+        agent = using(note, from_database)
+        database.execute("PRAGMA user_version = 10")
+        first = agent.ask("The fee?")
+        assert first.answer == "10"
+        assert "not cached" in first.notes[0]
+        assert "database" in first.notes[0]
+        database.execute("PRAGMA user_version = 12")
+        assert agent.ask("The fee?").answer is None
+
+    amounts = [10]
+
+    @tool
+    def from_list(case):
+        return Finding(amounts.pop(), fee(case).evidence)
+
+    agent = using(note, from_list)
+    assert "`amounts` changed" in agent.ask("The fee?").notes[0]
+    amounts.append(10)
+    assert not agent.ask("The fee?").cached
 
 
 def test_a_live_function_is_asked_again_to_check_a_verdict(here):

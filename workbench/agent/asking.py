@@ -1,7 +1,7 @@
 """One question's way from intent to verdict."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -19,7 +19,7 @@ from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
 from workbench.config.base import validated
 from workbench.errors import InputError, StoreError
-from workbench.models.fingerprint import identity
+from workbench.models.fingerprint import Fingerprint, fingerprint
 from workbench.retrieval.metadata import Filter
 from workbench.text.normal import has_chinese, normalise
 from workbench.tracing import Span
@@ -50,6 +50,7 @@ class Asking:
     completed: Completed
     typed: str  # the question before it was completed
     _run: str = ""
+    _fingerprints: list[Fingerprint] = field(default_factory=list)
 
     def verdict(self, journal: Journal | None = None, refresh: bool = False) -> Verdict:
         """Return the verdict in its review state. Without a journal, no cached verdict or finished step is used."""
@@ -71,8 +72,11 @@ class Asking:
             reason = f"the tool {missing[0]} was not passed to this agent: add tools=[{', '.join(missing)}]"
             return replace(verdict, reason=reason, arbiter=None)
         if journal:
-            self._run = self._key(intent, slots)
-            if not refresh and (cached := self._cached(journal, verdict)):
+            self._fingerprints = self._take_fingerprints(intent)
+            self._run = self._key(slots)
+            if any(taken.problem for taken in self._fingerprints):
+                journal = None  # nothing that an earlier run found can be trusted to be the same
+            elif not refresh and (cached := self._cached(journal, verdict)):
                 return cached
         claims = Gathering(intent, self.rules.tools, replace(case, known=known), trace, journal, self._run).claims()
         with trace.child("arbitrate"):
@@ -99,15 +103,27 @@ class Asking:
             + f" You can ask about: {known}." * bool(known),
         )
 
-    def _key(self, intent: Intent, slots: Mapping[str, Any]) -> str:
+    def _take_fingerprints(self, intent: Intent) -> list[Fingerprint]:
+        """Identify the user's code that can shape this verdict: tools, retrievers and a model that is a function."""
+        own_tools = {**self.rules.pack.tools, **self.rules.program_tools}
+        used = dict.fromkeys(step.use for step in intent.tools)
+        functions = [own_tools[name].function for name in used if name in own_tools]
+        taken = [fingerprint(function) for function in (*functions, *self.case.retrievers.values())]
+        if self.case.model and (of_model := self.case.model.fingerprint()):
+            taken.append(of_model)
+        return taken
+
+    def _key(self, slots: Mapping[str, Any]) -> str:
         """All that a verdict depends on: the question, the user, and the versions of the rules, tools and sources."""
-        case, used = self.case, [self.rules.program_tools.get(step.use) for step in intent.tools]
-        code = [
-            identity(function) for function in (*(tool.function for tool in used if tool), *case.retrievers.values())
-        ]
-        asked = normalise(case.question), slots, case.user, sorted(case.only.names), case.only[1:]
+        case = self.case
+        asked = (normalise(case.question), slots, case.user, sorted(case.only.names), case.only[1:])
+        code = [taken.name for taken in self._fingerprints]
         versions = (self.rules.version, case.contents.version(), code, case.model and case.model.name)
         return run_key(case.user, repr((asked, versions)))
+
+    def _reason_not_to_cache(self) -> str | None:
+        """Name a value that the user's code reads and that cannot be identified, or that changed during the run."""
+        return next(filter(None, (taken.problem or taken.change() for taken in self._fingerprints)), None)
 
     def _cached(self, journal: Journal, fresh: Verdict) -> Verdict | None:
         """A cached verdict is checked again like any other, so it cannot outlive its evidence or its freshness."""
@@ -136,10 +152,14 @@ class Asking:
         ]
         unread = self.case.contents.notes(self.case.only.names)
         notes = (*filter(None, [self._recalled(verdict), self.problem]), *dict.fromkeys(faults), *unread[:10])
+        cacheable = verdict.under(None).status == "verified" and not faults
+        if cacheable and not verdict.cached and (reason := self._reason_not_to_cache()):
+            cacheable = False
+            notes = (*notes, f"not cached: {reason}")
         verdict = replace(verdict, notes=notes)
         self.trace.attributes["output"] = {"status": verdict.status, "answer": verdict.answer}
         self.trace.end()
         try:
-            return journal.record(verdict, self._run, cache=verdict.under(None).status == "verified" and not faults)
+            return journal.record(verdict, self._run, cache=cacheable)
         except StoreError as error:
             return replace(verdict, notes=(*notes, f"not recorded: {error}"))

@@ -64,7 +64,7 @@ class HopTrace(Widget):
             "badge": f"{sign} {label}",
             "tone": {RIGHT: "right", WRONG: "wrong"}.get(colour, "quiet"),
             "answer": run.answer or (proposal and proposal[0].upper() + proposal[1:]),
-            "reason": run.reason,
+            "reason": "" if verdicts.reason_repeats_review(run) else run.reason,
             "notes": [*filter(None, [run.review_summary]), *run.notes],
             "paths": hop_views.paths_view(run),
             "evidence": [

@@ -44,6 +44,11 @@ def proposal_line(verdict: Verdict) -> str | None:
     return f"{word}: {verdict.proposal}" if verdict.proposal else None
 
 
+def reason_repeats_review(verdict: Verdict) -> bool:
+    """Return whether the verdict's reason only says what its `review_summary` says."""
+    return verdict.review is not None and verdict.reason_before_review is not None
+
+
 def objection(verdict: Verdict) -> str | None:
     """Return the review state if it keeps the evidence from counting, and otherwise None."""
     return verdict.review_state if verdict.review_state in ("overturned", "disputed") else None
@@ -128,7 +133,7 @@ def verdict(found: Verdict, classes: str = "") -> Bundle:
     lead = (
         found.answer if found.status == "verified" else found.reason if found.status == "needs_clarification" else None
     )
-    facts = [found.reason] * (found.status == "manual_review")
+    facts = [found.reason] * (found.status == "manual_review" and not reason_repeats_review(found))
     facts += filter(None, [proposal_line(found)])
     facts += [f"intent {found.intent.name}"] if found.intent else []
     facts += ["cached"] * found.cached + [duration(found.trace.seconds)] + [f"verdict {found.id}"] * bool(found.id)
