@@ -1,22 +1,26 @@
 """The relation graph: entities, the relations between them, and where a text names them."""
 
+import io
 import os
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import networkx as nx
 
 from workbench import limits
 from workbench.errors import InputError
-from workbench.tables import places_of, read_records, text_of
+from workbench.inputs import bytes_of, decoded
+from workbench.tables import find_separator, places_of, read_records, separated_rows, text_of
 from workbench.text.normal import HAN, simplified
 
 # Punctuation is no part of a name, except where it is all that tells two apart: -5, B+, B-, C++ and C#.
 _TOKEN = re.compile(rf"[{HAN}]|(?:(?<![\w-])-(?=\d))?(?:[^\W_{HAN}]|[\u0300-\u036f])+(?:\+\+?|#|(?<=\b[A-Z])-(?!\w))?")
+_RELATION = re.compile(r"[_/<]?[^\W\d][^\n]{0,200}")
 _COLUMNS = {
     "subject": ("subject", "head", "source", "from", "s", "entity1", "主体", "主语", "头实体"),
     "relation": ("relation", "predicate", "relationship", "rel", "r", "p", "edge", "关系", "谓语"),
@@ -58,6 +62,35 @@ def _triple_columns(columns: tuple[str, ...]) -> list[int] | None:
     return list(places.values()) if len(places) == 3 else None
 
 
+def lacks_triple_header(rows: Sequence[Sequence[str]]) -> bool:
+    """Return whether rows of three cells are triples from the very first row on.
+
+    A header's names stand apart from the cells below them. A first fact does not: its relation or one of its
+    entities occurs again, or it has a lower-case relation between two names, as the other rows have.
+    """
+    if not rows or any(len(row) != 3 or not all(row) for row in rows) or triple_columns(rows[0]):
+        return False
+    if any(_RELATION.fullmatch(relation) is None for _, relation, _ in rows):
+        return False
+    subject, relation, target = rows[0]
+    others = [row for row in rows[1:] if row != rows[0]]
+    if any(relation == other[1] or target == other[0] or subject == other[2] for other in others):
+        return True
+    if not subject.islower() and any(subject == other[0] for other in others):
+        return True
+    is_named = not subject[0].islower() and not target[0].islower()
+    return (is_named or target[0].isdigit()) and all(other[1][0].islower() for other in rows)
+
+
+def _headerless_triples(path: Path) -> list[list[str]] | None:
+    if path.suffix.lower() not in (".tsv", ".csv", ".txt"):
+        return None
+    lines = io.StringIO(decoded(bytes_of(path), path.name), newline="").readlines()
+    records = separated_rows(path.name, lines, find_separator(lines))
+    rows = [[cell.strip() for cell in cells] for _, cells in records if any(cell.strip() for cell in cells)]
+    return rows if lacks_triple_header(rows) else None
+
+
 def read_triples(source: Any) -> list[Triple]:
     """From a file, a DataFrame, rows of three or of named fields, or a networkx graph whose edges have a relation."""
     if isinstance(source, RelationGraph):
@@ -66,6 +99,8 @@ def read_triples(source: Any) -> list[Triple]:
         edges = source.edges(data=True)
         rows = [(one, data.get("relation") or data.get("label") or "related to", other) for one, other, data in edges]
         source = rows if source.is_directed() else rows + [row[::-1] for row in rows]
+    if isinstance(source, str | os.PathLike):
+        source = _headerless_triples(Path(source).expanduser()) or source
     if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
         if not isinstance(source, Iterable):
             raise InputError(f"triples should be rows, a file or a networkx graph, not {type(source).__name__}")

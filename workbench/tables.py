@@ -6,6 +6,7 @@ import json
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,8 +20,8 @@ from workbench.errors import InputError, first_line
 from workbench.inputs import bytes_of, decoded
 
 _SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
-SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".xlsx", ".xlsm")
 _TITLE_ROWS = 30
+_LONGEST_NAME = 200  # Normalising a long run of combining marks takes quadratic time.
 _QUOTED_TSV = re.compile(r'(?:(?:"(?:[^"]|"")*+"|[^"\t\r\n]*+)(?:[\t\r\n]|\Z))*+')
 _TRUTHS = dict.fromkeys(
     ["1", "true", "t", "yes", "y", "same", "duplicate", "match", "是", "对", "對", "真", "相同", "同义"], True
@@ -66,7 +67,7 @@ class Table:
 
 def plain_name(name: object) -> str:
     """A column name or label without case, spaces or punctuation."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)).casefold())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)[:_LONGEST_NAME]).casefold())
 
 
 def places_of(columns: Iterable[str], roles: Mapping[str, Iterable[str]]) -> dict[str, int]:
@@ -173,7 +174,9 @@ def _from_spreadsheet(source: str, data: bytes, fit: HeaderFit) -> Table:
     with suppress(BadZipFile), ZipFile(io.BytesIO(data)) as archive:
         limits.check_size(source, sum(part.file_size for part in archive.infolist()), limits.UNPACKED, "bytes unpacked")
     try:
-        book = pd.read_excel(io.BytesIO(data), None, header=None, dtype=object, na_filter=False, engine="openpyxl")
+        with pd.ExcelFile(io.BytesIO(data), engine="openpyxl") as file:
+            visible = [sheet.title for sheet in file.book.worksheets if sheet.sheet_state == "visible"]
+            book = pd.read_excel(file, visible, header=None, dtype=object, na_filter=False)
     except Exception as error:  # a damaged workbook fails in zipfile, the XML parser or openpyxl, each in its own way
         raise InputError(f"{source} is not a readable spreadsheet ({first_line(error)}); save it as xlsx") from None
     sheets = {name: sheet.to_numpy().tolist() for name, sheet in book.items()}
@@ -194,19 +197,47 @@ def _from_separated(path: Path, text: str, fit: HeaderFit) -> Table:
     grade, at, columns = headers[mark]
     if path.suffix.lower() == ".txt" and not grade[0]:
         return _table(path.name, ["text"], ((number, [line]) for number, line in enumerate(lines, 1)), "line")
+    return _table(path.name, columns, separated_rows(path.name, lines, mark, at + 1), "line")
+
+
+def separated_rows(name: str, lines: list[str], separator: str, skip: int = 0) -> Iterator[Row]:
+    """Yield the number of each record's first line, and its cells.
+
+    Args:
+        name: The file's name, for messages.
+        lines: The file's lines, with their line ends.
+        separator: The character between cells.
+        skip: How many lines to leave out at the top.
+
+    Raises:
+        InputError: If a quotation mark is not closed.
+    """
+    csv.field_size_limit(max(csv.field_size_limit(), limits.FILE))
     # Tab-separated files are often written with no quoting at all. Their quotation marks are text.
-    quoting: Any = csv.QUOTE_NONE if mark == "\t" and not _QUOTED_TSV.fullmatch(text) else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines[at + 1 :], delimiter=mark, quoting=quoting, skipinitialspace=True, strict=True)
+    is_unquoted = separator == "\t" and not _QUOTED_TSV.fullmatch("".join(lines))
+    quoting: Any = csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines[skip:], delimiter=separator, quoting=quoting, skipinitialspace=True, strict=True)
+    number = skip + 1
+    try:
+        for cells in reader:
+            yield number, cells
+            number = skip + 1 + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{name}, line {number}: a quotation mark is not closed or not doubled ({error})") from None
 
-    def rows() -> Iterator[Row]:
-        number = at + 2
+
+def find_separator(lines: list[str]) -> str:
+    """Return the separator that splits most of the first records into the same number of cells."""
+
+    def regularity(separator: str) -> tuple[int, int]:
+        top = (line[:100_000] for line in lines[:200])
         try:
-            for cells in reader:
-                yield number, cells
-                number = at + 2 + reader.line_num
-        except csv.Error as error:
-            raise InputError(
-                f"{path.name}, line {number}: a quotation mark is not closed or not doubled ({error})"
-            ) from None
+            widths = Counter(len(cells) for cells in csv.reader(top, delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return 0, 0
+        return max(((count, width) for width, count in widths.items() if width > 1), default=(0, 0))
 
-    return _table(path.name, columns, rows(), "line")
+    csv.field_size_limit(max(csv.field_size_limit(), limits.FILE))
+    scores = {separator: regularity(separator) for separator in "\t;,|"}
+    best = max(scores, key=scores.__getitem__)
+    return best if scores[best][0] else ","

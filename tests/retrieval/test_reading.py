@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from helpers import files, pdf_of
 from workbench.errors import InputError
+from workbench.retrieval.chunking import marked_headings, sections_of
+from workbench.retrieval.loaders.markdown import load_markdown
 from workbench.retrieval.reading import read_file
-from workbench.retrieval.splitting import markdown_headings, sections_of
 
 
 def one(folder, **texts):
@@ -58,7 +59,11 @@ def test_clauses_are_numbered_and_a_list_stays_with_its_lead(tmp_path):
 )
 def test_chunks_cover_all_text_once_and_stay_small(parts):
     text = "".join(parts)
-    chunks = [chunk for section in sections_of(text, markdown_headings(text), "") for chunk in section.chunks]
+    chunks = [
+        chunk
+        for section in sections_of(text, marked_headings(load_markdown(text).blocks), "")
+        for chunk in section.chunks
+    ]
     assert "".join("".join(text[a:b] for a, b in chunks).split()) == "".join(text.split())
     assert all(b - a <= 840 for a, b in chunks)
 

@@ -9,6 +9,7 @@ from workbench.retrieval.structure import Block, BlockKind, Box, Grid, Word
 
 # A name is repeated for each cell of its row or column, so a very long one is shortened there.
 _MAX_LABEL = 200
+_ZERO_WIDTH = dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"))
 _ORDINAL_OR_SIGN = re.compile(r"st|nd|rd|th|[®™℠°ºª]|TM")
 _EXPONENT = re.compile(r"[-−–+]?\(?(?:\d+(?:[./]\d+)?|[nkx])\)?|\d?[-−+]")
 _BASE = re.compile(r"(?:\d|\)|(?<![^\W\d])(?:[A-Za-z]|[cdkmµμn]m|ft|in|yd|mi|kg)|米)$")
@@ -51,6 +52,70 @@ def superscript(before: str, mark: str, *, is_footnote: bool = False) -> str:
     if not (is_footnote or marks_amount) and _EXPONENT.fullmatch(mark) and _BASE.search(before):
         return f"^{mark}"
     return f" [{mark.strip('[]')}]"
+
+
+class InlineText:
+    """Collects the runs of one paragraph or cell, so that raised and removed text cannot join two numbers."""
+
+    def __init__(self) -> None:
+        self._parts: list[str] = []
+        self._script_starts: list[int] = []
+        self._last_script: tuple[int, str, bool] | None = None
+        self._has_gap = False
+
+    def add(self, text: str) -> None:
+        """Add ordinary text, without soft hyphens and other characters that have no width."""
+        text = text if text.isascii() else text.translate(_ZERO_WIDTH)
+        if not text:
+            return
+        if self._has_gap and self._parts and self._parts[-1][-1].isdigit() and text[0].isdigit():
+            text = f" {text}"
+        self._parts.append(text)
+        self._has_gap = False
+
+    def add_gap(self) -> None:
+        """Record that struck-out or deleted text stood here."""
+        self._has_gap = True
+
+    def start_script(self) -> None:
+        """Start raised or lowered text. Add its text with `add`, and then call `end_script`."""
+        self._script_starts.append(len(self._parts))
+
+    def end_script(self, *, raised: bool, is_footnote: bool = False) -> None:
+        """End the raised or lowered text that was started last."""
+        start = min(self._script_starts.pop(), len(self._parts))
+        if self._script_starts:  # Only the outermost one is rewritten, which keeps the work linear.
+            return
+        mark = "".join(self._parts[start:])
+        del self._parts[start:]
+        self.add_script(mark, raised=raised, is_footnote=is_footnote)
+
+    def add_script(self, mark: str, *, raised: bool, is_footnote: bool = False) -> None:
+        """Add raised text as `superscript` writes it, or lowered text, as in "H2O" and "101_2"."""
+        continued = self._last_script
+        # Editors split one exponent, such as "-3", into several runs.
+        if continued and continued[::2] == (len(self._parts), raised) and len(continued[1]) < 8 and not is_footnote:
+            mark = continued[1] + mark
+            self._parts.pop()
+        before = "".join(part[-30:] for part in self._parts[-5:])
+        if not mark.strip():
+            self.add(mark)
+            return
+        if raised:
+            written = superscript(before, mark, is_footnote=is_footnote)
+            written = written.lstrip() if before[-1:] in ("", " ") else written
+        else:
+            written = f"_{mark.strip()}" if before[-1:].isdigit() else mark.strip()
+        self._parts.append(written + mark[len(mark.rstrip()) :])
+        self._last_script = None if is_footnote else (len(self._parts), mark, raised)
+        self._has_gap = True
+
+    def take(self) -> str:
+        """Return the text so far, and start again."""
+        text = "".join(self._parts)
+        self._parts = []
+        self._last_script = None
+        return text
 
 
 class BodyBuilder:

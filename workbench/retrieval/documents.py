@@ -47,6 +47,8 @@ class Document:
     role: str | None = None
     blocks: list[Block] = field(default_factory=list)
     grids: list[Grid] = field(default_factory=list)
+    front_matter: Mapping[str, str] = field(default_factory=dict)
+    dated_by_owner: bool = False
 
     @property
     def name(self) -> str:

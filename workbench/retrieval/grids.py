@@ -59,12 +59,18 @@ def make_grid(
 
     grid = replace(grid, header_rows=(header_rows or 0) if exact else _count_header_rows(grid, header_rows))
     grid = replace(grid, header_columns=_count_header_columns(grid))
+    grid = grid if exact else _with_implied_spans(grid)
     return replace(grid, uncertain=uncertain or _find_doubt(grid))
 
 
 def is_quantity(text: str) -> bool:
     """Return whether a cell is a number or a date, with at most a sign, a currency and a unit."""
     return _QUANTITY.fullmatch(text) is not None
+
+
+def is_value(text: str) -> bool:
+    """Return whether a cell is a quantity other than a year. A year often names a row or a column."""
+    return is_quantity(text) and _YEAR.fullmatch(text) is None
 
 
 def _row_cells(grid: Grid, row: int) -> list[Cell]:
@@ -90,7 +96,7 @@ def _looks_like_data(grid: Grid, row: int) -> bool | None:
         below = [grid.text_at(other, column) for other in range(row + 1, min(grid.height, row + 30))]
         shapes = {_shape(value) for value in below if is_quantity(value)}
         if text and shapes:
-            other_quantity = is_quantity(text) and _shape(text) != "year" and len(shapes) > 1
+            other_quantity = is_value(text) and len(shapes) > 1
             votes.append(_shape(text) in shapes or other_quantity)
     return 2 * sum(votes) > len(votes) if votes else None
 
@@ -136,11 +142,39 @@ def _count_header_columns(grid: Grid) -> int:
         cells = [cell for row in rows if (cell := grid.cell_at(row, count)) and cell.text]
         marked = bool(cells) and all(cell.is_header for cell in cells)
         is_ambiguous = len(set(names)) < len(names) or not all(map(any, names))
-        holds_values = any(is_quantity(cell.text) and _shape(cell.text) != "year" for cell in cells)
+        holds_values = any(is_value(cell.text) for cell in cells)
         if holds_values or not (marked or is_ambiguous):
             break
         count += 1
     return count
+
+
+def _with_implied_spans(grid: Grid) -> Grid:
+    """Merge an outer header with the empty cells after it, as in a format that cannot merge cells.
+
+    "Summer" followed by an empty cell stands over both "Day" and "Week", if those names are used more than once.
+    """
+    runs = []
+    columns = range(grid.header_columns, grid.width)
+    inner_names = [grid.text_at(grid.header_rows - 1, column) for column in columns]
+    if len(set(inner_names)) < len(inner_names):
+        runs += [[(row, column) for column in columns] for row in range(grid.header_rows - 1)]
+    inner_names = [grid.text_at(row, grid.header_columns - 1) for row in grid.data_rows]
+    if len(set(inner_names)) < len(inner_names):
+        runs += [[(row, column) for row in grid.data_rows] for column in range(grid.header_columns - 1)]
+    filled = {}
+    for positions in runs:
+        name = ""
+        for position in positions:
+            cell = grid.cell_at(*position)
+            if cell and (cell.text or cell.row_span * cell.column_span > 1):
+                name = cell.text
+            elif name:
+                filled[position] = Cell(*position, name, is_header=True)
+    if not filled:
+        return grid
+    cells = {cell[:2]: cell for cell in grid.cells} | filled
+    return replace(grid, cells=[cells[position] for position in sorted(cells)])
 
 
 def _find_doubt(grid: Grid) -> str | None:

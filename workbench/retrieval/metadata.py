@@ -2,47 +2,66 @@
 
 import datetime
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench.config.agent import Source
-from workbench.errors import InputError
 from workbench.retrieval.documents import Document
+from workbench.retrieval.permissions import Withheld, may_read, permission_of
 from workbench.tables import plain_name, text_of, truth_of
 from workbench.text.values import dates_in
+
+__all__ = ["Filter", "declared", "describe", "is_file", "may_read", "split_front_matter"]
 
 _KEYS = {
     "title": ("title", "标题"),
     "date": ("date", "asof", "updated", "lastupdated", "effective", "effectivedate", "日期", "生效日期"),
     "timeless": ("timeless",),
-    "permission": ("permission", "permissions", "readers", "allowedusers", "acl", "权限"),
     "authority": ("authority",),
 }
 _MEANING = {name: key for key, names in _KEYS.items() for name in names}
-_EVERYONE = {"public", "everyone", "all", "*", "公开"}
+_FRONT_MATTER_START = re.compile(r"\s*+---[ \t]*+\n(?=(?:\s*+#.*\n)*+\s*+[^\s:：][^\n:：]*+[:：])")
+_FRONT_MATTER_END = re.compile(r"\n(?:---|\.\.\.)[ \t]*+(?:\n|\Z)")
 
 
-class Withheld(InputError):
-    """What a file says about itself cannot be read, so it is not known who may read the file."""
+def split_front_matter(text: str, name: str) -> tuple[str, list[tuple[str, Any]]]:
+    """Return a text with spaces in place of its YAML front matter, and the front matter's keys and values.
+
+    Raises:
+        Withheld: If the front matter cannot be parsed, because it may hold a permission.
+    """
+    start = _FRONT_MATTER_START.match(text)
+    if start is None:
+        return text, []
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
+
+    end = _FRONT_MATTER_END.search(text, start.end())
+    try:
+        parsed = YAML(typ="base").load(text[start.end() : end.start()]) if end else None
+    except (YAMLError, RecursionError, TypeError):
+        parsed = None
+    if end is None or not isinstance(parsed, dict):
+        raise Withheld(f"{name}: its front matter should be `key: value` lines of YAML between two lines of ---")
+    blanked = re.sub(r"[^\n]", " ", text[: end.end()])
+    return blanked + text[end.end() :], [(str(key), value) for key, value in parsed.items()]
 
 
-def names_permission(said: Mapping[Any, Any]) -> bool:
-    return any(_MEANING.get(plain_name(name)) == "permission" for name in said)
+def describe(document: Document, metadata: Iterable[tuple[str, Any]]) -> list[str]:
+    """Set a document's title, date and `timeless` from its metadata. Return notes on what was not taken.
 
-
-def describe(document: Document, said: Mapping[Any, Any]) -> list[str]:
-    """Take title, date, timeless and permission from front matter or tags. Returns notes on what was not taken."""
+    Raises:
+        Withheld: If a date is not one clear day.
+    """
     notes = []
-    for name, value in said.items():
+    for name, value in metadata:
         match _MEANING.get(plain_name(name)):
             case "title":
                 document.title = text_of(value) or document.title
             case "timeless":
                 document.timeless = bool(truth_of(value))
-            case "permission":
-                document.permission += _permission(value, document.name)
             case "date" if text_of(value):
                 readings = dates_in(text_of(value))
                 if len(readings) != 1:
@@ -53,34 +72,21 @@ def describe(document: Document, said: Mapping[Any, Any]) -> list[str]:
     return notes
 
 
-def describe_row(document: Document) -> None:
-    """A row's other dates are its data, such as the day of an order: only `as_of` says how old the row is."""
-    kept = ("title", "标题", "asof", *_KEYS["permission"], *(("date",) if "text" in document.fields else ()))
-    describe(document, {name: value for name, value in document.fields.items() if plain_name(name) in kept and value})
-
-
-def _permission(value: Any, name: str) -> tuple[frozenset[str], ...]:
-    if isinstance(value, Mapping):
-        raise Withheld(f"{name}: its permission should be a list of users and groups")
-    listed = value if isinstance(value, list) else re.split(r"[,;，；、]", text_of(value).strip("[]"))
-    names = frozenset(filter(None, (text_of(one).strip("'\"") for one in listed)))
-    return () if _EVERYONE & {one.lower() for one in names} else (names,)
-
-
 def declared(document: Document, sources: Iterable[Source]) -> Document:
-    """The owner's word beats the document's, and a later source an earlier one. Permissions all have to hold."""
+    """Return a document with what its owner declares for it.
+
+    The owner's values replace the document's own, and a later source's those of an earlier one. Permissions are
+    added up: all of them have to hold.
+    """
     for source in sources:
         given = {name: getattr(source, name) for name in ("title", "date", "timeless", "authority", "role")}
         changes = {name: value for name, value in given.items() if value is not None}
+        if source.date is not None:
+            changes["dated_by_owner"] = True
         if source.permission is not None:
-            changes["permission"] = document.permission + _permission(source.permission, source.path)
+            changes["permission"] = document.permission + permission_of(source.permission, source.path)
         document = replace(document, **changes) if changes else document
     return document
-
-
-def may_read(permission: Iterable[frozenset[str]], names: frozenset[str]) -> bool:
-    """`names` are a user's own and their groups'."""
-    return all(not allowed.isdisjoint(names) for allowed in permission)
 
 
 class Filter(NamedTuple):

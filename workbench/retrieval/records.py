@@ -8,7 +8,7 @@ from typing import Any
 
 from workbench.errors import InputError
 from workbench.retrieval.documents import Document
-from workbench.retrieval.reading import row_document
+from workbench.retrieval.rows import row_document
 from workbench.tables import plain_name
 
 SUFFIXES = (".sqlite", ".sqlite3", ".db")

@@ -18,7 +18,7 @@ from workbench.retrieval.structure import Block, Box, Cell, Grid, Word
 from workbench.vectors import Vectors
 
 # Part of each file's stamp. Raise it whenever reading or splitting a file would give something else.
-RECIPE = 2
+RECIPE = 3
 _BATCH = 1024
 _DIGEST = 12
 
@@ -69,10 +69,14 @@ class Shelf:
         with self._database as connection:
             query = "SELECT parsed FROM files WHERE path = ? AND stamp = ?"
             rows = connection.execute(query, (path, f"{RECIPE} {stamp}")).fetchall()
-        return Read([_document(saved) for saved in json.loads(rows[0][0])], []) if rows else None
+        if not rows:
+            return None
+        documents, *rest = json.loads(rows[0][0])
+        return Read([_document(saved) for saved in documents], *rest)
 
-    def keep(self, path: str, stamp: str, documents: list[Document]) -> None:
-        parsed = json.dumps([[getattr(document, name) for name in _FIELDS] for document in documents], default=_plain)
+    def keep(self, path: str, stamp: str, read: Read) -> None:
+        documents = [[getattr(document, name) for name in _FIELDS] for document in read.documents]
+        parsed = json.dumps([documents, read.notes, read.withheld, read.linked], default=_plain)
         with self._database as connection:
             connection.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (path, f"{RECIPE} {stamp}", parsed))
 

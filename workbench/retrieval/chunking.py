@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from workbench.retrieval.documents import Section
+from workbench.retrieval.structure import Block
 from workbench.text.normal import has_chinese
 from workbench.text.prose import Range, search_terms, sentences, trimmed
 from workbench.text.values import NUMERAL, clause_number
@@ -62,22 +63,15 @@ def plain_headings(text: str) -> list[Heading]:
     return sorted(found.values())
 
 
-def markdown_headings(text: str) -> list[Heading]:
-    from markdown_it import MarkdownIt
-
-    lines = [0, *(found.end() for found in re.finditer("\n", text))]
-    tokens = MarkdownIt().disable("inline").parse(text)
-    return [
-        Heading(lines[token.map[0]], int(token.tag[1]), inline.content)
-        for token, inline in pairwise(tokens)
-        if token.type == "heading_open" and token.map
-    ]
+def marked_headings(blocks: Iterable[Block]) -> list[Heading]:
+    """Return the headings that a loader found."""
+    return [Heading(block.start, block.level, block.label) for block in blocks if block.kind == "heading"]
 
 
-def code_headings(text: str, python: bool) -> list[Heading]:
+def code_headings(text: str, *, is_python: bool) -> list[Heading]:
     """Python by its classes and functions, and other languages by their unindented blocks."""
     with suppress(SyntaxError, ValueError, RecursionError):
-        if python:
+        if is_python:
             lines = [0, *(found.end() for found in re.finditer("\n", text))]
             return list(_definitions(ast.parse(text), lines, 1))
     return [Heading(found.start(), 1, found[0]) for found in _DEFINITION.finditer(text)]
@@ -91,12 +85,12 @@ def _definitions(parent: ast.Module | ast.ClassDef, lines: list[int], level: int
             yield from _definitions(node, lines, level + 1)
 
 
-def sections_of(text: str, headings: list[Heading], title: str) -> list[Section]:
+def sections_of(text: str, headings: list[Heading], title: str, context: str = "") -> list[Section]:
     """A section that is too long to read at once is cut between paragraphs, and each part keeps its headings."""
     scale = 3 if has_chinese(text[:2000]) and len(text[:2000].encode()) > 2 * len(text[:2000]) else 1
     sections: list[Section] = []
     above: list[Heading] = []
-    for heading, following in pairwise([Heading(0, 99, ""), *headings, Heading(len(text), 0, "")]):
+    for heading, following in pairwise([Heading(0, 99, context), *headings, Heading(len(text), 0, "")]):
         above = [*(other for other in above if other.level < heading.level), heading]
         start, end = trimmed(text, heading.start, following.start)
         if start == end or (following.level > heading.level and _is_bare(text[start:end], heading)):
