@@ -11,7 +11,7 @@ from workbench.config.base import Settings
 
 _OMITTED_WHEN_NULL = ("sha256", "agent", "attention", "gateway")
 # The items of these lists are written without their defaults, which would hide what matters.
-_LONG_LISTS = ("intents", "sources", "policies", "facts")
+_LONG_LISTS = ("intents", "sources", "policies", "facts", "reviews")
 
 
 def render(settings: Settings, names: Collection[str] = (), *, describe: bool = True) -> str:

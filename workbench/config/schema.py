@@ -34,7 +34,7 @@ DECIDING = (
 
 Relaxable = Literal[
     "id", "number", "date", "unit", "code", "negation", "name", "rare_term", "roles",
-    "question_word", "tense", "person", "modal", "small_word", "condition", "wording", "entailment",
+    "question_word", "tense", "person", "modal", "small_word", "condition", "noun", "wording", "entailment",
 ]  # fmt: skip
 Relaxation = Literal["lookalikes", "skip"]
 Treatment = Literal["never", "strict", "loose"]
