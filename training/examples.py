@@ -1,11 +1,15 @@
 """Reads the example files and expands them into training examples. README.md describes the format."""
 
+import json
 import random
 import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
+
+from workbench.conversation import gate
+from workbench.text.normal import has_chinese
 
 FOLDER = Path(__file__).parent
 _HEADER = re.compile(r"\[([a-z]+)(?: ([a-z]+))?\]")
@@ -64,7 +68,17 @@ def question_examples(language: str) -> list[Example]:
                 framed.append((generator.choice(frames["quotation"]).format(text), "ordinary"))
             for wording, label in framed:
                 examples.append(Example(wording + generator.choice(_ENDINGS[language]), label, line))
+    listed = {example.line for example in examples}
+    for text in _standalone_questions():
+        if text not in listed and has_chinese(text) == (language == "chinese"):
+            examples.append(Example(text, "ordinary", text))
     return examples
+
+
+def _standalone_questions() -> list[str]:
+    """Return the context gate's examples that need no history. The example files list those that are not ordinary."""
+    lines = gate.WEIGHTS.with_suffix(".jsonl").read_text(encoding="utf-8").splitlines()
+    return sorted({row["question"] for row in map(json.loads, lines) if not row["needs"]})
 
 
 def answer_examples() -> list[Example]:
