@@ -201,7 +201,8 @@ class Journal:
 
     def waiting(self, most: int, reviews: Reviews) -> list[Verdict]:
         """Return up to `most` verdicts that still need a review, newest first and without duplicates."""
-        query = "SELECT max(id) FROM verdicts WHERE status = 'manual_review' GROUP BY matter, user ORDER BY 1 DESC"
+        query = """SELECT max(id) AS newest FROM verdicts WHERE status = 'manual_review' GROUP BY matter, user
+            HAVING newest NOT IN (SELECT verdict FROM reviews WHERE verdict IS NOT NULL) ORDER BY newest DESC"""
         found: dict[str, Verdict] = {}
         for verdict in map(reviews.applied_to, self._selected(query)):
             if len(found) >= most:
@@ -249,9 +250,8 @@ class Journal:
             connection.execute("DELETE FROM steps WHERE run LIKE ? OR run NOT LIKE '%:%'", (own_runs,))
             deleted = connection.execute("DELETE FROM verdicts WHERE user = ?", (user,)).rowcount
         with self._database as connection:
-            # Deleted rows stay readable in free pages and in the write-ahead log until both are rewritten.
-            connection.execute("VACUUM")
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            connection.execute("VACUUM")  # free pages can hold rows that an earlier release deleted
+        self._database.purge()
         return deleted
 
     def close(self) -> None:

@@ -11,10 +11,11 @@ from types import ModuleType
 from workbench.agent.tools import Tool
 from workbench.config.agent import ALWAYS_KNOWN, AgentSettings, Source
 from workbench.config.base import validated
-from workbench.config.exporting import write_section
+from workbench.config.exporting import existing_config, write_section
 from workbench.config.files import line_of, read_config
 from workbench.errors import ConfigError, InputError, first_line
 from workbench.inputs import bytes_of
+from workbench.progress import announce
 from workbench.retrieval.documents import content_hash
 from workbench.retrieval.library import stamp_of
 
@@ -110,7 +111,12 @@ def write_pack(settings: AgentSettings, file: str | os.PathLike[str]) -> Path:
 
     sources = [source.model_copy(update={"path": relative(source.path)}) for source in settings.sources]
     moved = settings.model_copy(update={"sources": sources, "tools": settings.tools and relative(settings.tools)})
-    return write_section(path, "agent", moved, _HEADER)
+    existing = existing_config(path)
+    earlier = existing.agent.reviews if existing and existing.agent else []
+    write_section(path, "agent", moved, _HEADER)
+    if dropped := sum(review.state == "overturned" and review not in settings.reviews for review in earlier):
+        announce(f"Overturns in {path.name} that this agent does not have were removed from it: {dropped}.")
+    return path
 
 
 def source_of(given: object, declared: Mapping[str, object]) -> Source:

@@ -24,7 +24,6 @@ from workbench.text.prose import other_terms, search_terms
 SubjectMatch = Literal["same", "similar"]
 
 SEARCH_INTENT = "search"
-_NEARLY_IDENTICAL = 0.95  # cosine similarity of two English questions
 _PROBABLY_IMPLIES = 0.5
 _CERTAINLY_IMPLIES = 0.9
 
@@ -133,16 +132,30 @@ def _decider() -> Decider:
     return Decider(Cache(builtin_policies=False))
 
 
+# A question with no answer is compared with every reviewed one, so what depends on one question alone is remembered.
+_normalised = lru_cache(maxsize=8192)(normalise)
+_language = lru_cache(maxsize=8192)(language_of)
+
+
 def _comparable(asked: str, reviewed: str) -> bool:
-    return language_of(asked) == language_of(reviewed) and max(len(asked), len(reviewed)) <= LONGEST_COMPARED
+    return _language(asked) == _language(reviewed) and max(len(asked), len(reviewed)) <= LONGEST_COMPARED
+
+
+def _similarity(asked: str, reviewed: str) -> float:
+    embed = _decider().embedders.one
+    return float(embed(asked) @ embed(reviewed))
+
+
+def _is_rewording(asked: str, reviewed: str) -> bool:
+    if _normalised(asked) == _normalised(reviewed):
+        return True
+    if not _comparable(asked, reviewed) or _similarity(asked, reviewed) < _decider().settings.threshold:
+        return False
+    return _cache_would_hit(asked, reviewed)
 
 
 @lru_cache(maxsize=4096)
-def _is_rewording(asked: str, reviewed: str) -> bool:
-    if normalise(asked) == normalise(reviewed):
-        return True
-    if not _comparable(asked, reviewed):
-        return False
+def _cache_would_hit(asked: str, reviewed: str) -> bool:
     embed = _decider().embedders.one
     return _decider().decide(asked, embed(asked), [Candidate(reviewed, embed(reviewed))]).match is not None
 
@@ -172,8 +185,5 @@ def _asks_something_else(asked: str, reviewed: str, verdict: Verdict) -> bool:
     fits_better = added > added_without_support or (dropped_without_support and not added_without_support)
     if not fits_better or not _comparable(asked, reviewed):
         return False
-    embed = _decider().embedders.one
-    similarity = float(embed(asked) @ embed(reviewed))
-    if language_of(asked) != "english":
-        return similarity < _decider().settings.close
-    return similarity < _NEARLY_IDENTICAL and _entailment(asked, reviewed) < _PROBABLY_IMPLIES
+    similarity = _similarity(asked, reviewed)
+    return similarity < _decider().settings.close and _entailment(asked, reviewed) < _PROBABLY_IMPLIES

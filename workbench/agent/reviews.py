@@ -36,9 +36,10 @@ class Reviews:
         if not self._stored:
             return
         current = subject_of(verdict)
+        user = verdict.user
         for stored in reversed(self._stored):
             # With no answer there is no shared evidence, and a match would reveal what another user has asked.
-            if not current.answers and stored.user != verdict.user:
+            if not current.answers and stored.user != user:
                 continue
             if match := subject_match(stored.subject, current, verdict):
                 yield stored, match
