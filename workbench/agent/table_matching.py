@@ -20,7 +20,7 @@ from workbench.agent.table_terms import (
     table_words,
     terms_in,
 )
-from workbench.retrieval.grids import is_quantity
+from workbench.retrieval.grids import is_quantity, is_value
 from workbench.retrieval.structure import Grid
 from workbench.text.normal import has_chinese
 
@@ -95,10 +95,10 @@ class CellMatcher:
             keys.add(1)
         return sorted(keys)
 
-    def _row_labels(self, row: int, without_column: int | None = None) -> list[str]:
+    def _row_labels(self, row: int, without_column: int = -1) -> list[str]:
         grid = self._grid
         labels = [*grid.row_labels(row), *(grid.text_at(row, column) for column in self._key_columns)]
-        own = grid.text_at(row, without_column) if without_column in self._key_columns else ""  # type: ignore[arg-type]
+        own = grid.text_at(row, without_column) if without_column in self._key_columns else ""
         return [label for label in dict.fromkeys(labels) if label not in ("", own)]
 
     @cached_property
@@ -117,7 +117,8 @@ class CellMatcher:
 
     @cached_property
     def _label_lemmas(self) -> set[str]:
-        return {term.lemma for label in self._value_labels for term in label_terms(label)}
+        row_labels = (label for row in self._grid.data_rows for label in self._grid.row_labels(row))
+        return {term.lemma for label in (*self._value_labels, *row_labels) for term in label_terms(label)}
 
     def _matches(self) -> Iterator[CellMatch]:
         grid = self._grid
@@ -147,7 +148,26 @@ class CellMatcher:
         score = sum(coverage.values())
         coverage |= self._rest_of_row(row, column, coverage)
         value = "" if _PLACEHOLDER.fullmatch(value) else value
-        return CellMatch(row, column, value, score, tuple(self._unexplained(coverage, labels, value)))
+        unexplained = list(self._unexplained(coverage, labels, value))
+        if row >= self._second_header_row:
+            unexplained += column_labels
+        return CellMatch(row, column, value, score, tuple(unexplained))
+
+    @cached_property
+    def _second_header_row(self) -> int:
+        """The first row among the data that seems to give the columns other names, or else the table's height."""
+        grid = self._grid
+        columns = range(grid.header_columns, grid.width)
+        corner = {"", *self._column_labels[0]}
+        for row in grid.data_rows if grid.header_rows else ():
+            cells = [(column, cell) for column in columns if (cell := grid.cell_at(row, column)) and cell.text]
+            if len(cells) < 2 or any(is_value(cell.text) for _, cell in cells):
+                continue
+            has_no_name = all(grid.text_at(row, column) in corner for column in range(grid.header_columns))
+            is_new = any(cell.text not in self._column_labels[column] for column, cell in cells)
+            if is_new and (has_no_name or all(cell.is_header for _, cell in cells)):
+                return row
+        return grid.height
 
     def _find_all(self, labels: Sequence[str]) -> list[Coverage]:
         """Find each label at positions of its own. The label that matches best chooses first."""
@@ -186,26 +206,53 @@ class CellMatcher:
         return _has_currency(terms_in(value)) and any("price" in term.measures for term in self._question.terms)
 
     def _unexplained(self, coverage: Coverage, labels: Sequence[str], value: str) -> Iterator[str]:
+        """Yield what the question asks for beyond a cell with these labels and this value."""
         question = self._question
-        around = [*self._context, *(term for label in labels for term in label_terms(label))]
-        units = [term for term in label_terms(value) if is_quantity(value) and not re.search(r"\d", term.text)]
-        stems = {term.stem for term in (*self._context, *units) if not has_chinese(term.text)}
-        measures = {name for term in (*around, *units) for name in term.measures}
-        kinds = _kinds_of(value, is_price="price" in measures or _has_currency(around))
-        measures.update(name for name, measure in table_words()["measures"].items() if measure.get("fits") in kinds)
-        harmless = {"neutral", "category", *(["polar_neutral"] if question.is_polar else [])}
-        in_context = _chinese_words_in(question.terms, self._context)
-        in_context.update(at for at, term in enumerate(question.terms) if term.text in {unit.text for unit in units})
+        accounted = self._harmless(coverage) | self._describing(labels, value)
         for at, term in enumerate(question.terms):
-            if at in coverage:
-                continue
-            is_name = term.is_capitalised and question.has_case
-            is_harmless = bool(term.classes & harmless) and not is_name
-            is_explained = is_harmless or term.stem in stems or at in in_context or term.measures & measures
-            if at in self._reserved or not is_explained:
+            if at not in coverage and (at not in accounted or at in self._reserved or self._is_asked_for(at, coverage)):
                 yield term.text
         if question.is_polar and value and not all("yes_or_no" in term.classes for term in terms_in(value)):
             yield "yes or no"
+        if question.is_inverted:
+            yield "who"
+
+    def _is_asked_for(self, at: int, coverage: Coverage) -> bool:
+        """Return whether a noun is what the question asks for, as "ticket" is in "Which ticket does a child need?"."""
+        terms = self._question.terms
+        if at == 0 or terms[at - 1].text not in ("which", "what", "什 么", "哪 个"):
+            return False
+        qualifies_next = at + 1 in coverage or any(term.measures for term in terms[at + 1 : at + 2])
+        return bool(terms[at].classes & {"category", "name_nouns"}) and not qualifies_next
+
+    def _harmless(self, coverage: Coverage) -> set[int]:
+        """Return the positions of the words that cannot narrow the question."""
+        question = self._question
+        classes = {"neutral", "category"}
+        if question.is_polar:
+            classes.add("polar_neutral")
+        if any(term.measures for term in question.terms):
+            classes.add("light_verbs")
+        named = {at for at, strength in coverage.items() if strength >= SAME_LEMMA}
+        positions = set()
+        for at, term in enumerate(question.terms):
+            is_name = term.is_capitalised and question.has_case
+            is_beside_name = "name_nouns" in term.classes and {at - 1, at + 1} & named
+            if is_beside_name or (term.classes & classes and not is_name):
+                positions.add(at)
+        return positions
+
+    def _describing(self, labels: Sequence[str], value: str) -> set[int]:
+        """Return the positions of the words that are true of a cell: the table's subject, and its kind of value."""
+        terms = self._question.terms
+        units = [term for term in label_terms(value) if is_quantity(value) and not re.search(r"\d", term.text)]
+        around = [*self._context, *units, *(term for label in labels for term in label_terms(label))]
+        measures = {name for term in around for name in term.measures}
+        kinds = _kinds_of(value, is_price="price" in measures or _has_currency(around))
+        measures.update(name for name, measure in table_words()["measures"].items() if measure.get("fits") in kinds)
+        stems = {term.stem for term in self._context if not has_chinese(term.text)} | {term.stem for term in units}
+        positions = {at for at, term in enumerate(terms) if term.stem in stems or term.measures & measures}
+        return positions | _chinese_words_in(terms, self._context)
 
 
 def _has_currency(terms: Sequence[Term]) -> bool:

@@ -13,7 +13,7 @@ from workbench.retrieval.index import highest
 from workbench.retrieval.reading import triple_of
 from workbench.retrieval.search import Passage, allowed_in
 from workbench.retrieval.structure import Grid
-from workbench.text.prose import search_terms, sentences
+from workbench.text.prose import other_terms, search_terms, sentences
 
 # Each row of a CSV file or a sheet is a section. Rows with the same name score alike, so they are all among these.
 _MAX_SECTIONS = 200
@@ -51,9 +51,9 @@ class _Table:
         """Return the names of the file, the headings above the table, its caption and the line that introduces it."""
         document = self.document
         file_name = document.name.partition(", ")[0].rpartition(".")[0]
-        if self.rows:
-            return f"{file_name}\n{document.table}\n{document.title}"
         section = document.section_at(self.grid.start)
+        if self.rows:
+            return f"{file_name}\n{document.table}\n{section.heading if section else ''}"
         parts = [file_name, section.heading if section else "", self.grid.caption, _introduction(document, self.grid)]
         # A first line that stands directly above the first table may name that table alone.
         first = document.grids[0]
@@ -178,7 +178,9 @@ class TableReader:
                 # A row that a number or a sentence names, as in a list of questions and answers, is like a paragraph.
                 label = " ".join(grid.row_labels(row))
                 has_no_name = label.isdecimal() or len(search_terms(label)) >= _SENTENCE_TERMS
-                fits_row = row in matcher.named_rows if matcher.named_rows else has_no_name
+                row_text = " ".join(grid.text_at(row, at) for at in range(grid.width))
+                has_all_words = not other_terms(self._text, f"{row_text} {table.document.title}")
+                fits_row = row in matcher.named_rows if matcher.named_rows else has_no_name or has_all_words
                 other_columns = [at for at in matcher.named_columns if at >= grid.header_columns]
                 if fits_row and (column in other_columns or not other_columns):
                     return True

@@ -34,6 +34,9 @@ _VERSION_PREFIX = re.compile(r"^v(?=\d)")
 _REMARK = re.compile(r"\(([^()]*)\)")
 _FOOTNOTE_MARK = re.compile(r" \[\w{1,3}\]|[†‡]")
 _ALTERNATIVES = re.compile(r" / | or |、|或")
+_INVERTED = re.compile(
+    r"\bwhom? (do|does|did)\b(?!.*\bto\W*$)|\bwhom?\b.*\b(by\b|(of|for)\W*$)|[谁誰]的", re.IGNORECASE
+)
 _DIRECTIONS = ("to", "from", "per", "by")
 _LONGEST_PHRASE = 5
 _LONGEST_LABEL = 200
@@ -102,13 +105,18 @@ def terms_in(text: str) -> tuple[Term, ...]:
         classes, measures = _phrases().get(tuple(lemmas[start:end]), (set(), set()))
         word = " ".join(tokens[start:end]).casefold()
         is_capitalised = start > 0 and tokens[start][0].isupper() and tokens[start] != "I"
-        is_letter = len(word) == 1 and (is_capitalised or len(tokens) == 1)
+        is_letter = len(word) == 1 and (is_capitalised or (word == "a" and _ends_phrase(lemmas[end : end + 1])))
         if "linking" not in classes or is_letter:
             lemma = " ".join(lemmas[start:end])
             stem = "".join(search_terms(word)) if word.isascii() and word.isalpha() else ""
             terms.append(Term(word, lemma, stem or lemma, frozenset(classes), frozenset(measures), is_capitalised))
         start = end
     return tuple(terms)
+
+
+def _ends_phrase(following: Sequence[str]) -> bool:
+    """Return whether no noun can follow, so that the "a" before is a letter, as in "plan a for students"."""
+    return not following or (len(following[0]) > 1 and not search_terms(following[0]))
 
 
 def label_terms(label: str) -> tuple[Term, ...]:
@@ -121,10 +129,16 @@ class TableQuestion:
 
     Args:
         text: The question.
+
+    Attributes:
+        is_inverted: Whether the person that it names may hold the role, as in "Who does Ann manage?". The column
+            "Manager" in Ann's row does not answer that.
+        has_case: Whether capital letters can mark names, which they cannot in a question in title case.
     """
 
     def __init__(self, text: str) -> None:
         self.terms = terms_in(text)
+        self.is_inverted = _INVERTED.search(text) is not None
         self.has_case = any(word.islower() for word in text.split())
 
     @property
@@ -212,7 +226,8 @@ def _readings(label: str) -> list[tuple[tuple[Term, ...], list[tuple[Term, ...]]
     plain = _FOOTNOTE_MARK.sub("", label).replace("（", "(").replace("）", ")")
     remarks = [terms_in(remark) for remark in _REMARK.findall(plain)]
     name = _REMARK.sub(" ", plain) if terms_in(_REMARK.sub(" ", plain)) else plain
-    names = [terms_in(text) for text in dict.fromkeys([name, *_ALTERNATIVES.split(name)])]
+    one_word = name.lower() if _CAMEL_CASE.search(name) else name
+    names = [terms_in(text) for text in dict.fromkeys([name, one_word, *_ALTERNATIVES.split(name)])]
     for terms in list(names):
         essential = tuple(term for term in terms if "category" not in term.classes)
         if essential != terms and not _has_code(essential):
