@@ -105,6 +105,7 @@ def test_a_restriction_that_cannot_be_applied_withholds_and_tells_only_the_owner
         ("a_html", '<meta http-equiv=Permissions-Policy content="camera=()"><p>It costs 3 euros.'),
         ("a_csv", 'paper,readers,price\nHerald,"12,000",3 euros\nPost,n/a,2 euros\n'),
         ("a_csv", "site,planning permission,access,fee\nMill,granted,by road,3 euros\n"),
+        ("a_json", '{"access": "by road", "roles": ["cook"], "fee": "3 euros"}'),
         ("a_csv", "term,meaning\nPermission,A right to read\nFee,3 euros\n"),
     ],
 )

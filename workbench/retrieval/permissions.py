@@ -87,8 +87,10 @@ def may_read(permission: Iterable[frozenset[str]], names: frozenset[str]) -> boo
     return all(not allowed.isdisjoint(names) for allowed in permission)
 
 
-def declared_permission(metadata: Iterable[tuple[str, Any]], name: str) -> Permission:
+def declared_permission(metadata: Iterable[tuple[str, Any]], name: str, *, is_data: bool = False) -> Permission:
     """Return the permission in a file's front matter, `<meta>` tags or properties.
+
+    With `is_data`, the keys are also the file's content, so a word such as "access" counts only by its value.
 
     Raises:
         Withheld: If a permission is empty, nested, misspelt or given under another name.
@@ -104,7 +106,9 @@ def declared_permission(metadata: Iterable[tuple[str, Any]], name: str) -> Permi
                 raise Withheld(f"{name}: its permission names nobody; list users and groups, or write `public`")
             continue
         for inner_key, inner_value in _nested_pairs(key, value):
-            if key_kind(inner_key) and not is_unrestricted(inner_value):
+            is_ordinary = is_data and inner_value is not True and not _is_about_access(text_of(inner_value))
+            counts = names_permission(inner_key) or (key_kind(inner_key) and not is_ordinary)
+            if counts and not is_unrestricted(inner_value):
                 raise Withheld(
                     f"{name}: its `{inner_key}` seems to declare a permission, which counts only as `permission` "
                     "at the top level"

@@ -94,7 +94,7 @@ def read_file(path: Path) -> Read:
     data = bytes_of(path)
     read = Read([], [])
     body, tables, source = _load(path, data, _sheet_reader(path, read.linked))
-    permission = declared_permission(body.metadata, path.name)
+    permission = declared_permission(body.metadata, path.name, is_data=suffix == ".json")
     openings = () if permission or suffix in (*_CODE, ".json") else (source, body.text)
     if any(states_permission(opening.lstrip()) for opening in openings):
         raise _misplaced_permission(path)

@@ -145,7 +145,9 @@ class PageStyles:
             attributes = element.attributes
             present.update(f".{name}" for name in (attributes.get("class") or "").lower().split())
             present.add(f"#{attributes.get('id') or ''}".lower())
-        possible = [rule for rule in rules if rule.required <= present]
+        # Of rules that are repeated, only the last one matters.
+        distinct = {(rule.selector, *rule.declarations): rule for rule in reversed(rules)}
+        possible = [rule for rule in reversed(distinct.values()) if rule.required <= present]
         if len(possible) * len(elements) > _MAX_MATCHING_STEPS:
             self.uncertain = _UNRESOLVED
             return

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -30,6 +31,8 @@ _ROLES = {"table": "table", "grid": "table", "row": "tr", "cell": "td", "gridcel
 _ROLES |= {"columnheader": "th", "rowheader": "th"}
 _DISPLAYS = {"table": "table", "table-row": "tr", "table-cell": "td", "block": "div", "flex": "div", "grid": "div"}
 _MAX_COLUMN_SPAN = 1000  # as in the HTML standard
+_MAX_OPEN_ELEMENTS = 10_000
+_CONTAINER_TAG = re.compile(r"<(/?)(?:div|span|section|article|blockquote|center|[uod]l|table)[\s>]", re.IGNORECASE)
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 _SPACE_AT_BREAK = re.compile(r" ?\n[ \n]*")
 _SPAN = re.compile(r"\s*\+?(\d{1,6})")
@@ -41,7 +44,12 @@ def load_html(page: str, read_sheet: SheetReader = lambda _: None) -> Body:
     Args:
         page: The page's HTML.
         read_sheet: Gives the text of a linked style sheet. By default none is read.
+
+    Raises:
+        RecursionError: If so many elements are left open that the parser's work would grow quadratically.
     """
+    if len(page) > _MAX_OPEN_ELEMENTS and _deepest_nesting(page) > _MAX_OPEN_ELEMENTS:
+        raise RecursionError("the page is nested too deeply")
     tree = LexborHTMLParser(page)
     metadata: list[tuple[str, Any]] = []
     if title := tree.css_first("head > title"):
@@ -51,6 +59,11 @@ def load_html(page: str, read_sheet: SheetReader = lambda _: None) -> Body:
         if name := next(filter(None, map(attributes.get, ("name", "property", "itemprop", "http-equiv"))), None):
             metadata.append((name, attributes.get("content") or ""))
     return _PageReader(tree, PageStyles(tree, read_sheet)).read().build(metadata=metadata)
+
+
+def _deepest_nesting(page: str) -> int:
+    steps = (-1 if closing else 1 for closing in _CONTAINER_TAG.findall(page))
+    return max(accumulate(steps, lambda depth, step: max(0, depth + step)), default=0)
 
 
 @dataclass
