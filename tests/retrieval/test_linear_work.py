@@ -17,11 +17,32 @@ GROWTH = 8
 # Linear work gives a ratio of 8 and quadratic work one of 64.
 ALLOWED_RATIO = 24
 TOO_SHORT_TO_MEASURE = 0.06  # CPU seconds
-PLAIN = ["\n", " ", " \n", "|", "| ", "|\n", "\t", "-", "#", "*", "1.", "a. ", "A\n\n", "。", "\u0301", "#\n", "a  1  2\n"]
+PLAIN = [
+    "\n",
+    " ",
+    " \n",
+    "|",
+    "| ",
+    "|\n",
+    "\t",
+    "-",
+    "#",
+    "*",
+    "1.",
+    "a. ",
+    "A\n\n",
+    "。",
+    "\u0301",
+    "#\n",
+    "a  1  2\n",
+]
 RUNS = {
     ".txt": ("", PLAIN),
     ".py": ("", ["\n", " ", "x = 1\n\n", "(", "def f(): pass\n"]),
-    ".md": ("", ["\n", " \n", "|", "|\n", "<br>", "~", "~~a", "`", "[^1]", "> ", "- a\n", "a|b\n-|-\n1|2\n\n", "# a\n"]),
+    ".md": (
+        "",
+        ["\n", " \n", "|", "|\n", "<br>", "~", "~~a", "`", "[^1]", "> ", "- a\n", "a|b\n-|-\n1|2\n\n", "# a\n"],
+    ),
     ".html": ("", ["\n", "<br>", "<br> ", "|", "<p>", "<sup>1", "<sup>1</sup>", "<li>a", "<i style='color:red'>a</i>"]),
     ".htm": ("<table><tr><th>a<th>b", ["<tr><td>a<td>1", "<td>1", "<tr>", "<tr><td rowspan=0>a", "<td colspan=9>a"]),
     ".markdown": ("---\na: b\n---\na|b\n-|-\n", ["a|1\n", "|", "|\n", "\n"]),

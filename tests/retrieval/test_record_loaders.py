@@ -199,3 +199,17 @@ def test_json_gives_rows_for_lists_of_objects_and_lines_for_the_rest(tmp_path):
 def test_bad_json_names_the_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=cause):
         read_text(tmp_path, a_json=text)
+
+
+def test_a_word_like_confidential_does_not_reveal_its_hidden_row_or_column(tmp_path):
+    book = book_of(Sheet=[["who", "price", "note"], ["Child", 6, "Confidential"], ["Adult", 9, "Cost 2"], ["Staff", 0]])
+    book["Sheet"]["B4"] = "Confidential"
+    book["Sheet"].column_dimensions["C"].hidden = True
+    book["Sheet"].row_dimensions[4].hidden = True
+    text = " ".join(document.text for document in saved(book, tmp_path).documents)
+    assert ("Adult" in text, "Cost" in text, "Staff" in text) == (True, False, False)
+
+
+def test_rows_that_may_be_a_second_table_are_uncertain(tmp_path):
+    rows = read_text(tmp_path, a_csv="who,price\nChild,6\nAdult,9\n\nroom,size\nHall,90\n").documents
+    assert [row.row for row in rows if row.uncertainty_in(0, 1)] == ["room", "Hall"]

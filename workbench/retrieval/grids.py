@@ -128,7 +128,8 @@ def _continues_header(grid: Grid, row: int) -> bool:
     needs_more_names = len(set(names)) < len(names) or not all(map(any, names))
     if corner in ("", grid.text_at(row - 1, 0)):
         return is_data is False or (is_data is None and needs_more_names)
-    return needs_more_names and is_data is False and not grid.text_at(row - 1, 0)
+    has_own_corner = grid.text_at(row - 1, 0) not in ("", grid.text_at(row - 1, 1))
+    return needs_more_names and is_data is False and not has_own_corner
 
 
 def _count_header_columns(grid: Grid) -> int:
@@ -143,7 +144,10 @@ def _count_header_columns(grid: Grid) -> int:
         marked = bool(cells) and all(cell.is_header for cell in cells)
         is_ambiguous = len(set(names)) < len(names) or not all(map(any, names))
         holds_values = any(is_value(cell.text) for cell in cells)
-        if holds_values or not (marked or is_ambiguous):
+        # Numbers name rows too, if the same few recur under each outer name, as sizes and versions do.
+        longer_names = {(*name, grid.text_at(row, count)) for name, row in zip(names, rows, strict=True)}
+        recurs = 2 * len({cell.text for cell in cells}) <= len(cells) and len(longer_names) > len(set(names))
+        if (holds_values and not recurs) or not (marked or is_ambiguous):
             break
         count += 1
     return count

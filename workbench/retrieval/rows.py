@@ -32,12 +32,13 @@ def row_document(
     listed = "\n".join(f"{name}: {value}" for name, value in cells.items() if value)
     places = triple_columns(list(cells))
     stated = places and " ".join(list(cells.values())[place] for place in places)
-    text = stated or cells.get("text") or listed
+    own_text = next((value for name, value in cells.items() if name.lower() == "text"), None)
+    text = stated or own_text or listed
     document = Document(source, content_hash(listed), text, table=table, row=key, fields=cells)
     permissions = permissions or RowPermissions({name: [value] for name, value in cells.items()})
     document.permission = permissions.of(cells, short_name(source))
     # A row's other dates are its data, such as the day of an order. Only `as_of` says how old the row is.
-    described = ("title", "标题", "asof", "date") if "text" in cells else ("title", "标题", "asof")
+    described = ("title", "标题", "asof", "date") if own_text is not None else ("title", "标题", "asof")
     describe(document, ((name, value) for name, value in cells.items() if value and plain_name(name) in described))
     return document
 

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 from workbench.errors import InputError
 from workbench.graph import Triple, lacks_triple_header, triple_columns
-from workbench.retrieval.grids import is_value, make_grid
+from workbench.retrieval.grids import is_quantity, is_value, make_grid
 from workbench.retrieval.permissions import KeyKind, Withheld, key_kind, names_permission, states_permission
 from workbench.retrieval.structure import Cell
 from workbench.tables import find_separator, plain_name, separated_rows
 
-TOP_ROWS = 30  # A header is looked for this far down.
+_TOP_ROWS = 30  # A header is looked for this far down.
 _LONGEST_HEADER = 60
 _DATE = re.compile(r"\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}|\b[A-Z][a-z]{2,8}\.? (?:\d\d?, )?\d{4}")
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
+_WORD = re.compile(r"\w\w")
+_MAYBE_NEW_TABLE = "the row may belong to a second table with other columns"
 _SHORT_ROW = "has fewer cells than the header, so its permission is not known"
 
 
@@ -32,6 +34,7 @@ class SheetRow(NamedTuple):
         is_bold: Whether all of its text is bold.
         uncertain: Why it may differ from what a person sees.
         unreadable: The columns whose value is missing from the file.
+        concealed: Hidden or struck-out text by column. It is used only if the column holds permissions.
     """
 
     number: int
@@ -40,6 +43,7 @@ class SheetRow(NamedTuple):
     is_bold: bool = False
     uncertain: str | None = None
     unreadable: frozenset[int] = frozenset()
+    concealed: dict[int, str] | None = None
 
 
 class Record(NamedTuple):
@@ -117,34 +121,44 @@ def _could_be_header(row: SheetRow) -> bool:
 
 
 def _stacked(rows: list[SheetRow]) -> Iterator[list[SheetRow]]:
-    """Split a sheet into the tables that stand below each other. Blank rows are dropped."""
+    """Split a sheet into the tables that stand below each other. Blank rows are dropped.
+
+    A new header follows a gap or is bold, and has words where the row below it has numbers. Where the signs are
+    too weak to tell a header from a row such as "Baby, free", the rows from there on are marked uncertain.
+    """
     filled = [row for row in rows if any(row.cells)]
     positions = [position for position, row in enumerate(rows) if any(row.cells)]
     wide = [index for index, row in enumerate(filled) if len(_texts(row)) > 1]
     start = 0
-    header = _header_start(filled[: 2 * TOP_ROWS])
+    header = _header_start(filled[: 2 * _TOP_ROWS])
+    doubtful_from = len(filled)
     for previous, index, following in zip(wide, wide[1:], wide[2:], strict=False):
         is_apart = positions[index] - positions[previous] > 1
         has_title = index - previous > 1
-        if previous <= header or (filled[index].cells == filled[header].cells and not has_title):
+        row = filled[index]
+        is_repeated_header = row.cells == filled[header].cells and not has_title
+        if previous <= header or not (is_apart or row.is_bold) or is_repeated_header or not _could_be_header(row):
             continue
-        if _starts_table(filled[index], filled[previous], filled[following], is_apart=is_apart):
-            yield filled[start : previous + 1]
+        pairs = zip(row.cells[1:], filled[following].cells[1:], strict=False)
+        names = [text for text, below in pairs if is_value(below) and (has_title or not is_quantity(text))]
+        name_count = len(set(filter(_WORD.search, names)))
+        stands_out = row.is_bold and not filled[previous].is_bold and not filled[following].is_bold
+        is_like_header = row.cells[0] == filled[header].cells[0] or _end(row) > _end(filled[header])
+        is_certain = stands_out or has_title or name_count > 1
+        if (name_count and is_certain) or (is_apart and (stands_out or is_like_header)):
+            yield _doubted(filled, start, doubtful_from, previous + 1)
             start = previous + 1
             header = index
+            doubtful_from = len(filled)
+        elif name_count and is_apart:
+            doubtful_from = min(doubtful_from, index)
     if filled:
-        yield filled[start:]
+        yield _doubted(filled, start, doubtful_from, len(filled))
 
 
-def _starts_table(row: SheetRow, previous: SheetRow, following: SheetRow, *, is_apart: bool) -> bool:
-    """Return whether a row is a new header: it is bold, or it follows a gap and has words where others have numbers."""
-    if not (is_apart or row.is_bold) or not _could_be_header(row):
-        return False
-    if row.is_bold and not previous.is_bold and not following.is_bold:
-        return True
-    above_numbers = [text for text, below in zip(row.cells, following.cells, strict=False) if is_value(below)]
-    has_names = bool(above_numbers) and all(re.search(r"\w\w", text) for text in above_numbers[1:] or above_numbers)
-    return is_apart and has_names and any(map(is_value, previous.cells))
+def _doubted(rows: list[SheetRow], start: int, doubtful_from: int, end: int) -> list[SheetRow]:
+    doubtful = [row._replace(uncertain=_MAYBE_NEW_TABLE) for row in rows[doubtful_from:end]]
+    return rows[start : min(doubtful_from, end)] + doubtful
 
 
 def _side_by_side(rows: list[SheetRow]) -> list[list[SheetRow]]:
@@ -155,7 +169,7 @@ def _side_by_side(rows: list[SheetRow]) -> list[list[SheetRow]]:
     groups = [[used[0]]]
     for place, column in enumerate(used[1:], 1):
         starts_pair = used[place + 1 : place + 2] == [column + 1] and len(groups[-1]) > 1
-        if column - used[place - 1] > 1 and starts_pair and _is_own_table(rows[:TOP_ROWS], column):
+        if column - used[place - 1] > 1 and starts_pair and _is_own_table(rows[:_TOP_ROWS], column):
             groups.append([])
         groups[-1].append(column)
     parts = [[_with_columns(row, group) for row in rows] for group in groups]
@@ -172,14 +186,15 @@ def _with_columns(row: SheetRow, columns: list[int]) -> SheetRow:
     return row._replace(
         cells=[row.cells[column] for column in columns if column < len(row.cells)],
         merged={places[column]: key for column, key in (row.merged or {}).items() if column in places},
+        concealed={places[column]: text for column, text in (row.concealed or {}).items() if column in places},
         unreadable=frozenset(places[column] for column in row.unreadable if column in places),
     )
 
 
 def _header_start(rows: list[SheetRow]) -> int:
     """Return the index of the first header row, below any title rows."""
-    top = rows[: 2 * TOP_ROWS]
-    wide = [index for index, row in enumerate(top[:TOP_ROWS]) if len(_texts(row)) > 1]
+    top = rows[: 2 * _TOP_ROWS]
+    wide = [index for index, row in enumerate(top[:_TOP_ROWS]) if len(_texts(row)) > 1]
     if not wide:
         return 0
     usual_end = statistics.median_high(_end(row) for row in top[wide[0] :] if len(_texts(row)) > 1)
@@ -221,12 +236,14 @@ def _header(rows: list[SheetRow]) -> tuple[int, list[str], str | None]:
     if _is_known_header(first) or len(rows) == 1:
         return 1, first.cells, None
     cells: dict[tuple[int, int], Cell] = {}
-    for index, row in enumerate(rows[:TOP_ROWS]):
+    for index, row in enumerate(rows[:_TOP_ROWS]):
         for column, text in enumerate(row.cells):
             key = (row.merged or {}).get(column, (-row.number, column))
             cell = cells.setdefault(key, Cell(index, column, text, is_header=row.is_bold))
             cells[key] = cell._replace(row_span=index - cell.row + 1, column_span=column - cell.column + 1)
-    grid = make_grid(cells.values(), header_rows=1 if _could_be_header(first) else None)
+    names = [text for text in first.cells if text]
+    has_second_header = bool(first.merged) and len(set(names)) < len(names) and _could_be_header(rows[1])
+    grid = make_grid(cells.values(), header_rows=2 if has_second_header else 1 if _could_be_header(first) else None)
     if grid.header_rows == 0 and grid.width == 2 and is_value(grid.text_at(0, 1)):
         return 0, ["name", "value"], None
     if grid.header_rows == 0 and all(map(is_value, first.cells[1:])) and grid.width > 2:
@@ -256,7 +273,7 @@ def _table(rows: list[SheetRow], name: str) -> RecordTable:
     _check_stray_permissions(titles, data, columns, name)
 
     guarded = {index for index, column in enumerate(columns) if key_kind(column) is KeyKind.SUPPORTED}
-    guarded -= {index for index in guarded if plain_name(columns[index]) == "readers" and not _lists_names(data, index)}
+    guarded -= {index for index in guarded if plain_name(columns[index]) == "readers" and _holds_numbers(data, index)}
     table = RecordTable("", columns, caption=". ".join(" ".join(texts) for texts in titles))
     groups = []
     group = ""
@@ -273,13 +290,17 @@ def _table(rows: list[SheetRow], name: str) -> RecordTable:
         elif guarded & row.unreadable:
             withheld = f"{name}, row {row.number}: its permission is a formula whose result was not saved"
         padded = row.cells + [""] * (width - len(row.cells))
+        for index, text in (row.concealed or {}).items():
+            if index < width and key_kind(columns[index]):
+                padded[index] = text
         table.records.append(Record(dict(zip(columns, padded, strict=False)), row.uncertain or doubt, withheld))
         groups.append(group)
     return _with_groups(table, groups) if any(groups) else table
 
 
-def _lists_names(rows: list[SheetRow], column: int) -> bool:
-    return any(text and not is_value(text) for row in rows for text in row.cells[column : column + 1])
+def _holds_numbers(rows: list[SheetRow], column: int) -> bool:
+    texts = [text for row in rows for text in row.cells[column : column + 1] if text]
+    return bool(texts) and all(map(is_quantity, texts))
 
 
 def _with_groups(table: RecordTable, groups: list[str]) -> RecordTable:

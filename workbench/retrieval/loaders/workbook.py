@@ -3,6 +3,7 @@
 import io
 import re
 from collections import Counter
+from dataclasses import replace
 from typing import Any, NamedTuple
 from zipfile import ZipFile
 
@@ -15,13 +16,14 @@ from workbench.errors import InputError
 from workbench.retrieval.builder import InlineText
 from workbench.retrieval.loaders.number_formats import shown_value
 from workbench.retrieval.loaders.office import custom_properties, left_out_notes, opened_archive
-from workbench.retrieval.loaders.sheets import TOP_ROWS, RecordTable, SheetRow, tables_on_sheet
-from workbench.retrieval.permissions import Withheld, names_permission
+from workbench.retrieval.loaders.sheets import RecordTable, SheetRow, tables_on_sheet
+from workbench.retrieval.permissions import KeyKind, Withheld, key_kind
 
 _MAX_CELLS = 20_000_000
 _MAX_MERGED_CELLS = 2_000_000
 _MERGED_RANGE = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _FORMULA = re.compile(rb"<(?:\w+:)?f[ >/]")
+_DEFAULT_SHEET_NAME = re.compile(r"(?:Sheet|工作表) ?\d*")
 _WHITE = ("FFFFFFFF", "00FFFFFF")
 
 
@@ -63,11 +65,15 @@ def load_workbook(data: bytes, name: str, table_name: str) -> Workbook:
     for title in filled:
         try:
             place = f"{name}, sheet {title}" if len(filled) > 1 else name
-            tables += tables_on_sheet(sheets[title], place, table_name if main == [title] else title)
+            found = tables_on_sheet(sheets[title], place, table_name if main == [title] else title)
         except InputError as error:
             if isinstance(error, Withheld) or len(filled) == 1:
                 raise
             notes.append(f"{error}, so the sheet was left out")
+            continue
+        if main == [title] and not _DEFAULT_SHEET_NAME.fullmatch(title):
+            found = [replace(table, caption=". ".join(filter(None, (title, table.caption)))) for table in found]
+        tables += found
     return Workbook(tables, metadata, notes)
 
 
@@ -106,14 +112,18 @@ class _SheetReader:
             if (merged.min_row, merged.min_col) in self._cells or (merged.min_row, merged.min_col) in self._unsaved
             for position in merged.cells
         }
-        keys = [
-            position
+        self._keys = {
+            position: kind
             for position, cell in self._cells.items()
-            if isinstance(cell.value, str | CellRichText) and names_permission(str(cell.value))
-        ]
-        self._permission_columns = {column for _, column in keys}
-        first_row = min((row for row, _ in self._cells), default=0)
-        self._permission_rows = {row for row, _ in keys if row < first_row + TOP_ROWS}
+            if isinstance(cell.value, str | CellRichText) and (kind := key_kind(str(cell.value).strip()))
+        }
+        self._permission_columns = {column for _, column in self._keys}
+        self._hidden_columns = {
+            column
+            for layout in sheet.column_dimensions.values()
+            if (layout.hidden or layout.width == 0) and layout.min
+            for column in range(layout.min, (layout.max or layout.min) + 1)
+        }
         self._restyled = [
             area.bounds
             for conditions in sheet.conditional_formatting
@@ -127,16 +137,12 @@ class _SheetReader:
         positions = [*self._cells, *self._origins, *self._unsaved]
         self._left_out["formula result"] += len(self._unsaved)
         hidden_rows = {row for row, layout in self._sheet.row_dimensions.items() if layout.hidden or layout.ht == 0}
-        hidden_columns = {
-            column
-            for layout in self._sheet.column_dimensions.values()
-            if (layout.hidden or layout.width == 0) and layout.min
-            for column in range(layout.min, (layout.max or layout.min) + 1)
-        }
-        rows = self._shown({row for row, _ in positions}, hidden_rows - self._permission_rows, "hidden row")
-        columns = self._shown(
-            {column for _, column in positions}, hidden_columns - self._permission_columns, "hidden column"
-        )
+        if any(row in hidden_rows and kind is KeyKind.SUPPORTED for (row, _), kind in self._keys.items()):
+            raise Withheld(f"{self._name}: a hidden row seems to declare a permission; show the row")
+        rows = self._shown({row for row, _ in positions}, hidden_rows, "hidden row")
+        # A hidden column that may hold permissions keeps its place and its name, and its other cells are concealed.
+        dropped_columns = self._hidden_columns - self._permission_columns
+        columns = self._shown({column for _, column in positions}, dropped_columns, "hidden column")
         limits.check_size(self._name, len(rows) * len(columns), _MAX_CELLS, "cells on a sheet")
         return [self._row(row, columns) for row in rows]
 
@@ -163,17 +169,18 @@ class _SheetReader:
             is_bold=bool(shown) and all(cell.font.b for cell in shown),
             uncertain=next(filter(None, map(self._doubt, shown)), None),
             unreadable=frozenset(place for place, origin in enumerate(origins) if origin in self._unsaved),
+            concealed={
+                place: str(cell.value).strip()
+                for place, cell in enumerate(cells)
+                if cell and not texts[place] and cell.column in self._permission_columns
+            },
         )
 
     def _text(self, cell: Any) -> str:
-        if cell.column in self._permission_columns and isinstance(cell.value, str | CellRichText):
-            # Hiding or striking a whole permission must not open the row to everyone.
-            return self._visible_text(cell) or str(cell.value).strip()
-        if cell.column in self._permission_columns:
-            return self._visible_text(cell) or shown_value(cell.value, "General")
-        return self._visible_text(cell)
-
-    def _visible_text(self, cell: Any) -> str:
+        if (cell.row, cell.column) in self._keys and cell.column in self._hidden_columns:
+            return str(cell.value).strip()
+        if cell.column in self._hidden_columns:
+            return ""
         if not isinstance(cell.value, CellRichText):
             return "" if cell.font.strike else shown_value(cell.value, cell.number_format).replace("\r\n", "\n")
         line = InlineText()
