@@ -16,6 +16,7 @@ from workbench.retrieval.reading import read_file
 GROWTH = 8
 # Linear work gives a ratio of 8 and quadratic work one of 64.
 ALLOWED_RATIO = 24
+SMALL_FILE_TIME = 0.003  # CPU seconds
 TOO_SHORT_TO_MEASURE = 0.06  # CPU seconds
 PLAIN = [
     "\n",
@@ -87,7 +88,14 @@ def test_long_runs_and_random_mixtures_of_them_take_linear_time(tmp_path, suffix
         def write(path, count, run=run):
             path.write_text(f"{opening or 'Start'}{run * count}End.", encoding="utf-8")
 
-        if not grows_linearly(write, tmp_path / f"small{suffix}", 1500 // len(run)):
+        # Each run gets about the same time, so a cheap one is repeated more often than a costly one.
+        path = tmp_path / f"small{suffix}"
+        count = 50
+        write(path, count)
+        while count < 3000 and min(cpu_seconds(path), cpu_seconds(path)) < SMALL_FILE_TIME:
+            count *= 2
+            write(path, count)
+        if not grows_linearly(write, path, count):
             slow.append(run)
     assert slow == []
 
