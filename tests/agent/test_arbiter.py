@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from helpers import files, pdf_of
 from workbench import Agent, Finding, tool
-from workbench.agent.planted import instruction_near
+from workbench.agent.injection import instruction_near
 
 TERMS = "## Section 11. Fees\n\nThe fee is 130 euros.\n\n## 第十二条 期限\n\nThe notice is 30 days."
 TERMS += "\n\n## Section 14. Again\n\nAs said, 30 days."

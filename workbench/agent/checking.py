@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 
 from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding, Value, declared_of, shown
-from workbench.agent.planted import instruction_near
+from workbench.agent.injection import instruction_near
 from workbench.config.agent import Kind, Need
 from workbench.errors import InputError
 from workbench.expressions import evaluate, names_in
