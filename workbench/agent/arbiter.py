@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from workbench.agent.checking import same_clause, spellings, stale_inputs, typed
-from workbench.agent.evidence import Claim, Evidence, Value, shown
+from workbench.agent.evidence import Claim, Evidence, Finding, Value, shown
 from workbench.config.agent import PLACEHOLDER, Arbiter, Intent, Need
 from workbench.errors import InputError
 from workbench.expressions import evaluate
@@ -15,6 +15,24 @@ from workbench.text.normal import has_chinese, narrow, simplified
 
 # A claim with less confidence than this is a guess. It neither supports nor contests a value.
 GUESS = 0.4
+# Part of the key of a cached verdict. Raise it whenever the same sources could lead to another verdict.
+RULES_VERSION = 2
+
+# What a low factor of a reader's confidence means.
+_CAUSES = {
+    "relevance": "the passage may be about something else",
+    "coverage": "the passage lacks many words of the question",
+    "names": "the passage lacks a name or number of the question",
+    "conditions": "the passage lacks a condition of the question",
+    "one thing": "the question compares things",
+    "answerable": "the reader doubts that the passage answers",
+    "span": "the reader is unsure which words answer",
+    "sentence": "the sentence may be about something else",
+    "readers agree": "the readers point at different words",
+    "checker agrees": "the checking model gives another answer",
+    "names the cell": "the question does not clearly name one cell of the table",
+    "one cell": "several cells of the table fit the question",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,14 +45,29 @@ class Position:
     score: float
     date: datetime.date | None
 
+    @property
+    def finding(self) -> Finding:
+        """The strongest claim's finding."""
+        return self.claims[0].finding
+
+    @property
+    def dated_by_owner(self) -> bool:
+        """Whether the date was declared with the source, and not by the document about itself."""
+        return any(one.dated_by_owner and one.date == self.date for one in self.finding.evidence)
+
 
 @dataclass(frozen=True, slots=True)
 class Fact:
-    """Positions are ranked: the first one holds unless there is a `problem`."""
+    """Positions are ranked: the first one holds unless there is a `problem`.
+
+    `unverified` has the claims that passed the checks and hold no position, such as guesses, expired text and the
+    closest passage. A reviewer is shown them.
+    """
 
     name: str
     positions: tuple[Position, ...]
     problem: str | None
+    unverified: tuple[Claim, ...] = ()
 
     @property
     def value(self) -> Value:
@@ -112,49 +145,103 @@ def dispute(claims: Sequence[Claim], need: Need) -> tuple[set[str], str] | None:
     return None
 
 
-def _beats(leader: Position, rival: Position, rules: Arbiter) -> bool:
-    if leader.authority > rival.authority or rival.score == 0:
-        return True
-    if (
-        rival.date
-        and (leader.date is None or leader.date < rival.date)
-        and rival.claims[0].finding.confidence >= rules.threshold
-    ):
-        return False  # an undated source is not known to be the fresher one
+def _conflict(leader: Position, rival: Position, rules: Arbiter) -> str | None:
+    """Return why the leader does not beat a rival, or None if it does."""
+    conflict = f"“{shown(leader.value):.60}” conflicts with “{shown(rival.value):.60}”"
+    if rival.score == 0:
+        return None
+    if leader.authority > rival.authority:
+        if missing := [term for term in leader.finding.missing if term not in rival.finding.missing]:
+            return f"{conflict}, and the source with more authority does not mention “{missing[0]}”"
+        return None
+    confidence = rival.finding.confidence
     newer = bool(leader.date and rival.date and leader.date > rival.date)
-    # Two equally fresh sources that both say something clearly are a conflict, whichever a model prefers.
-    return leader.score - rival.score >= rules.margin and (newer or rival.score < rules.threshold - rules.margin)
+    if rival.date and not newer and leader.date != rival.date and confidence >= rules.threshold:
+        return conflict  # an undated source is not known to be the fresher one
+    if leader.score - rival.score < rules.margin:
+        return conflict
+    if newer and leader.dated_by_owner:
+        return None
+    # Two sources that both say something clearly are a conflict, whichever a model prefers.
+    if confidence < rules.threshold - rules.margin and leader.finding.confidence - confidence >= rules.margin:
+        return None
+    if newer:
+        return f"{conflict}, and the later date is only the document's own word: declare it with the source"
+    return conflict
+
+
+def _lapse(claim: Claim, today: datetime.date) -> str | None:
+    """Return why the claim's own source says that it does not hold today, or None."""
+    for kind, quote, day in claim.notices:
+        place = claim.finding.evidence[-1].place
+        if kind == "obsolete":
+            return f"{place} marks this text as obsolete (“{quote:.120}”)"
+        if kind == "expiry" and day and day < today:
+            return f"this text of {place} expired on {day} (“{quote:.120}”)"
+        if kind == "start" and day and day > today:
+            return f"this text of {place} is not in force before {day} (“{quote:.120}”)"
+    return None
+
+
+def _amendment(claim: Claim) -> str | None:
+    for kind, quote, _ in claim.notices:
+        if kind == "amendment":
+            return f"{claim.finding.evidence[-1].place} changes “{shown(claim.finding.value):.60}” (“{quote:.120}”)"
+    return None
+
+
+def _weakness(finding: Finding) -> str:
+    """Return the cause behind the lowest factor of a confidence as a closing remark, if the factor is a known one."""
+    lowest = min(finding.factors, key=finding.factors.__getitem__, default="")
+    return f": {_CAUSES[lowest]}" if lowest in _CAUSES else ""
 
 
 def settle(name: str, claims: Sequence[Claim], need: Need, today: datetime.date, rules: Arbiter) -> Fact:
+    """Rank the values that the claims give for one fact, and say why the first does not hold if it does not."""
     mine = [claim for claim in claims if claim.fact == name]
     valid = [claim for claim in mine if not claim.problem]
     fitting = [claim for claim in valid if need.role is None or claim.finding.evidence[-1].role == need.role]
-    positions = _positions([claim for claim in fitting if claim.finding.confidence >= GUESS], need, today, rules)
-    if not positions:
-        broken = [claim.problem for claim in mine if claim.finding.broke]
-        if fitting:
-            best = max(claim.finding.confidence for claim in fitting)
-            weak = f"the best evidence has a confidence of only {best:.2f}"
-            return Fact(name, (), broken[0] if broken else weak if best else "no passage was found to answer this")
-        if valid:
-            return Fact(name, (), f"the evidence has to come from a source with the role {need.role}")
-        refusals = [f"{claim.tool} does not count: {claim.problem}" for claim in mine]
-        return Fact(name, (), (broken or refusals or ["no evidence was found"])[0])
-    return Fact(name, tuple(positions), _objection(positions, fitting, need, rules))
+    counting = [claim for claim in fitting if claim.finding.confidence >= GUESS and not _lapse(claim, today)]
+    unverified = tuple(claim for claim in fitting if not any(claim is other for other in counting))
+    if positions := _positions(counting, need, today, rules):
+        return Fact(name, tuple(positions), _objection(positions, counting, need, rules), unverified)
+    if valid and not fitting:
+        return Fact(name, (), f"the evidence has to come from a source with the role {need.role}")
+    return Fact(name, (), _why_no_position(mine, fitting, today), unverified)
+
+
+def _why_no_position(claims: Sequence[Claim], fitting: Sequence[Claim], today: datetime.date) -> str:
+    if broken := [claim.problem for claim in claims if claim.finding.broke and claim.problem]:
+        return broken[0]
+    if not claims:
+        return "no evidence was found"
+    refused = [claim for claim in claims if claim.problem]
+    best = max([*fitting, *refused], key=lambda claim: claim.finding.confidence)
+    if best.problem:
+        return f"{best.tool} does not count: {best.problem}"
+    if best.finding.confidence >= GUESS and (lapse := _lapse(best, today)):
+        return lapse
+    weak = f"the best evidence has a confidence of only {best.finding.confidence:.2f}{_weakness(best.finding)}"
+    return best.finding.doubt or weak
 
 
 def _objection(positions: list[Position], claims: Sequence[Claim], need: Need, rules: Arbiter) -> str | None:
     leader, *rivals = positions
     if disputed := dispute(claims, need):
         return f"the place is disputed ({disputed[1]})"
-    if rival := next((rival for rival in rivals if not _beats(leader, rival, rules)), None):
-        return f"“{shown(leader.value):.60}” conflicts with “{shown(rival.value):.60}”"
-    if leader.score < rules.threshold or leader.score == 0:
-        confidence = leader.claims[0].finding.confidence
-        if leader.score == 0:
-            return f"the source is not in force before {leader.date}"
-        return f"freshness {leader.score / confidence:.2f} x confidence {confidence:.2f} is under {rules.threshold:g}"
+    # A copy that repeats a value does not undo the amendment to it in a source of the same rank.
+    peers = [claim for claim in leader.claims if claim.finding.evidence[-1].authority >= leader.authority]
+    if doubt := next(filter(None, map(_amendment, peers)), None) or leader.finding.doubt:
+        return doubt
+    for rival in rivals:
+        if conflict := _conflict(leader, rival, rules):
+            return f"{conflict} ({rival.finding.doubt})" if rival.finding.doubt else conflict
+    if leader.score == 0:
+        return f"the source is not in force before {leader.date}"
+    if leader.score < rules.threshold:
+        confidence = leader.finding.confidence
+        score = f"freshness {leader.score / confidence:.2f} x confidence {confidence:.2f} is under {rules.threshold:g}"
+        return score + (_weakness(leader.finding) if confidence < rules.threshold else "")
     if (agreeing := len({claim.tool for claim in leader.claims})) < need.agree:
         return f"{need.agree} tools have to agree, and {agreeing} gave “{shown(leader.value):.60}”"
     return None

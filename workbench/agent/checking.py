@@ -1,4 +1,4 @@
-"""Checking a finding against its source. No model takes part."""
+"""Checking a finding against its source. No reader takes part."""
 
 import datetime
 import re
@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
-from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding, Value, declared_of, shown
+from workbench.agent.amendments import AmendmentSearch
+from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding, Notice, Value, declared_of, shown
 from workbench.agent.injection import instruction_near
+from workbench.agent.validity import validity_notices
 from workbench.config.agent import Kind, Need
 from workbench.errors import InputError
 from workbench.expressions import evaluate, names_in
@@ -19,6 +21,8 @@ from workbench.text.prose import cuts_a_word, occurrences
 from workbench.text.values import dates_in, numbers_in
 
 UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not read"
+# A rule that looks up a row knows what its columns mean. These tools find rows by search, and do not.
+_SEARCHING_TOOLS = ("read", "ask_model", "search")
 
 
 def typed(value: Value, kind: Kind | None) -> Value:
@@ -78,8 +82,31 @@ class Checker:
             finding = replace(finding, evidence=tuple(cited))
         problems = (_fault(one, document) if document else _miscalculated(one) for one, document in pairs)
         problem = next(filter(None, problems), None) or _unsupported(finding, need)
+        if self.names is None:
+            # A saved trace is checked without any model. If its sources are unchanged, so is what was found in them.
+            problem = problem or claim.problem
+        else:
+            problem = problem or next(filter(None, (_injected(one, source) for one, source in pairs if source)), None)
         places = (_misplaced(one, document) for one, document in pairs if document and not problem)
-        return Claim(claim.fact, claim.tool, finding, problem, next(filter(None, places), None))
+        return replace(claim, finding=finding, problem=problem, misplaced=next(filter(None, places), None))
+
+    def with_notices(self, claim: Claim, question: str) -> Claim:
+        """Return a checked claim with the notices by which its sources mark it as obsolete, expired or amended."""
+        if claim.problem:
+            return claim
+        notices = []
+        for evidence in claim.finding.evidence:
+            document = None if evidence.source == CALCULATION else self._document(evidence)
+            if document is None or (document.fields and claim.tool not in _SEARCHING_TOOLS):
+                continue
+            states_value = evidence is claim.finding.evidence[-1]
+            value = shown(claim.finding.value) if states_value else ""
+            start = evidence.start or 0
+            value_at, _ = next(occurrences(value, document.text, start, evidence.end), (start, start))
+            notices += validity_notices(question, document, evidence, value_at)
+            if states_value and (amendment := AmendmentSearch(question, value, evidence).in_own_document(document)):
+                notices.append(Notice("amendment", " ".join(amendment.text.split())))
+        return replace(claim, notices=tuple(notices))
 
     def _document(self, evidence: Evidence) -> Document | None:
         try:
@@ -98,7 +125,13 @@ def _fault(evidence: Evidence, document: Document) -> str | None:
         return f"the quote is not in {document.name}"
     if cuts_a_word(text, start) or cuts_a_word(text, end):
         return "the quote starts or ends inside a word or number"
-    if words := instruction_near(text, start, end):
+    if doubt := document.uncertainty_in(start, end):
+        return f"the layout of {document.name} is uncertain: {doubt}"
+    return None
+
+
+def _injected(evidence: Evidence, document: Document) -> str | None:
+    if words := instruction_near(document.text, evidence.start or 0, evidence.end or 0):
         return f"{document.name} holds an instruction to a model (“{words:.60}”)"
     return None
 

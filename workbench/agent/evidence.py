@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from numbers import Real
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import PlainSerializer, PlainValidator
 
@@ -56,7 +56,8 @@ def shown(value: Value) -> str:
 class Evidence:
     """A quotation and its coordinates: `start` and `end` always, and a page with boxes or a table's row if it has one.
 
-    `hash` is the SHA-256 of the file, or of the row. `time` is when it was read; `date` is what the source declares.
+    `hash` is the SHA-256 of the file, or of the row. `time` is when it was read; `date` is the source's date, and
+    `dated_by_owner` says whether that was declared with the source, as opposed to stated by the document itself.
     `hop` is the step from one entity to another that the quote supports. A calculation quotes its expression.
     """
 
@@ -82,6 +83,7 @@ class Evidence:
     role: str | None = None
     hop: tuple[str, str, str] | None = None
     inputs: dict[str, Value] = field(default_factory=dict)
+    dated_by_owner: bool = False
 
     @classmethod
     def at(cls, document: Document, start: int, end: int) -> "Evidence":
@@ -114,7 +116,7 @@ class Evidence:
 
 
 def declared_of(document: Document | Evidence) -> dict[str, Any]:
-    return {name: getattr(document, name) for name in ("date", "timeless", "authority", "role")}
+    return {name: getattr(document, name) for name in ("date", "dated_by_owner", "timeless", "authority", "role")}
 
 
 @dataclass(frozen=True, slots=True, repr=False, init=False)
@@ -123,12 +125,17 @@ class Finding:
 
     The value has to stand in the quote; with a list of evidence, in the last one's. The confidence is the product of
     the factors. With no value, `broke` says at which entity and relation a chain of hops ended.
+
+    A finding with a `doubt` is not verified at any threshold, and the reviewer is given that sentence as the reason.
+    `missing` holds the terms of the question that its passage does not mention.
     """
 
     value: Value
     evidence: tuple[Evidence, ...]
     factors: dict[str, float]
     broke: tuple[str, str] | None
+    doubt: str | None = None
+    missing: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -136,6 +143,8 @@ class Finding:
         evidence: Evidence | Sequence[Evidence],
         factors: Mapping[str, float] | float = 1.0,
         broke: tuple[str, str] | None = None,
+        doubt: str | None = None,
+        missing: Sequence[str] = (),
     ) -> None:
         cited = tuple(evidence) if isinstance(evidence, list | tuple) else (evidence,)
         if not all(isinstance(one, Evidence) for one in cited):
@@ -144,7 +153,8 @@ class Finding:
         if not all(isinstance(share, Real) and 0 <= share <= 1 for share in named.values()):
             raise InputError(f"a finding's factors should lie between 0 and 1, not {factors!r:.60}")
         shares = {str(name): float(share) for name, share in named.items()}
-        for name, given in zip(self.__slots__, (as_value(value), cited, shares, broke), strict=True):
+        fields = (as_value(value), cited, shares, broke, doubt, tuple(missing))
+        for name, given in zip(self.__slots__, fields, strict=True):
             object.__setattr__(self, name, given)
 
     @property
@@ -155,13 +165,28 @@ class Finding:
         return f"<Finding {shown(self.value)!r} at {self.confidence:.2f}>"
 
 
+class Notice(NamedTuple):
+    """Words in a document that limit when a quote from it holds.
+
+    Attributes:
+        kind: "obsolete" if the text is marked as no longer valid, "amendment" if another statement changes the value,
+            "expiry" if `day` is the last day on which it holds, and "start" if `day` is the first.
+        quote: The words of the notice.
+    """
+
+    kind: Literal["obsolete", "amendment", "expiry", "start"]
+    quote: str
+    day: datetime.date | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Claim:
     """A finding as the arbiter gets it. One with a `problem` was refused. `misplaced` is a page or clause that the
-    tool gave and the source contradicts."""
+    tool gave and the source contradicts. `notices` say when the source holds its value to be valid."""
 
     fact: str
     tool: str
     finding: Finding
     problem: str | None = None
     misplaced: str | None = None
+    notices: tuple[Notice, ...] = ()

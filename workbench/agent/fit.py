@@ -2,22 +2,29 @@
 
 import math
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 from workbench.agent.case import Case, names_and_numbers
 from workbench.agent.chains import Chain, best_sentence, terms_of, text_of
-from workbench.agent.evidence import Evidence
-from workbench.text.prose import main_language, search_terms, sentences
+from workbench.agent.counting import miscount
+from workbench.agent.evidence import Evidence, Finding, shown
+from workbench.agent.statements import FORMS, WORDS, Statement, subject_terms
+from workbench.text.normal import has_chinese, language_of
+from workbench.text.prose import main_language, occurrences, search_terms, sentences
 from workbench.vectors import cosines
 
 # One doubt puts a finding under the default threshold. Two make it a guess.
 DISSENT = 0.6
 _ALIKE = 0.6
+_ALIKE_IN_CHINESE = 0.85  # the multilingual model puts all short words close together
+_NEAR = 20  # characters between "now" and the value that it introduces
 _DISCOUNT = 2.0
-_PAST = re.compile(r"\b(was|were|did|had)\b|^(?!.*\b(is|are|do|does)\b).*[a-z]ed\b|原来|曾经|当时", re.IGNORECASE)
 _TAKEN_BACK = re.compile(
     r"\b(abolished|no longer|discontinued|withdrawn|rejected|cancell?ed|postponed|repealed|superseded|obsolete|outdated"
-    r"|used to be|formerly|proposed|(has|have) (since )?(been )?(moved|changed|replaced|raised|lowered)|until \d{4})\b"
-    r"|\b(update|correction):|原定|原为|推迟|取消|废止|作废|不再|改为|调整为|拟",
+    r"|used to (be|cost|take)|formerly|proposed|(has|have) (since )?(been )?(moved|changed|replaced|raised|lowered))\b"
+    r"|原定|原为|推迟|取消|废止|作废|不再|改为|调整为|拟",
     re.IGNORECASE,
 )
 _EXCEPTION = re.compile(
@@ -71,27 +78,89 @@ def _found(name: str, terms: set[str]) -> bool:
     )
 
 
+def are_alike(case: Case, word: str, other: str) -> bool:
+    """Return whether two words are close enough in meaning for one to be a rewording of the other."""
+    if language_of(word) != language_of(other):
+        return False
+    embed = case.index().embedders.one
+    return bool(cosines(embed(word)[None], embed(other))[0] >= (_ALIKE_IN_CHINESE if has_chinese(word) else _ALIKE))
+
+
 def _lacks_a_condition(case: Case, question: str, chain: Chain) -> bool:
     """A passage on refunds does not say how long one takes "by cheque" unless it has that word, or one like it."""
-    has, embed = terms_of(chain), case.index().embedders.one
+    has = terms_of(chain)
     lacking = [word for word in _CONDITION.findall(question) if not set(search_terms(word)) <= has]
     words = set(re.findall("[a-z]{3,}", text_of(chain).lower())) if lacking else ()
-    return any(
-        max((cosines(embed(word)[None], embed(one))[0] for word in words), default=0) < _ALIKE for one in lacking
-    )
+    return any(not any(are_alike(case, one, word) for word in words) for one in lacking)
 
 
-def standing_of(question: str, evidence: Evidence) -> dict[str, float]:
-    """Readers pick a value out of a sentence that takes it back, and read across the columns of a page."""
-    following = next((evidence.after[a:b] for a, b in sentences(evidence.after)), "") * (
-        not evidence.after.startswith("\n\n")
-    )
-    cues = {found[0].lower() for found in _TAKEN_BACK.finditer(f"{evidence.quote} {following}")}
-    withdrawn = not _PAST.search(question) and any(cue not in question.lower() for cue in cues)
-    excepted = (set(search_terms(found[0])) for found in _EXCEPTION.finditer(evidence.quote))
-    rest = set(search_terms(_EXCEPTION.sub("", evidence.quote)))
-    doubts = {
-        "still holds": withdrawn or any((terms - rest) & set(search_terms(question)) for terms in excepted),
-        "layout": bool(evidence.boxes) and evidence.quote.count("\t") > 1,
-    }
-    return {name: DISSENT for name, doubted in doubts.items() if doubted}
+def missing_terms(case: Case, question: str, evidence: Sequence[Evidence]) -> tuple[str, ...]:
+    """Return the words of a question that the quotes, their headings and their titles do not have in any wording.
+
+    Words that only say what kind of answer is wanted, such as "cost" and "long", are left out. The terms matter only
+    between sources of different authority, so none are returned if no source has more authority than another.
+    """
+    if len({document.authority for document in case.contents.documents}) < 2:
+        return ()
+    text = " ".join(f"{one.title} {one.heading} {_with_antecedent(one)}" for one in evidence)
+    lacking = subject_terms(Statement(question).plain) - set(search_terms(text))
+    spellings = {term: word for word in re.findall("[a-z]+", question.lower()) for term in search_terms(word)}
+    words = set(search_terms(text) if has_chinese(text) else re.findall("[a-z]{3,}", text.lower()))
+    asked = sorted(spellings.get(term, term) for term in lacking)
+    return tuple(one for one in asked if not any(are_alike(case, one, word) for word in words))
+
+
+def _with_antecedent(evidence: Evidence) -> str:
+    """A quote that opens with a pronoun takes its subject from the sentence before it."""
+    earlier = list(sentences(evidence.before))
+    if earlier and WORDS["pronoun"].match(evidence.quote.lower()):
+        return f"{evidence.before[slice(*earlier[-1])]} {evidence.quote}"
+    return evidence.quote
+
+
+def judged(case: Case, question: str, finding: Finding) -> Finding:
+    """Return a model's finding with what the words around its value show: any doubt, and the terms that are missing."""
+    evidence = finding.evidence[-1]
+    value = shown(finding.value)
+    start, end = next(occurrences(value, evidence.quote), (0, 0))
+    factors = dict(finding.factors)
+    doubt = None
+    if counted := miscount(question, evidence.quote, start, end, partial(are_alike, case)):
+        # A number that counts something else is no rival to the right one, so it is made a guess.
+        factors["counts the thing"] = DISSENT * DISSENT
+        doubt = f"“{value:.60}” counts {counted}, which is not what the question asks about"
+    elif cue := _withdrawal(question, evidence.quote, start):
+        factors["still holds"] = DISSENT
+        doubt = f"the sentence that states “{value:.60}” takes it back (“{cue}”)"
+    elif _is_excepted(question, evidence.quote):
+        factors["still holds"] = DISSENT
+        doubt = f"the sentence that states “{value:.60}” makes an exception for this case"
+    # Readers read across the columns of a page.
+    if evidence.boxes and evidence.quote.count("\t") > 1:
+        factors["layout"] = DISSENT
+    return replace(finding, factors=factors, doubt=doubt, missing=missing_terms(case, question, finding.evidence))
+
+
+def _withdrawal(question: str, quote: str, value_at: int) -> str | None:
+    """Return the words with which a sentence takes back a value in it. In "raised from 9 to 12", 12 is not taken back."""
+    if Statement(question).has("asks_about_the_past"):
+        return None
+    cues = [found for found in _TAKEN_BACK.finditer(quote) if found[0].lower() not in question.lower()]
+    before = Statement(quote[:value_at]).plain
+    is_new_value = any(len(before) - found.end() < _NEAR for found in FORMS["new_value"].finditer(before))
+    if cues and not (is_new_value and cues[-1].end() <= value_at):
+        return cues[-1][0]
+    value = Statement(quote[value_at:])
+    change = FORMS["new_value"].search(Statement(quote).plain)
+    if change and not is_new_value and change.end() > len(before):
+        # "It was 9 euros and is now 12 euros."
+        units = [one.unit for one in value.quantities]
+        if re.match(r"\W?\d", value.plain) and len(units) > 1 and len({*units} - {""}) == 1:
+            return change[0]
+    return None
+
+
+def _is_excepted(question: str, quote: str) -> bool:
+    rest = set(search_terms(_EXCEPTION.sub("", quote)))
+    exceptions = (set(search_terms(found[0])) - rest for found in _EXCEPTION.finditer(quote))
+    return any(terms & set(search_terms(question)) for terms in exceptions)

@@ -123,6 +123,7 @@ class Gathering:
         step = self.intent.tools[at]
         with self.trace.child("check"):
             claims = [Claim(step.gives, step.use, finding) for finding in findings]
-            self._claims[at] = [self._checker.checked(claim, self._needs[step.gives]) for claim in claims]
+            checked = [self._checker.checked(claim, self._needs[step.gives]) for claim in claims]
+            self._claims[at] = [self._checker.with_notices(claim, self.case.question) for claim in checked]
         said = (claim.problem and f"refused: {claim.problem}" for claim in self._claims[at])
         span.attributes["output"] = [problem or shown(one.value) for problem, one in zip(said, findings, strict=True)]

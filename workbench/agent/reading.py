@@ -11,7 +11,9 @@ from workbench.agent.case import Case
 from workbench.agent.chains import JOINT, Chain, chains_of, hops_of, prose_of, terms_of, text_of
 from workbench.agent.evidence import Finding, declared_of
 from workbench.agent.figures import stated_figure
-from workbench.agent.fit import DISSENT, fit_of, relevance_factor, relevance_of, standing_of
+from workbench.agent.fit import DISSENT, fit_of, judged, relevance_factor, relevance_of
+from workbench.agent.rivals import amendments_elsewhere, weighed_by_authority
+from workbench.agent.table_reader import TableReader
 from workbench.agent.tools import tool
 from workbench.errors import InputError
 from workbench.graph import name_key
@@ -52,24 +54,36 @@ def read(case: Case, query: str | None = None) -> list[Finding]:
     question = query or case.question
     if len(question) > _LONGEST_QUESTION:
         raise InputError(f"the readers take a question of at most {_LONGEST_QUESTION:,} characters")
-    passages = _passages(case, question)
+    tables = TableReader(case, question)
+    passages = [passage for passage in _passages(case, question) if not tables.has_read(passage)]
     chains = [] if _YES_OR_NO.search(question) else chains_of(question, passages)
     logits = on_all_cores(lambda chain: relevance_of(case, question, chain), chains)
-    lowest = min((passage.document.authority for passage in passages), default=0)
-    floors = (_HOPELESS * (3 if chain[0].document.authority > lowest else 1) for chain in chains)
-    hopeful = [(chain, logit) for chain, logit, floor in zip(chains, logits, floors, strict=True) if logit > floor]
-    found = [(chain, _span(case, question, chain, logit)) for chain, logit in hopeful]
-    findings = _levelled(_reconciled([finding for _, finding in found if finding]))
-    ranks = [one.evidence[-1].authority for one in findings if one.confidence >= GUESS]
-    for chain, finding in found:
-        # A higher authority speaks of the matter, and no span was agreed on: it may be saying "no longer".
-        unread = not finding or finding.confidence < GUESS
-        if unread and ranks and min(one.document.authority for one in chain) > max(ranks):
-            cited = case.quote(chain[-1].document, *prose_of(chain[-1]))
-            findings.append(Finding(cited.quote, cited, {"span": DISSENT, **fit_of(case, question, chain, _CLEAR)}))
+    relevant = [(chain, logit) for chain, logit in zip(chains, logits, strict=True) if logit > _HOPELESS]
+    spans = [finding for chain, logit in relevant if (finding := _span(case, question, chain, logit))]
+    findings = tables.restrict(_levelled(_reconciled(spans))) + tables.findings()
+    findings = weighed_by_authority(case, question, findings, passages)
+    findings += amendments_elsewhere(case, question, findings, passages)
+    if findings or not passages:
+        return findings
     # With no answer to propose, a reviewer is still shown the best passage.
-    nearest = (case.quote(best.document, *prose_of(best)) for best in passages[:1])
-    return findings or [Finding(cited.quote, cited, {"span": 0.0}) for cited in nearest]
+    cited = case.quote(passages[0].document, *prose_of(passages[0]))
+    cause = _why_no_answer(case, question, passages[0], is_relevant=bool(relevant))
+    return [Finding(cited.quote, cited, {"span": 0.0}, doubt=cause)]
+
+
+def _why_no_answer(case: Case, question: str, passage: Passage, *, is_relevant: bool) -> str:
+    name = passage.document.name
+    if _YES_OR_NO.search(question):
+        return f"the readers do not answer yes-or-no questions; the closest passage is in {name}"
+    if not is_relevant:
+        return f"no passage seems to be about this question; the closest is in {name}"
+    english = main_language(question) == main_language(passage.body) == "english"
+    if english or case.settings.models.multilingual_readers:
+        return f"a passage in {name} fits the question, but the readers could not point at an answer in it"
+    return (
+        f"a passage in {name} fits the question, but outside English only one clear date or quantity can be read "
+        "without a chat model or multilingual_readers"
+    )
 
 
 def _passages(case: Case, question: str) -> list[Passage]:
@@ -156,8 +170,8 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
     for passage, low, high in parts:
         if end <= high - low:
             cited = case.quote(passage.document, low + start, low + end, sentence=True)
-            factors |= standing_of(question, cited)
-            return Finding(value, hops_of(case, question, chain, passage, cited), factors) if start >= 0 else None
+            finding = Finding(value, hops_of(case, question, chain, passage, cited), factors)
+            return judged(case, question, finding) if start >= 0 else None
         start, end = (at - (high - low) - len(JOINT) for at in (start, end))
     return None
 
@@ -189,7 +203,9 @@ def ask_model(case: Case, query: str | None = None) -> Iterator[Finding]:
     fit = fit_of(case, question, chain, relevance_of(case, question, chain))
     # A true quote from the right passage may still be about something else.
     fit["quote"] = relevance_factor(3 + case.relevance(question, label_of(passage.document, passage.section) + quote))
-    yield Finding(answer, hops_of(case, question, chain, passage, cited), fit | standing_of(question, cited))
+    finding = judged(case, question, Finding(answer, hops_of(case, question, chain, passage, cited), fit))
+    findings = TableReader(case, question).restrict([finding])
+    yield from findings + amendments_elsewhere(case, question, findings, passages)
 
 
 def _reply(case: Case, question: str, reply: str, passages: list[Passage]) -> tuple[str, str, Passage] | None:

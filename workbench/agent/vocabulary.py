@@ -9,12 +9,16 @@ from workbench.text.normal import has_chinese, narrow, simplified
 
 Patterns = dict[str, re.Pattern[str]]
 
+# Stands for a date in text that is matched against forms. It is a character of the private use area.
+DATE_MARK = "\ue0da"
+
 _PLACEHOLDERS = {
+    "date": DATE_MARK,
     "start": r"^\W*|[.!?:;,(\[-] ?|\b(?:and|then|but|so) ",
     "gap": r"[^.;]{0,40}?",
     "gap_short": r"[^.;,]{0,4}?",
 }
-_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff]")
+_INVISIBLE = re.compile("[\u00ad\u200b-\u200f\u2060\ufeff" + DATE_MARK + "]")
 
 
 def any_of(entries: Iterable[str]) -> re.Pattern[str]:

@@ -1,0 +1,202 @@
+"""Finding the statement that changes a quoted value, such as "Update: this is now 12 euros"."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+from workbench.agent.evidence import Evidence
+from workbench.agent.statements import FORMS, WORDS, Quantity, Statement, statements_of, subject_terms
+from workbench.agent.validity import is_about_the_text
+from workbench.retrieval.documents import Document
+from workbench.text.prose import search_terms
+from workbench.text.values import numbers_in
+
+# A change counts if it is reported as done: "has been raised" does, and "may be raised" or "increases the fee" do not.
+_DONE = re.compile(r"\b(is|are|was|were|has|have|we|since|no longer)\b|'ve\b|[^\x00-\x7f]|\b(to|by) [$€£]?\d")
+_LEAD_IN = re.compile(r"^[^:]{0,40}: ?|^[^,]{0,40}?\ue0da[^,]{0,4}, ?")
+_INTRODUCTION = re.compile(r"[^\n.。:：]\n\n|[:：]\n")  # a line that opens another list
+_LONGEST_STATEMENT = 300
+
+
+@dataclass(frozen=True)
+class AmendmentSearch:
+    """Looks for statements that change one answer.
+
+    Args:
+        question: The question.
+        value: The answer as text.
+        evidence: The quote that states the answer.
+    """
+
+    question: str
+    value: str
+    evidence: Evidence
+
+    def in_own_document(self, document: Document) -> Statement | None:
+        """Return the first statement of the quote's own document that changes the answer, or None."""
+        start = self.evidence.start or 0
+        end = self.evidence.end or 0
+        for statement in statements_of(document.text):
+            if statement.end > start and statement.start < end:
+                continue
+            if not self._may_concern(statement) or document.grids_in(statement.start, statement.end):
+                continue
+            section = document.section_at(statement.start)
+            heading = Statement(section.heading.rpartition(" > ")[2] if section else "")
+            announced = statement.has("announcement") or heading.has("announcement")
+            if self._changes(statement, announced):
+                if self._names_subject(statement) or self._refers_back(statement, document, announced):
+                    return statement
+            elif self._contradicts(statement, document):
+                return statement
+        return None
+
+    def in_other_text(self, document: Document, start: int, end: int) -> Statement | None:
+        """Return the first statement in a span of another document that names the subject and changes the answer."""
+        for statement in statements_of(document.text):
+            if start <= statement.start < end and self._may_concern(statement) and self._names_subject(statement):
+                if self._changes(statement, statement.has("announcement")):
+                    return statement
+        return None
+
+    @cached_property
+    def _answer(self) -> Statement:
+        return Statement(self.value)
+
+    @cached_property
+    def _asks_about_the_past(self) -> bool:
+        return Statement(self.question).has("asks_about_the_past")
+
+    @cached_property
+    def _known_terms(self) -> set[str]:
+        evidence = self.evidence
+        return set(search_terms(f"{self.question} {evidence.title} {evidence.heading} {evidence.quote}"))
+
+    @cached_property
+    def _key_terms(self) -> set[str]:
+        """The terms that the question shares with the quote, or else with the headings above it."""
+        evidence = self.evidence
+        asked = subject_terms(Statement(self.question).plain)
+        in_quote = asked & set(search_terms(evidence.quote))
+        return in_quote or asked & set(search_terms(f"{evidence.title} {evidence.heading}"))
+
+    def _may_concern(self, statement: Statement) -> bool:
+        """What was true in the past is changed only by a correction."""
+        if len(statement.text) > _LONGEST_STATEMENT or statement.is_heading or statement.plain.endswith("?"):
+            return False
+        return statement.has("correction") or not self._asks_about_the_past
+
+    def _other_quantities(self, statement: Statement, *, bare: bool = True) -> set[Quantity]:
+        """Return the statement's quantities that could replace the answer: they have its unit, and another number."""
+        own = self._answer.quantities
+        quoted = {one for one in Statement(self.evidence.quote).quantities if one.number in {its.number for its in own}}
+        units = {one.unit for one in own | quoted} - {""}
+        if bare or not units:
+            units.add("")
+        numbers = {one.number for one in own}
+        return {one for one in statement.quantities if own and one.unit in units and one.number not in numbers}
+
+    def _states_other_value(self, statement: Statement) -> bool:
+        if self._answer.periods:
+            return bool(set(statement.periods) - set(self._answer.periods))
+        is_price = any(one.unit == "money" for one in self._answer.quantities)
+        return bool(self._other_quantities(statement)) or (is_price and statement.has("free"))
+
+    def _changes(self, statement: Statement, announced: bool) -> bool:
+        """Return whether the statement would change the answer, if both are about the same thing."""
+        plain = statement.plain
+        reports_change = statement.has("changed") or FORMS["predicate"].search(plain) is not None
+        reports_change = reports_change and (announced or _DONE.search(plain) is not None)
+        is_current = announced or statement.has("current") or statement.has("correction")
+        if not (reports_change or is_current) or self._confirms(statement) or is_about_the_text(statement):
+            return False
+        if not (announced or statement.has("current")) and statement.has("hypothetical"):
+            return False
+        if self._states_other_value(statement):
+            return True
+        if any(one.unit for one in statement.quantities - self._answer.quantities if one.unit != "%"):
+            return False  # it changes a quantity of another kind
+        is_figure = bool(self._answer.quantities or self._answer.periods)
+        return reports_change or not is_figure
+
+    def _confirms(self, statement: Statement) -> bool:
+        """Return whether the statement gives the answer as the value that holds now."""
+        marks = list(FORMS["new_value"].finditer(statement.plain))
+        if not marks and (statement.has("changed") or statement.has("status")):
+            return False
+        new_part = statement.plain[marks[-1].end() if marks else 0 :]
+        new_part = re.split(r"\b(?:not|instead of|rather than|up from|down from|from)\b|而?不是|而非", new_part)[0]
+        if self._answer.periods:
+            return self._answer.periods[0] in statement.periods[-1:]
+        if self._answer.quantities:
+            return {one.number for one in self._answer.quantities} <= {one.value for one in numbers_in(new_part)}
+        return set(search_terms(self.value)) <= set(search_terms(new_part))
+
+    def _subject_of(self, statement: Statement) -> set[str]:
+        """Return the subject terms that stand before the new value, or before the verb that reports the change."""
+        plain = statement.plain
+        if statement.has("announcement") or statement.has("start"):
+            plain = _LEAD_IN.sub("", plain)
+        ends = [found.end() for found in FORMS["new_value"].finditer(plain) if found.start()]
+        ends += [found.end() for found in FORMS["predicate"].finditer(plain)]
+        ends += [found.start for found in numbers_in(plain)]
+        return subject_terms(plain[: min(ends, default=len(plain))])
+
+    def _names_subject(self, statement: Statement) -> bool:
+        key_terms = self._key_terms
+        if not key_terms:
+            return False
+        subject = self._subject_of(statement)
+        if subject & key_terms and subject <= self._known_terms:
+            return True
+        is_explicit = statement.has("announcement") or self._states_other_value(statement) or len(key_terms) > 1
+        return is_explicit and key_terms <= set(search_terms(statement.text))
+
+    def _refers_back(self, statement: Statement, document: Document, announced: bool) -> bool:
+        """Return whether a statement that does not name the subject is about the quote, judging by its position."""
+        subject = self._subject_of(statement)
+        is_figure = self._states_other_value(statement)
+        if not subject and statement.has("everything"):
+            return bool(self._answer.quantities)
+        if not subject and statement.has("below"):
+            return statement.start < (self.evidence.start or 0)
+        opens_with_pronoun = WORDS["pronoun"].match(_LEAD_IN.sub("", statement.plain)) is not None
+        if subject - self._known_terms and not opens_with_pronoun:
+            # Words that the document has nowhere else may reword the subject, or be the new value itself.
+            elsewhere = set(search_terms(document.text[: statement.start] + document.text[statement.end :]))
+            replaces_name = not self._answer.quantities and statement.has("changed")
+            if subject & elsewhere or not (announced and (replaces_name or self._other_quantities(statement, bare=False))):
+                return False
+        return self._follows(statement, document, far=announced or is_figure)
+
+    def _follows(self, statement: Statement, document: Document, *, far: bool) -> bool:
+        """Return whether the statement is the next one. With `far`, only a later value of the same kind intervenes."""
+        end = self.evidence.end or 0
+        if statement.start < end:
+            return False
+        between = [one for one in statements_of(document.text) if end <= one.start < statement.start]
+        between = [one for one in between if not one.has("announcement")]
+        if not between or not far:
+            return not between
+        paragraph_end = f"{document.text}\n\n".find("\n\n", end)
+        later = [one for one in between if one.start > paragraph_end]
+        if not self._states_other_value(statement):
+            return not later
+        return not any(one.is_heading or self._other_quantities(one, bare=False) for one in later)
+
+    def _contradicts(self, statement: Statement, document: Document) -> bool:
+        """Return whether the statement gives another quantity for the same thing, with no word that announces it."""
+        others = self._other_quantities(statement, bare=False)
+        if not others or len(statement.quantities) > 1 or statement.has("past") or statement.periods:
+            return False
+        terms = subject_terms(statement.plain) - {one.unit for one in others}
+        if not terms:
+            is_sentence = statement.plain.endswith((".", "!"))
+            return is_sentence and self._follows(statement, document, far=False)
+        section = document.section_at(statement.start)
+        same_section = (section.heading if section else "") == self.evidence.heading
+        quote = Statement(self.evidence.quote)
+        same_words = terms == subject_terms(quote.plain) - {one.unit for one in others}
+        first, second = sorted((statement.start, self.evidence.start or 0))
+        same_list = not _INTRODUCTION.search(document.text, first, second)
+        return same_section and same_list and same_words and len(quote.quantities) == 1 and not quote.has("current")
