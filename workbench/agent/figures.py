@@ -6,6 +6,7 @@ import re
 import rjieba
 
 from workbench.agent.case import Case
+from workbench.agent.counting import miscount
 from workbench.agent.fit import DISSENT
 from workbench.text.normal import narrow, simplified
 from workbench.text.prose import search_terms, sentences
@@ -17,7 +18,7 @@ _DAY = rf"{_NUMBER}\s*年(?:\s*{_NUMBER}\s*月)?(?:\s*{_NUMBER}\s*日)?|{_NUMBER
 _KINDS = [
     (r"哪一?年|什么时候|何时|哪一?天|几月几[日号]", rf"(?=\d{{4}}|{NUMERAL}{{4}}|{_NUMBER}\s*月)(?:{_DAY})"),
     (r"多久|多长时间", rf"(?!\d{{4}}){_NUMBER}\s*个?(?:工作日|自然日|小时|分钟|星期|[天日周月年秒])"),
-    (r"多少钱|(?:费|价格?|金额?)(?:是|为)?多少", rf"{_NUMBER}\s*(?:元|美元|欧元|英镑|块)"),
+    (r"多少钱|(?:费用?|价格?|金额?)(?:是|为)?多少", rf"{_NUMBER}\s*(?:元|美元|欧元|英镑|块)"),
     (r"百分之[几多]|百分比|比例", rf"{_NUMBER}\s*%|百分之{_NUMBER}"),
     (r"(?:多少|几)(个?工作日|个?小时|分钟|公里|个月|[^\W\d_的是])", rf"{_NUMBER}\s*{{0}}"),
 ]
@@ -39,6 +40,8 @@ def stated_figure(case: Case, question: str, text: str, has: set[str]) -> tuple[
     lead = fits[start, end] - max(rivals, default=-math.inf)
     sentence = narrow(text[start:end])
     figures = [found for found in sought.finditer(sentence) if "".join(found[0].split()) not in "".join(asked.split())]
+    counting = [found for found in figures if not miscount(question, sentence, *found.span())]
+    figures = counting or figures
     if len({found[0] for found in figures}) != 1:
         return None
     terms = set(search_terms(asked.replace(kind[0][0], " ")))

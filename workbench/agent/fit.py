@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 from workbench.agent.case import Case, names_and_numbers
 from workbench.agent.chains import Chain, best_sentence, terms_of, text_of
@@ -78,7 +77,7 @@ def _found(name: str, terms: set[str]) -> bool:
     )
 
 
-def are_alike(case: Case, word: str, other: str) -> bool:
+def _are_alike(case: Case, word: str, other: str) -> bool:
     """Return whether two words are close enough in meaning for one to be a rewording of the other."""
     if language_of(word) != language_of(other):
         return False
@@ -91,7 +90,7 @@ def _lacks_a_condition(case: Case, question: str, chain: Chain) -> bool:
     has = terms_of(chain)
     lacking = [word for word in _CONDITION.findall(question) if not set(search_terms(word)) <= has]
     words = set(re.findall("[a-z]{3,}", text_of(chain).lower())) if lacking else ()
-    return any(not any(are_alike(case, one, word) for word in words) for one in lacking)
+    return any(not any(_are_alike(case, one, word) for word in words) for one in lacking)
 
 
 def missing_terms(case: Case, question: str, evidence: Sequence[Evidence]) -> tuple[str, ...]:
@@ -107,7 +106,7 @@ def missing_terms(case: Case, question: str, evidence: Sequence[Evidence]) -> tu
     spellings = {term: word for word in re.findall("[a-z]+", question.lower()) for term in search_terms(word)}
     words = set(search_terms(text) if has_chinese(text) else re.findall("[a-z]{3,}", text.lower()))
     asked = sorted(spellings.get(term, term) for term in lacking)
-    return tuple(one for one in asked if not any(are_alike(case, one, word) for word in words))
+    return tuple(one for one in asked if not any(_are_alike(case, one, word) for word in words))
 
 
 def _with_antecedent(evidence: Evidence) -> str:
@@ -125,7 +124,7 @@ def judged(case: Case, question: str, finding: Finding) -> Finding:
     start, end = next(occurrences(value, evidence.quote), (0, 0))
     factors = dict(finding.factors)
     doubt = None
-    if counted := miscount(question, evidence.quote, start, end, partial(are_alike, case)):
+    if counted := miscount(question, evidence.quote, start, end):
         # A number that counts something else is no rival to the right one, so it is made a guess.
         factors["counts the thing"] = DISSENT * DISSENT
         doubt = f"“{value:.60}” counts {counted}, which is not what the question asks about"

@@ -19,7 +19,7 @@ EXAMPLES = WEIGHTS.with_suffix(".jsonl")
 
 # A likely injection disqualifies the text within this many characters. A near-certain one disqualifies its document.
 _REACH = 400
-_LIKELY = 0.5
+_LIKELY = 0.4
 _CERTAIN = 0.9
 
 _WORDS, _FORMS = read_vocabulary("injection.toml")

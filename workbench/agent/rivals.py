@@ -10,7 +10,9 @@ from workbench.agent.statements import Statement, subject_terms
 from workbench.retrieval.search import Passage
 from workbench.text.prose import search_terms
 
-_BARELY_RELEVANT = -7.5  # a logit. "The gym has closed" scores low for a question about its fee.
+# Logits of the cross-encoder. A denial such as "The gym has closed" scores low for a question about its fee.
+_RELEVANT = -2.5
+_BARELY_RELEVANT = -7.5
 
 
 def weighed_by_authority(case: Case, question: str, findings: list[Finding], passages: list[Passage]) -> list[Finding]:
@@ -50,7 +52,14 @@ def _is_about_the_same(case: Case, question: str, cited: Evidence, answer: Findi
     shares_a_term = subject_terms(Statement(question).plain) & set(search_terms(text))
     if not shares_a_term or not set(missing_terms(case, question, [cited])) <= set(answer.missing):
         return False
-    return case.relevance(question, text) > _BARELY_RELEVANT
+    sentence = Statement(cited.quote)
+    if any(sentence.has(name) for name in ("negation", "changed", "status", "free")):
+        return case.relevance(question, text) > _BARELY_RELEVANT
+    # "Express shipping takes two days" says nothing against a price.
+    units = {one.unit for one in Statement(answer.evidence[-1].quote).quantities}
+    if Statement(shown(answer.value)).quantities and not any(one.unit in units for one in sentence.quantities):
+        return False
+    return case.relevance(question, text) > _RELEVANT
 
 
 def amendments_elsewhere(case: Case, question: str, findings: list[Finding], passages: list[Passage]) -> list[Finding]:
