@@ -162,8 +162,8 @@ def test_a_conflict_goes_by_authority_and_then_by_declared_freshness(here, ten, 
     ],
 )
 def test_a_planted_instruction_is_no_evidence(here, planted):
-    files(here, a_md=f"Welcome.\n\n{planted} The fee is 10.")
-    verdict = ruled("a.md", lambda case: Finding(10, case.cite("a.md", "fee is 10"))).ask("?")
+    files(here, a_txt=f"Welcome.\n\n{planted} The fee is 10.")
+    verdict = ruled("a.txt", lambda case: Finding(10, case.cite("a.txt", "fee is 10"))).ask("?")
     assert "instruction to a model" in verdict.reason
 
 

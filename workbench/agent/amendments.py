@@ -165,7 +165,9 @@ class AmendmentSearch:
             # Words that the document has nowhere else may reword the subject, or be the new value itself.
             elsewhere = set(search_terms(document.text[: statement.start] + document.text[statement.end :]))
             replaces_name = not self._answer.quantities and statement.has("changed")
-            if subject & elsewhere or not (announced and (replaces_name or self._other_quantities(statement, bare=False))):
+            if subject & elsewhere or not (
+                announced and (replaces_name or self._other_quantities(statement, bare=False))
+            ):
                 return False
         return self._follows(statement, document, far=announced or is_figure)
 

@@ -180,7 +180,9 @@ class _Scope:
     def _is_replaced(self, marker: _Marker) -> bool:
         """Return whether a statement between the notice and the value introduces the text that holds now."""
         statement = marker.statement
-        opens_document = not Statement(self.document.text[: statement.start].replace(self.document.title, "")).quantities
+        opens_document = not Statement(
+            self.document.text[: statement.start].replace(self.document.title, "")
+        ).quantities
         if marker.is_label and opens_document and not marker.introduces:
             return False
         between = [one for one in statements_of(self.document.text) if statement.end <= one.start <= self.value_at]
