@@ -86,11 +86,6 @@ def fingerprint(
     return Fingerprint(f"{label}#{digest.hex()[:24]}", None, retake, hasher.variables)
 
 
-def identity(function: object) -> str:
-    """Return the name of the function's fingerprint. A function that cannot be identified gets a new one each time."""
-    return fingerprint(function).name
-
-
 def _label(target: object) -> str:
     name = getattr(target, "__name__", None)
     return name if isinstance(name, str) else type(target).__name__

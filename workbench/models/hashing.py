@@ -17,7 +17,7 @@ import pickle
 import re
 import sys
 import sysconfig
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import Enum
 from pathlib import Path
@@ -182,7 +182,7 @@ class ContentHasher:
         return _combine("variables", digests)
 
     def _hash_state(self, value: Any, path: str) -> Iterator[bytes]:
-        kind = type(value)
+        kind: Any = type(value)
         is_own = not kind.__flags__ & _IMMUTABLE_TYPE_FLAG and self._is_own(kind.__module__)
         if reader := state_reader(kind):
             yield self._hash_variables(reader(value), f"{path}.")
@@ -346,11 +346,12 @@ def _combine(label: str, digests: Iterable[bytes]) -> bytes:
 
 def _reduce(value: Any) -> Any:
     """Take an object apart as pickle would. This raises for files, sockets, connections and generators."""
-    reducer: Callable[[Any], Any] | None = copyreg.dispatch_table.get(type(value))
-    return reducer(value) if reducer else type(value).__reduce_ex__(value, _PICKLE_PROTOCOL)
+    kind: Any = type(value)
+    reducer = copyreg.dispatch_table.get(kind)
+    return reducer(value) if reducer else kind.__reduce_ex__(value, _PICKLE_PROTOCOL)
 
 
-def _has_custom_reduce(kind: type) -> bool:
+def _has_custom_reduce(kind: Any) -> bool:
     is_default = kind.__reduce_ex__ is object.__reduce_ex__ and kind.__reduce__ is object.__reduce__
     return not is_default or kind in copyreg.dispatch_table
 
