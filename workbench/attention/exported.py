@@ -12,15 +12,15 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from workbench.config.attention import AttentionSettings, Beside, BiasSettings
-from workbench.config.files import SUFFIXES, read_config, to_yaml
+from workbench.config.exporting import existing_config, write_section
+from workbench.config.files import read_config
 from workbench.config.parts import ModelRef
-from workbench.config.schema import Config
 from workbench.errors import ConfigError
 from workbench.graph import RelationGraph
 from workbench.inputs import bytes_of
 from workbench.models.chat import ChatModel, Message, Usage
 from workbench.models.local import LocalModel
-from workbench.outputs import check_output, write_output
+from workbench.outputs import write_output
 from workbench.workers import unhurried
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def write_export(
     path: Path, model: ModelRef, bias: BiasSettings, weights: bytes | None, graph: RelationGraph | None
 ) -> Path:
     """The weights and the graph go beside the file, under names that carry their checksum."""
-    check_output(path, SUFFIXES)
+    existing_config(path)  # A file that cannot be edited is refused before any weights are written.
 
     def beside(data: bytes, suffix: str) -> Beside:
         digest = hashlib.sha256(data).hexdigest()
@@ -57,13 +57,12 @@ def write_export(
         weights=beside(weights, ".safetensors") if weights else None,
         graph=beside(facts, ".json") if facts else None,
     )
-    write_output(path, to_yaml(Config(attention=settings), ("format", "attention"), _HEADER), SUFFIXES)
-    return path
+    return write_section(path, "attention", settings, _HEADER)
 
 
 def read_export(file: str | os.PathLike[str]) -> Export:
     path = Path(file).expanduser()
-    if (settings := read_config(path).attention) is None:
+    if (settings := read_config(path, sections=["attention"]).attention) is None:
         raise ConfigError(f"{path} has no `attention:` section")
 
     def beside(part: Beside | None) -> bytes | None:
