@@ -26,6 +26,16 @@ FAMILIES = {
     "qwen2": GROUPED,
     "qwen3": GROUPED,
     "mistral": GROUPED | {"sliding_window": 5},
+    "gemma4_text": GROUPED
+    | {
+        "num_hidden_layers": 4,
+        "num_kv_shared_layers": 2,
+        "global_head_dim": 16,
+        "sliding_window": 5,
+        "layer_types": ["sliding_attention", "full_attention"] * 2,
+        "vocab_size_per_layer_input": 50,
+        "hidden_size_per_layer_input": 8,
+    },
     "gpt2": SMALL | {"scale_attn_by_inverse_layer_idx": True, "bos_token_id": 1, "eos_token_id": 1},
     "t5": {
         "vocab_size": 50,

@@ -27,11 +27,16 @@ _locks: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
 
 
 class Site(NamedTuple):
-    """An attention module whose keys are the prompt. Sites are the lab's layers, in the order that they run."""
+    """An attention module whose keys are the prompt. Sites are the lab's layers, in the order that they run.
+
+    `device` is where it runs, and `token_bytes` is what one token takes in its KV cache.
+    """
 
     module: Any
     kind: Literal["causal", "encoder", "cross"]
     heads: int
+    device: torch.device
+    token_bytes: int
 
 
 @dataclass(frozen=True)
@@ -97,7 +102,9 @@ class Call(NamedTuple):
 
     def added(self, rows: slice, width: int, bias: Tensor | None) -> Tensor:
         """All that is added to the scores of these queries and the first `width` keys."""
-        query, total = self.query, self.query.new_zeros(1, 1, 1, width) if bias is None else bias.to(self.query.dtype)
+        query = self.query
+        # Under a `device_map`, each layer may run on another device.
+        total = query.new_zeros(1, 1, 1, width) if bias is None else bias.to(query.device, query.dtype)
         if self.own_bias is not None:
             total = total + self.own_bias[:, :, rows, :width]
         if self.mask is not None:
@@ -117,6 +124,7 @@ class _Steering:
     bias: Field | None
     calls: list[tuple[Any, Call]] | None
     past: int = 0  # tokens in the cache before this pass
+    fed: int = 0  # tokens in this pass
 
     def before_pass(self, _model: Any, _given: Any, named: dict[str, Any]) -> None:
         if _active.get() is self:
@@ -124,6 +132,7 @@ class _Steering:
             if getattr(cache, "is_compileable", False):
                 raise ModelError("a bias cannot be used with a static cache: leave cache_implementation unset")
             self.past = 0 if cache is None else int(cache.get_seq_length())
+            self.fed = 0
 
 
 def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any) -> Any:
@@ -133,7 +142,12 @@ def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
         raise ModelError(f"its attention uses {odd[0]}, which fused attention cannot take along with a bias")
     layer, site = steering.layers.get(module, (0, None))
     kind, count, bias = site.kind if site else "causal", query.shape[2], steering.bias
-    end = count + (0 if kind == "encoder" else steering.past)
+    if kind == "encoder":
+        end = count
+    else:
+        # Layers that reuse earlier keys, as in Gemma 4, may get only the last queries of the pass.
+        steering.fed = max(steering.fed, count)
+        end = steering.past + steering.fed
     keys = (
         range(end - key.shape[2], end) if kind == "causal" else range(key.shape[2])
     )  # a sliding cache drops the oldest
@@ -160,9 +174,20 @@ def _attend(module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor
             )
         else:
             added, fused = None if mask is None else mask[:, :, rows, :width], causal
-        parts = query[:, :, rows], key[:, :, :width], value[:, :, :width]
+        parts = _tracked(query[:, :, rows], added), key[:, :, :width], value[:, :, :width]
         outputs.append(_SDPA(module, *parts, added, scaling=scaling, is_causal=fused)[0])
     return torch.cat(outputs, 1) if len(outputs) > 1 else outputs[0], None
+
+
+def _tracked(query: Tensor, mask: Tensor | None) -> Tensor:
+    """Return the query, made to require a gradient if the mask does.
+
+    In the first biased layer only the mask needs one. CUDA's memory-efficient kernel then does not save what its
+    backward pass reads: https://github.com/pytorch/pytorch/issues/148476.
+    """
+    if mask is not None and mask.requires_grad and not query.requires_grad:
+        return query.detach().requires_grad_()
+    return query
 
 
 # Without the second registration, padding would be silently ignored.
@@ -195,10 +220,15 @@ def steered(
                 part.set_attn_implementation(before)
 
 
+def input_device(model: Any) -> torch.device:
+    """Return the device for a model's inputs. Offloaded weights have none, and then the model moves its inputs."""
+    return torch.device("cpu" if model.device.type == "meta" else model.device)
+
+
 def sites_of(model: Any) -> list[Site]:
     """Found by running the model once. Raises `ModelError` if a bias would not reach all of its attention."""
     config, calls = model.config, list[tuple[Any, Call]]()
-    ids, two_parts = torch.ones(1, 3, dtype=torch.long, device=model.device), config.is_encoder_decoder
+    ids, two_parts = torch.ones(1, 3, dtype=torch.long, device=input_device(model)), config.is_encoder_decoder
     try:
         if not model.is_backend_compatible() and not getattr(model, "_supports_sdpa", False):
             raise ModelError("its attention does not go through the attention interface of transformers")
@@ -207,10 +237,18 @@ def sites_of(model: Any) -> list[Site]:
         modules = [module for module, _ in calls]
         if not calls or len(set(modules)) < max(len(modules), config.get_text_config().num_hidden_layers):
             raise ModelError("not every layer has attention of its own that goes through the attention interface")
+        if len({call.query.shape[1] for _, call in calls}) > 1:
+            raise ModelError("its layers differ in their number of heads")
     except (ModelError, ValueError, TypeError) as error:
         raise ModelError(f"a {config.model_type} model cannot take a bias: {first_line(error)}") from None
     return [
-        Site(module, "cross" if len(call.queries) == 2 else "causal" if call.causal else "encoder", call.query.shape[1])
+        Site(
+            module,
+            kind="cross" if len(call.queries) == 2 else "causal" if call.causal else "encoder",
+            heads=call.query.shape[1],
+            device=call.key.device,
+            token_bytes=2 * call.key[0, :, 0].nbytes,
+        )
         for module, call in calls
         if call.key.shape[2] == 3
     ]

@@ -194,5 +194,5 @@ class AttentionLab:
         return bias
 
     def __repr__(self) -> str:
-        (layers, heads), device = self.runner.shape, self.runner.model.device
+        (layers, heads), device = self.runner.shape, self.runner.device
         return f"<AttentionLab on {self.name or 'a loaded model'}: {layers} layers of {heads} heads, {device}>"

@@ -5,21 +5,25 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, cast
 
-import psutil
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, EncoderDecoderCache
 
-from workbench.attention.backend import Call, Field, sites_of, steered
+from workbench.attention.backend import Call, Field, input_device, sites_of, steered
 from workbench.attention.biases import Bias
 from workbench.attention.examples import Example
 from workbench.attention.prompts import Prompt, prompt_of
 from workbench.errors import InputError
+from workbench.models.devices import free_memory
 from workbench.text.normal import has_chinese
 
 LONGEST_ANSWER = 48  # tokens
 _MOST_REMEMBERED = 6 * 2**30
+_CPU_BATCH_TOKENS = 4096
+_GPU_BATCH_TOKENS = 32_768
+_ACTIVATIONS_PER_TOKEN = 24  # One layer's intermediate results, in multiples of the hidden size.
+_BIAS_BYTES_PER_HEAD = 3072  # For each key: a block of 256 queries, in about three float32 copies.
 
 
 class Runner:
@@ -29,12 +33,14 @@ class Runner:
         self.tokenizer, self.model = tokenizer, model.eval().requires_grad_(False)
         self.sites = sites_of(model)
         self.kind, self.shape = self.sites[-1].kind, (len(self.sites), self.sites[0].heads)
-        self.on_cpu = model.device.type == "cpu"
-        self._remembered: OrderedDict[tuple[int, ...], Tensor] = OrderedDict()
+        self.device = input_device(model)
+        self.on_cpu = all(site.device.type == "cpu" for site in self.sites)
+        self._token_bytes = sum(site.token_bytes for site in self.sites)
+        self._remembered: OrderedDict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = OrderedDict()
 
     def prompt(self, example: Example) -> Prompt:
         prompt = prompt_of(example, self.tokenizer, self.kind)
-        window = getattr(self.model.config, "max_position_embeddings", 8192)
+        window = getattr(self.model.config.get_text_config(), "max_position_embeddings", 8192)
         if len(prompt.ids) + LONGEST_ANSWER * (self.kind == "causal") > window:
             raise InputError(
                 f"the prompt has {len(prompt.ids):,} tokens, and with its answer the model reads {window:,} at most"
@@ -42,10 +48,11 @@ class Runner:
         return prompt
 
     def batches(self, prompts: Sequence[Prompt]) -> Iterator[list[int]]:
-        """Places of prompts of like length, as many at a time as the device is quick at."""
+        """Places of prompts of like length, as many at a time as the device is quick at and has memory for."""
+        most_tokens = self._batch_tokens()
         batch: list[int] = []
         for at in sorted(range(len(prompts)), key=lambda at: len(prompts[at].ids)):
-            if batch and (len(batch) + 1) * len(prompts[at].ids) > (4096 if self.on_cpu else 32_768):
+            if batch and (len(batch) + 1) * len(prompts[at].ids) > most_tokens:
                 yield batch
                 batch = []
             batch.append(at)
@@ -54,9 +61,7 @@ class Runner:
     def field(self, prompts: Sequence[Prompt], bias: Bias | None, gains: Tensor | None = None) -> Field | None:
         if bias is None:
             return None
-        return bias.field(
-            prompts, (bias.gains(*self.shape) if gains is None else gains).to(self.model.device), self.kind
-        )
+        return bias.field(prompts, (bias.gains(*self.shape) if gains is None else gains).to(self.device), self.kind)
 
     def steering(
         self, field: Field | None, calls: list[tuple[Any, Call]] | None = None
@@ -73,7 +78,7 @@ class Runner:
 
     def log_probabilities(self, run: "Run", targets: Sequence[list[int]]) -> Tensor:
         """Of each whole target. To be called while steering."""
-        wanted = pad_sequence([torch.tensor(ids) for ids in targets], True, -1).to(self.model.device)
+        wanted = pad_sequence([torch.tensor(ids) for ids in targets], True, -1).to(self.device)
         logits = run.feed(wanted[:, :-1].clamp(min=0)).float().log_softmax(-1).expand(-1, wanted.shape[1], -1)
         return (logits.gather(2, wanted.clamp(min=0)[..., None])[..., 0] * (wanted >= 0)).sum(1)
 
@@ -126,7 +131,7 @@ class Runner:
     def padded(self, rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
         """Ids and their mask."""
         side = "left" if self.kind == "causal" else "right"
-        ids = pad_sequence([torch.tensor(row) for row in rows], True, -1, side).to(self.model.device)
+        ids = pad_sequence([torch.tensor(row) for row in rows], True, -1, side).to(self.device)
         return ids.clamp(min=0), (ids >= 0).long()
 
     @torch.no_grad()
@@ -135,32 +140,64 @@ class Runner:
         later, so they are remembered: fitting then runs only the answer's few tokens, in every epoch but the first."""
         new = [row for row in dict.fromkeys(rows) if row not in self._remembered]
         for batch in [[row] for row in new] if self.on_cpu else [new] * bool(new):  # on a CPU, padding is pure loss
-            (ids, mask), cache = self.padded(batch), DynamicCache()
-            self.model.base_model(
-                input_ids=ids, attention_mask=mask, position_ids=_positions(mask), cache=cache, use_cache=True
-            )
-            both = torch.stack([torch.stack([layer.keys, layer.values]) for layer in cache.layers])
-            for at, row in enumerate(batch):
-                self._remembered[row] = both[:, :, at, :, -len(row) :].clone()
-        found, width = [self._remembered[row] for row in rows], max(map(len, rows))
-        joined = found[0].new_zeros(*found[0].shape[:2], len(rows), found[0].shape[2], width, found[0].shape[-1])
-        for at, (row, one) in enumerate(zip(rows, found, strict=True)):
-            joined[:, :, at, :, width - len(row) :] = one
+            self._remember(batch)
+        width = max(map(len, rows))
+        cache = DynamicCache()
+        for layer, states in enumerate(zip(*(self._remembered[row] for row in rows), strict=True)):
+            keys, values = (_left_padded(tensors, width) for tensors in zip(*states, strict=True))
+            cache.update(keys, values, layer)
+        for row in rows:
             self._remembered.move_to_end(row)
         self._trim()
-        cache = DynamicCache()
-        for layer, (keys, values) in enumerate(joined):
-            cache.update(keys, values, layer)
         return cache
 
+    def _remember(self, rows: list[tuple[int, ...]]) -> None:
+        """Run the model on the rows, and keep the keys and values of each, layer by layer.
+
+        Layers stay apart, because they may differ in head size and in device.
+        """
+        ids, mask = self.padded(rows)
+        cache = DynamicCache()
+        self.model.base_model(
+            input_ids=ids, attention_mask=mask, position_ids=_positions(mask), cache=cache, use_cache=True
+        )
+        states: list[list[tuple[Tensor, Tensor]]] = [[] for _ in rows]
+        while cache.layers:
+            layer = cache.layers.pop(0)  # Each layer is freed as soon as it has been copied.
+            for at, row in enumerate(rows):
+                states[at].append((layer.keys[at, :, -len(row) :].clone(), layer.values[at, :, -len(row) :].clone()))
+        self._remembered.update(zip(rows, states, strict=True))
+
     def _trim(self) -> None:
-        held = sum(one.nbytes for one in self._remembered.values())
-        free = torch.cuda.mem_get_info()[0] if self.model.device.type == "cuda" else psutil.virtual_memory().available
-        while held > min(_MOST_REMEMBERED, (held + free) // 3):
-            held -= self._remembered.popitem(last=False)[1].nbytes
+        held = self._token_bytes * sum(map(len, self._remembered))
+        limit = min(_MOST_REMEMBERED, (held + self._free_memory()) // 3)
+        while held > limit:
+            row, _ = self._remembered.popitem(last=False)
+            held -= self._token_bytes * len(row)
+
+    def _free_memory(self) -> int:
+        return min(map(free_memory, {site.device for site in self.sites}))
+
+    def _batch_tokens(self) -> int:
+        """Return how many tokens a batch may have, so that it takes about half of the free memory at most."""
+        hidden_size = self.model.get_input_embeddings().embedding_dim
+        activations = _ACTIVATIONS_PER_TOKEN * hidden_size * self.model.dtype.itemsize
+        bias = _BIAS_BYTES_PER_HEAD * self.shape[1]
+        # The keys and values are held twice: remembered for each prompt, and joined for the batch.
+        fitting = self._free_memory() // 2 // (2 * self._token_bytes + activations + bias)
+        return int(min(fitting, _CPU_BATCH_TOKENS if self.on_cpu else _GPU_BATCH_TOKENS))
 
     def forget(self) -> None:
         self._remembered.clear()
+
+
+def _left_padded(tensors: Sequence[Tensor], width: int) -> Tensor:
+    """Join tensors of [head, token, size] into one of [example, head, width, size]."""
+    heads, _, size = tensors[0].shape
+    joined = tensors[0].new_zeros(len(tensors), heads, width, size)
+    for at, tensor in enumerate(tensors):
+        joined[at, :, width - tensor.shape[1] :] = tensor
+    return joined
 
 
 def _positions(mask: Tensor) -> Tensor:
@@ -199,6 +236,7 @@ class Run:
             given = {
                 "input_ids": ids,
                 "position_ids": _positions(self._mask)[:, -ids.shape[1] :],
-                "logits_to_keep": kept,
+                # Given a number in place of positions, Gemma 4 skips queries that an attention map needs.
+                "logits_to_keep": torch.arange(ids.shape[1] - kept, ids.shape[1]),
             }
         return cast("Tensor", model(**given, attention_mask=self._mask, cache=self._cache, use_cache=True).logits)

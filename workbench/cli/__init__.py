@@ -8,6 +8,7 @@ from cyclopts import App, CycloptsError
 
 from workbench.cli.agent import ask, recheck
 from workbench.cli.check import check
+from workbench.cli.doctor import doctor
 from workbench.cli.lab import lab
 from workbench.cli.production import copy, export, rollback, serve
 from workbench.cli.tuning import replay, tune
@@ -20,7 +21,7 @@ app = App(
     version=lambda: version("semcache-workbench"),
     result_action="return_value",
 )
-for command in (lab, tune, replay, warm, check, ask, recheck, serve, rollback, copy, export):
+for command in (lab, tune, replay, warm, check, ask, recheck, serve, rollback, copy, export, doctor):
     app.command(command)
 
 

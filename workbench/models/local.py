@@ -6,17 +6,27 @@ from collections.abc import Generator, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from functools import lru_cache
+from itertools import groupby
 from threading import Event, Lock
 from time import perf_counter
 from typing import Any
 
 from workbench.errors import InputError, ModelError, first_line
-from workbench.models.chat import ChatModel, Message, Usage
+from workbench.models.chat import ChatModel, Message, Usage, prompt_of
 from workbench.models.hub import fetch, version_on_disk
 from workbench.progress import announce
 from workbench.workers import unhurried
 
-_PARAMS = ("max_tokens", "temperature", "top_p", "top_k", "repetition_penalty", "seed", "deterministic")
+_PARAMS = (
+    "max_tokens",
+    "temperature",
+    "top_p",
+    "top_k",
+    "repetition_penalty",
+    "seed",
+    "deterministic",
+    "enable_thinking",
+)
 _MAX_TOKENS, _TOP_K = 512, 50
 _one_at_a_time = Lock()
 _versions: dict[
@@ -38,27 +48,28 @@ def _load(name: str, revision: str | None) -> tuple[Any, Any]:
     import torch
     import transformers
 
+    from workbench.models.devices import best_device, best_dtype
+
     transformers.logging.disable_progress_bar()
-    device = torch.accelerator.current_accelerator(check_available=True)
-    halved = device is not None and device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    device = best_device()
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # remarks on a checkpoint's layout are for its maker
     try:
-        tokenizer, config = (
-            kind.from_pretrained(folder) for kind in (transformers.AutoTokenizer, transformers.AutoConfig)
-        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
         if config.is_encoder_decoder:
             kind = transformers.AutoModelForSeq2SeqLM
         elif type(config) in transformers.MODEL_FOR_MASKED_LM_MAPPING and not getattr(config, "is_decoder", False):
             kind = transformers.AutoModelForMaskedLM
         else:
             kind = transformers.AutoModelForCausalLM
-        model = kind.from_pretrained(folder, dtype=torch.bfloat16 if halved else "auto" if device else torch.float32)
-    except (OSError, ValueError) as error:
+        model = kind.from_pretrained(folder, dtype=best_dtype(device, config.dtype), trust_remote_code=False)
+        model.to(device)
+    except (OSError, ValueError, torch.OutOfMemoryError) as error:
         raise ModelError(f"cannot load model {name!r}: {first_line(error)}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
-    return tokenizer, model.to(device or "cpu").eval()
+    return tokenizer, model.eval()
 
 
 class LocalModel(ChatModel):
@@ -106,9 +117,7 @@ class LocalModel(ChatModel):
         import torch
 
         if tokenizer.chat_template:
-            rows = [
-                tokenizer.apply_chat_template(list(one), add_generation_prompt=True)["input_ids"] for one in prompts
-            ]
+            rows = [self._templated(tokenizer, messages, params) for messages in prompts]
         elif not model.config.is_encoder_decoder:
             raise ModelError(f"model {self.name!r} has no chat template: name an instruction-tuned model")
         else:
@@ -120,6 +129,23 @@ class LocalModel(ChatModel):
             raise InputError(f"the prompt has {length:,} tokens, and model {self.name!r} reads {window:,} at most")
         ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, -1, side)
         return tokenizer, {"input_ids": ids.clamp(min=0), "attention_mask": (ids >= 0).long()}
+
+    def _templated(self, tokenizer: Any, messages: Sequence[Message], params: Mapping[str, Any]) -> Any:
+        """Return the token ids of a conversation. A model that can think aloud, as Qwen3 can, does so only if asked."""
+        from jinja2 import TemplateError
+
+        if any(message["role"] == "system" for message in messages) and not _takes_system_messages(tokenizer):
+            messages = _without_system_role(messages)
+        thinking = bool(params.get("enable_thinking"))
+        try:
+            encoded = tokenizer.apply_chat_template(
+                list(messages), add_generation_prompt=True, enable_thinking=thinking
+            )
+        except TemplateError as error:
+            raise InputError(
+                f"the chat template of {self.name!r} refuses these messages: {first_line(error)}"
+            ) from None
+        return encoded["input_ids"]
 
     def _generate(self, prompt: Any, params: Mapping[str, Any], stop: Event, **more: Any) -> list[tuple[str, Usage]]:
         import torch
@@ -149,8 +175,30 @@ class LocalModel(ChatModel):
         return answers
 
 
+def _takes_system_messages(tokenizer: Any) -> bool:
+    """Return whether the chat template puts a system message into the prompt. Some refuse it, and some drop it."""
+    from jinja2 import TemplateError
+
+    marker = "A test of the system role"
+    try:
+        return marker in tokenizer.apply_chat_template(prompt_of("Hello", marker, None), tokenize=False)
+    except TemplateError:
+        return False
+
+
+def _without_system_role(messages: Sequence[Message]) -> list[Message]:
+    """Make each system message a part of the user's message beside it."""
+    merged: list[Message] = []
+    for is_users, run in groupby(messages, lambda message: message["role"] in ("system", "user")):
+        if is_users:
+            merged.append({"role": "user", "content": "\n\n".join(message["content"] for message in run)})
+        else:
+            merged.extend(run)
+    return merged
+
+
 def _window(model: Any) -> int:
-    return int(getattr(model.config, "max_position_embeddings", sys.maxsize))
+    return int(getattr(model.config.get_text_config(), "max_position_embeddings", sys.maxsize))
 
 
 def _sampling(params: Mapping[str, Any]) -> Any:
