@@ -120,7 +120,7 @@ def test_columns_that_are_drawn_line_by_line_are_read_one_after_the_other():
             canvas.drawString(320, 700 - 15 * at, other)
 
     body = drawn(draw)
-    assert lines_of(body) == left + right
+    assert lines_of(body) == [" ".join(left), " ".join(right)]
     (price,) = [word.box for word in body.words if body.text[word.start : word.end] == "12"]
     assert (price.left, price.bottom) == pytest.approx((320, 118), abs=2)
 

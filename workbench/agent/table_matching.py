@@ -146,7 +146,8 @@ class CellMatcher:
         if max(coverage.values(), default=0) <= QUESTION_WORD:
             return None
         score = sum(coverage.values())
-        coverage |= self._rest_of_row(row, column, coverage)
+        rest = self._rest_of_row(row, column, coverage)
+        coverage |= {at: strength for at, strength in rest.items() if not self._is_asked_for(at, coverage)}
         value = "" if _PLACEHOLDER.fullmatch(value) else value
         unexplained = list(self._unexplained(coverage, labels, value))
         if row >= self._second_header_row:
@@ -223,7 +224,7 @@ class CellMatcher:
         if at == 0 or terms[at - 1].text not in ("which", "what", "什 么", "哪 个"):
             return False
         qualifies_next = at + 1 in coverage or any(term.measures for term in terms[at + 1 : at + 2])
-        return bool(terms[at].classes & {"category", "name_nouns"}) and not qualifies_next
+        return not (qualifies_next or terms[at].measures or "neutral" in terms[at].classes)
 
     def _harmless(self, coverage: Coverage) -> set[int]:
         """Return the positions of the words that cannot narrow the question."""

@@ -7,13 +7,13 @@ from functools import cached_property
 from workbench.agent.case import Case
 from workbench.agent.evidence import Evidence, Finding, shown
 from workbench.agent.table_matching import CellMatch, CellMatcher
-from workbench.agent.table_terms import TableQuestion
+from workbench.agent.table_terms import TableQuestion, terms_in
 from workbench.retrieval.documents import Document, grid_of_rows
 from workbench.retrieval.index import highest
 from workbench.retrieval.reading import triple_of
 from workbench.retrieval.search import Passage, allowed_in
 from workbench.retrieval.structure import Grid
-from workbench.text.prose import other_terms, search_terms, sentences
+from workbench.text.prose import search_terms, sentences
 
 # Each row of a CSV file or a sheet is a section. Rows with the same name score alike, so they are all among these.
 _MAX_SECTIONS = 200
@@ -179,7 +179,8 @@ class TableReader:
                 label = " ".join(grid.row_labels(row))
                 has_no_name = label.isdecimal() or len(search_terms(label)) >= _SENTENCE_TERMS
                 row_text = " ".join(grid.text_at(row, at) for at in range(grid.width))
-                has_all_words = not other_terms(self._text, f"{row_text} {table.document.title}")
+                stems = {term.stem for term in terms_in(f"{row_text} {table.document.title}")}
+                has_all_words = all(term.classes or term.stem in stems for term in self._question.terms)
                 fits_row = row in matcher.named_rows if matcher.named_rows else has_no_name or has_all_words
                 other_columns = [at for at in matcher.named_columns if at >= grid.header_columns]
                 if fits_row and (column in other_columns or not other_columns):

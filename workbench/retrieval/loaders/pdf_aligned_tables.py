@@ -9,11 +9,10 @@ from statistics import median
 
 from workbench.retrieval.grids import is_value
 from workbench.retrieval.loaders.pdf_layout import Line, Run, joined, lines_of
-from workbench.retrieval.loaders.pdf_text import PdfPage
+from workbench.retrieval.loaders.pdf_text import LIST_MARKER, PdfPage
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
 from workbench.retrieval.structure import Cell, positions_of
 
-_LIST_MARKER = re.compile(r"[(（]?\w{1,4}[.)）、]|\d+(?:\.\d+)+\.?|\W|[o\ue000-\uf8ff]")
 _SYMBOL = re.compile("[$€£¥￥]")
 _MAX_HEADER_ROWS = 2
 _MAX_CELL_WORDS = 25
@@ -198,7 +197,7 @@ def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[Run], width:
     rows = [line for line in lines if len(line) > 1]
     if len(rows) < 2 or (len(rows) == 2 and any(run.word_count > _MAX_LABEL_WORDS for row in rows for run in row)):
         return True
-    if all(len(row) == 2 and _LIST_MARKER.fullmatch(page.cell_text(row[0])) for row in rows):
+    if all(len(row) == 2 and LIST_MARKER.fullmatch(page.cell_text(row[0])) for row in rows):
         return True
     if 4 * sum(any(word.text.endswith((":", "：")) for word in run.words[:3]) for run in blocks) > len(blocks):
         return True

@@ -9,6 +9,7 @@ from workbench.retrieval.loaders.pdf_layout import Line, Run, joined, lines_of, 
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
 from workbench.retrieval.structure import Box, Word
 
+LIST_MARKER = re.compile(r"[(（]?\w{1,4}[.)）、]|\d+(?:\.\d+)+\.?|\W|[o\ue000-\uf8ff]")
 _FOOTNOTE_START = re.compile(r"[(\[]?(\d{1,2})[.)\]]?")
 
 
@@ -142,4 +143,8 @@ class ParagraphWriter:
             return None
         if last.words[-1].is_hyphenated or (was_full and CHINESE.match(ending) and first_word != "第"):
             return ""
+        # A sentence that goes on with a number or a name must not look like a heading above a paragraph.
+        goes_on = ending.islower() and last.is_bold == run.is_bold and not LIST_MARKER.fullmatch(first_word)
+        if goes_on and not first_word[0].islower() and (was_full or not first_word[0].isalpha()):
+            return " "
         return "\n"
