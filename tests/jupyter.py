@@ -73,11 +73,11 @@ class Lab:
         return cell.locator(".jp-OutputArea").first
 
     def type_and_run(self, code):
-        """Type one line into a new cell below the active one, run it, and return its output area."""
+        """Type code into a new cell below the active one, run it, and return its output area."""
         self.command("notebook:insert-cell-below")
         self.page.locator(".jp-Cell.jp-mod-active .cm-content:visible").click()
         self.page.keyboard.insert_text(code)
-        return self.run(code)
+        return self.run(code.splitlines()[-1])
 
     @contextmanager
     def dark_and_narrow(self):

@@ -48,11 +48,6 @@ def test_the_labs_tour(lab):
     assert len(read_config(lab.folder / "notebooks/bias.yaml").attention.bias.off) == 1
     expect(lab.run("%%semcache")).to_contain_text("Hana Iverson")
 
-    lab.type_and_run("%attention bias edge strength=3")
-    widget.get_by_label("Strength").press("ArrowLeft")
-    expect(widget.get_by_role("status")).to_contain_text("shows an earlier bias")
-    expect(lab.type_and_run("%attention bias decay=0.5")).to_contain_text("edge at strength 3")
-
 
 def test_a_long_chinese_prompt_is_readable_and_only_what_is_shown_is_sent(lab):
     lab.write("long.ipynb", LONG, "print(len(looked.prompt.ids) >= 1024, len(view.frame['picture']) <= 256**2)")
@@ -72,3 +67,10 @@ def test_a_long_chinese_prompt_is_readable_and_only_what_is_shown_is_sent(lab):
     lab.page.set_viewport_size({"width": 700, "height": 1900})
     expect(lab.page.locator("#jupyterlab-splash")).to_have_count(0)
     lab.shoot("attention-dark-narrow", widget)
+
+    lab.type_and_run("%load_ext workbench\npets = [('Ann', 'pet', 'Rex')]\n%attention graph pets\n%attention bias edge")
+    older = lab.type_and_run("%attention map --answer Rex What is Ann's pet?").locator(".wb-attention")
+    lab.type_and_run("%attention bias hop_decay strength=3")
+    older.get_by_label("Strength").press("ArrowLeft")
+    expect(older.locator(".wb-status")).to_contain_text("shows an earlier bias")
+    expect(lab.type_and_run("%attention bias decay=0.5")).to_contain_text("hop_decay at strength 3")
