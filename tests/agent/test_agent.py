@@ -201,6 +201,15 @@ def test_a_verdict_is_not_reused_if_its_tool_reads_what_cannot_be_identified_or_
     assert not agent.ask("The fee?").cached
 
 
+def test_a_reviewer_gets_the_passage_even_if_it_supports_no_answer(note):
+    @tool
+    def guess(case):
+        return Finding(10, fee(case).evidence, 0.1)
+
+    verdict = using(note, guess).ask("The fee?")
+    assert (verdict.proposal, [one.quote for one in verdict.evidence]) == (None, ["The fee is 10 euros."])
+
+
 def test_a_live_function_is_asked_again_to_check_a_verdict(here):
     stock = {"tea": {"price": 2}}
     agent = Agent(files(here, agent_yaml=RULES), functions={"menu": stock.get})

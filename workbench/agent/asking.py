@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
+from workbench.agent.arbiter import RULES_VERSION
 from workbench.agent.case import Case
 from workbench.agent.checking import Checker, typed
 from workbench.agent.evidence import shown
@@ -119,7 +120,7 @@ class Asking:
         asked = (normalise(case.question), slots, case.user, sorted(case.only.names), case.only[1:])
         code = [taken.name for taken in self._fingerprints]
         versions = (self.rules.version, case.contents.version(), code, case.model and case.model.name)
-        return run_key(case.user, repr((asked, versions)))
+        return run_key(case.user, repr((asked, RULES_VERSION, versions)))
 
     def _reason_not_to_cache(self) -> str | None:
         """Name a value that the user's code reads and that cannot be identified, or that changed during the run."""

@@ -82,9 +82,14 @@ class Verdict:
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
-        """What supports the answer. Under review, all that passed the checks, the other side of a conflict too."""
-        most = 1 if self.status == "verified" else None
-        claims = (claim for fact in self.facts.values() for side in fact.positions[:most] for claim in side.claims)
+        """What supports the answer. Under review it has both sides of a conflict, or else the closest passages."""
+        verified = self.status == "verified"
+        claims: list[Claim] = []
+        for fact in self.facts.values():
+            for position in fact.positions[:1] if verified else fact.positions:
+                claims += position.claims
+            if not verified and not fact.positions:
+                claims += fact.unverified
         cited = (one for claim in claims for one in claim.finding.evidence)
         return tuple({(one.source, one.row, one.start, one.quote): one for one in cited}.values())
 

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from workbench.agent.arbiter import GUESS
 from workbench.agent.evidence import Claim, Evidence, shown
 from workbench.agent.verdict import Verdict
 from workbench.gaps.hops import Chain
@@ -26,8 +27,19 @@ def shown_claims(verdict: Verdict) -> list[tuple[Claim, str, str]]:
             ranked += [(claim, tone, problem or ("outranked" if at else "holds")) for claim in position.claims]
         for claim in (claim for claim in verdict.claims if claim.fact == fact.name):
             if not any(claim.tool == other.tool and _spots(claim) == _spots(other) for other, _, _ in ranked):
-                ranked.append((claim, "wrong" if claim.problem else "quiet", claim.problem or "too weak to count"))
+                ranked.append((claim, "wrong" if claim.problem else "quiet", _why_not_counted(claim)))
     return ranked[:_MOST_PATHS]
+
+
+def _is_only_a_passage(claim: Claim) -> bool:
+    """A reader that finds no answer still gives the closest passage, for the reviewer."""
+    return bool(claim.finding.doubt) and claim.finding.confidence == 0
+
+
+def _why_not_counted(claim: Claim) -> str:
+    if claim.problem or claim.finding.doubt:
+        return claim.problem or claim.finding.doubt or ""
+    return "not in force" if claim.notices and claim.finding.confidence >= GUESS else "too weak to count"
 
 
 def _spots(claim: Claim) -> object:
@@ -51,7 +63,7 @@ def paths_view(verdict: Verdict) -> list[dict[str, Any]]:
         if finding.broke:
             steps = steps or [{"edge": claim.tool, "node": finding.broke[0]}]
             steps.append({"edge": finding.broke[1], "node": "not found", "broken": True})
-        elif not (steps and finding.evidence[-1].hop):
+        elif not _is_only_a_passage(claim) and not (steps and finding.evidence[-1].hop):
             edge = "gives" if claim.fact == "answer" else claim.fact
             steps.append(
                 {"edge": edge, "node": shown(finding.value) or "nothing", "cites": last, "broken": bool(claim.problem)}

@@ -124,7 +124,7 @@ def leads(verdict: Verdict) -> list[str]:
         if claim.problem:
             lines += [f"Refused from {claim.tool}: {claim.problem}."] * (claim.problem not in verdict.reason)
         elif last:
-            lines.append(f"Nearest: “{shortened(last.quote, 300)}” ({last.place})")
+            lines.append(f"Closest passage: “{shortened(last.quote, 300)}” ({last.place})")
     return list(dict.fromkeys(lines))[:5]
 
 
