@@ -121,6 +121,7 @@ def test_text_that_css_hides_or_strikes_is_left_out(sheet, attributes):
         (".a { display: none } .a.on { display: inline }", 'class="a on"'),
         ("p { font-size: 0 } span { font-size: 14px }", ""),
         ("p { visibility: hidden } span { visibility: visible }", ""),
+        (".a { opacity: 0; animation: appear 1s forwards }", "class=a"),
         (".a:hover, .a::before { display: none }", "class=a"),
         ("p { background: navy } span { color: #fff }", ""),
         ("", 'class="hidden md:inline" style="opacity: 0.5"'),
@@ -151,6 +152,8 @@ def test_a_linked_style_sheet_and_its_imports_apply(tmp_path):
         ("$250<sup>1</sup> a year", "$250 [1] a year"),
         ("25<sup><a href=#n>2</a></sup> days", "25 [2] days"),
         ('$250<span style="vertical-align: super">1</span>', "$250 [1]"),
+        ('$250<a class=note href="#n1">1</a>', "$250 [1]"),
+        ('$250<span style="font-size: 70%; position: relative; top: -0.5em">1</span>', "$250 [1]"),
         ("6 euros<sup>*</sup>", "6 euros [*]"),
         ("10<sup>6</sup> cycles on 5 m<sup>2</sup>", "10^6 cycles on 5 m^2"),
         ("10<sup>-</sup><sup>3</sup>", "10^-3"),
@@ -192,6 +195,9 @@ def test_each_value_of_a_markdown_table_stands_under_its_own_headers(table, line
     "text",
     [
         "| Who | Price |\n|-|-|\n| A | B | 6 euros |",
+        "| | | |\n|-|-|-|\n| Child | 4 euros | 6 euros |\n| Adult | 5 euros | 7 euros |",
+        "<!-- toc -->\n\n| Who | Day | Week |\n|-|-|\n| Child | 4 euros | 6 euros |",
+        "<pre>Who      Day       Week\nChild              6 euros</pre>",
         "| Who | Day | Week |\n|-|-|\n| Child | 4 euros | 6 euros |",
         "```\nWho      Day       Week\nChild              6 euros\n```",
     ],
@@ -225,6 +231,12 @@ def test_markdown_leaves_out_what_its_page_does_not_show(text):
 def test_markdown_without_tables_or_html_keeps_the_offsets_of_the_file():
     text = "# Use\n\nCall `f(~~x~~)` with a List<String>, in ~5 or ~7 days.\n\n    <b>code</b>\n\n- [a](b)\n"
     assert load_markdown(text).text == text
+
+
+def test_markdown_with_html_keeps_its_clause_numbers(tmp_path):
+    text = "# Terms of C#\n\n<!-- toc -->\n\n7. Rent is due monthly.\n   - In cash.\n8. Ohio law applies."
+    (document,) = read_file(files(tmp_path, a_md=text) / "a.md").documents
+    assert (document.title, document.clause_at(document.text.index("Ohio"))) == ("Terms of C#", "8")
 
 
 def test_a_markdown_footnote_mark_stands_apart():

@@ -106,6 +106,7 @@ def test_a_restriction_that_cannot_be_applied_withholds_and_tells_only_the_owner
         ("a_csv", 'paper,readers,price\nHerald,"12,000",3 euros\nPost,n/a,2 euros\n'),
         ("a_csv", "site,planning permission,access,fee\nMill,granted,by road,3 euros\n"),
         ("a_json", '{"access": "by road", "roles": ["cook"], "fee": "3 euros"}'),
+        ("a_txt", "CONFIDENTIAL: Draft 2\n\nIt costs 3 euros."),
         ("a_csv", "term,meaning\nPermission,A right to read\nFee,3 euros\n"),
     ],
 )

@@ -1,1 +1,1 @@
-"""Sources: reading them, splitting them, and finding passages in them."""
+"""Sources: loading them, chunking them, and finding passages in them."""

@@ -1,4 +1,4 @@
-"""Splitting by structure: headings make sections, and sentences make the small chunks inside them."""
+"""Chunking by structure: headings make sections, and sentences make the small chunks inside them."""
 
 import ast
 import re
@@ -14,7 +14,8 @@ from workbench.text.prose import Range, search_terms, sentences, trimmed
 from workbench.text.values import NUMERAL, clause_number
 
 # In characters of English. A Chinese character carries about three times as much.
-_CHUNK, _SECTION = 420, 2000
+_CHUNK = 420
+_SECTION = 2000
 
 _NUMBERED = re.compile(
     rf"""^[ \t\u3000#*]*(?P<named>第\s*(?:{NUMERAL}+|\d+)\s*[条條]
@@ -32,20 +33,22 @@ _DEFINITION = re.compile(r"(?<=\n\n)[^\s})\]].{0,100}")
 
 
 class Heading(NamedTuple):
+    """A heading with the offset at which it starts. A higher level is further in."""
+
     start: int
     level: int
     text: str
 
 
 def clauses_in(text: str, headings: Iterable[Heading]) -> list[tuple[int, str | None]]:
-    """Where each numbered clause starts. A heading with no number ends the clause above it."""
+    """Return where each numbered clause starts, with its number. A heading with no number ends the clause above it."""
     ends: dict[int, str | None] = {heading.start: None for heading in headings}
     starts = {found.start(): clause_number(found[found.lastgroup or 0]) for found in _NUMBERED.finditer(text)}
     return sorted((ends | starts).items())
 
 
 def plain_headings(text: str) -> list[Heading]:
-    """Lines in capitals, underlined lines, and clauses that are called so, as in "Section 12" and "第十二条"."""
+    """Find headings in unmarked text: lines in capitals, underlined lines, and clauses such as "Section 12"."""
     found = {
         line.start(): Heading(line.start(), 1, line[line.lastindex or 0]) for line in _PLAIN_HEADING.finditer(text)
     }
@@ -69,7 +72,7 @@ def marked_headings(blocks: Iterable[Block]) -> list[Heading]:
 
 
 def code_headings(text: str, *, is_python: bool) -> list[Heading]:
-    """Python by its classes and functions, and other languages by their unindented blocks."""
+    """Find the classes and functions of Python code, or the unindented blocks of other code."""
     with suppress(SyntaxError, ValueError, RecursionError):
         if is_python:
             lines = [0, *(found.end() for found in re.finditer("\n", text))]
@@ -86,7 +89,14 @@ def _definitions(parent: ast.Module | ast.ClassDef, lines: list[int], level: int
 
 
 def sections_of(text: str, headings: list[Heading], title: str, context: str = "") -> list[Section]:
-    """A section that is too long to read at once is cut between paragraphs, and each part keeps its headings."""
+    """Split a text into sections at its headings.
+
+    A section that is too long to read at once is cut between paragraphs, and each part keeps its headings.
+
+    Args:
+        title: The document's title. It is searched with each section, and is left out of its heading.
+        context: The heading of the text before the first heading.
+    """
     scale = 3 if has_chinese(text[:2000]) and len(text[:2000].encode()) > 2 * len(text[:2000]) else 1
     sections: list[Section] = []
     above: list[Heading] = []
@@ -118,7 +128,7 @@ def _paragraphs(text: str, start: int, end: int, most: int) -> Iterator[Range]:
 
 
 def _pieces(text: str, start: int, end: int, most: int) -> Iterator[Range]:
-    """Sentences. One that is far too long is cut at a line break or a space."""
+    """Yield the sentences of a span. One that is far too long is cut at a line break or a space."""
     for first, last in sentences(text, start, end):
         while last - first > 2 * most:
             breaks = (text.rfind(mark, first + most // 2, first + most) for mark in "\n ")

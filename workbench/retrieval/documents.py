@@ -17,18 +17,40 @@ __all__ = ["Box", "Document", "Section", "Word", "content_hash", "grid_of_rows",
 
 
 class Section(NamedTuple):
-    """What a search returns. `chunks` are the parts that are embedded, and `terms` what BM25 sees."""
+    """The span of a document that a search returns.
+
+    Attributes:
+        heading: The headings above it, outermost first, joined by " > ".
+        chunks: The spans inside it that are embedded.
+        terms: Its search terms for BM25, separated by spaces.
+    """
 
     start: int
     end: int
-    heading: str  # the headings above it, outermost first
+    heading: str
     chunks: list[Range]
     terms: str
 
 
 @dataclass(slots=True, repr=False, eq=False)
 class Document:
-    """A file, or one row of a table. A reader has to be in each of the lists in `permission`."""
+    """A file, or one row of a table of records. All spans count characters of `text`.
+
+    Attributes:
+        source: The path of the file, or the name of the function that gave the row.
+        hash: The SHA-256 of the file, or of the row's cells.
+        text: What a person sees, as the text that is searched and quoted.
+        clauses: Where each numbered clause starts, with its number. None ends the clause before it.
+        words: The printed position of each word, if the file is a PDF.
+        table: The name of a row's table.
+        row: A row's key: its first cell if those are unique, or else its number.
+        fields: A row's cells by column name.
+        permission: Sets of users and groups. A reader has to be in each of them.
+        blocks: The headings, paragraphs, list items, tables and footnotes, in order.
+        grids: The tables inside running text, in order.
+        front_matter: The plain values of the file's front matter or `<meta>` tags.
+        dated_by_owner: Whether `date` was declared with the source, and not by the file itself.
+    """
 
     source: str
     hash: str
@@ -52,13 +74,16 @@ class Document:
 
     @property
     def name(self) -> str:
+        """The name that messages use, such as "orders.csv, row 7"."""
         return short_name(self.source, self.table, self.row)
 
     def clause_at(self, offset: int) -> str | None:
+        """Return the number of the clause that an offset lies in, if it lies in one."""
         at = bisect_right(self.clauses, offset, key=lambda clause: clause[0])
         return self.clauses[at - 1][1] if at else None
 
     def section_at(self, offset: int) -> Section | None:
+        """Return the last section that starts at or before an offset."""
         at = bisect_right(self.sections, offset, key=lambda section: section.start)
         return self.sections[at - 1] if at else None
 
@@ -83,7 +108,7 @@ class Document:
         return (start, start + len(line)) if start >= 0 else (0, len(self.text))
 
     def boxes(self, start: int, end: int) -> tuple[Box, ...]:
-        """One box for each line of a PDF that the span touches."""
+        """Return one box for each line of a PDF that the span touches."""
         first = bisect_right(self.words, start, key=lambda word: word.end)
         words = self.words[first : bisect_left(self.words, end, key=lambda word: word.start)]
         lines: list[Box] = []
@@ -111,9 +136,11 @@ def grid_of_rows(rows: Sequence[Document]) -> Grid:
 
 
 def short_name(source: str, table: str | None = None, row: str | None = None) -> str:
+    """Return a file's name without its folder, followed by the table and the row if there is one."""
     name = Path(source).name
     return name if row is None else f"{name}, {'' if table == Path(source).stem else f'{table} '}row {row}"
 
 
 def content_hash(content: bytes | str) -> str:
+    """Return the SHA-256 of bytes or text, in hexadecimal."""
     return hashlib.sha256(content.encode(errors="replace") if isinstance(content, str) else content).hexdigest()

@@ -182,6 +182,7 @@ def _with_implied_spans(grid: Grid) -> Grid:
 
 
 def _find_doubt(grid: Grid) -> str | None:
-    if grid.header_rows == 0 and grid.width > 2 and grid.height > 1:
+    value_columns = range(grid.header_columns, grid.width)
+    if len(value_columns) > 1 and grid.height > 1 and not any(map(grid.column_labels, value_columns)):
         return "the table has no row that names its columns"
     return None

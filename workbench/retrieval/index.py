@@ -43,10 +43,18 @@ class Hop(NamedTuple):
 
 
 class Index:
-    """Each part is built when it is first needed."""
+    """The BM25 index, the vector indexes and the graph of one state of the sources.
+
+    Each is built when it is first needed. A section is identified by its position in `sections`.
+
+    Attributes:
+        mask: Given a `Filter`, returns a flag for each section that it admits.
+    """
 
     def __init__(self, contents: Contents, embedders: Embedders, shelf: Shelf) -> None:
-        self.contents, self.embedders, self._shelf = contents, embedders, shelf
+        self.contents = contents
+        self.embedders = embedders
+        self._shelf = shelf
         documents = contents.documents
         self.sections = [(document, section) for document in documents for section in document.sections]
         sizes = np.array([len(document.sections) for document in documents], np.intp)
@@ -72,6 +80,7 @@ class Index:
         return frozenset().union(*(names for document in self.contents.documents for names in document.permission))
 
     def word_scores(self, terms: list[str]) -> NDArray[np.float32]:
+        """Return the BM25 score of each section for these search terms."""
         ranker = self._part("bm25", self._bm25)
         known = ranker.get_tokens_ids(terms)
         return ranker.get_scores_from_ids(known) if known else np.zeros(len(self.sections), np.float32)
@@ -85,7 +94,7 @@ class Index:
         return ranker
 
     def by_meaning(self, question: str, allowed: Mask) -> list[int]:
-        """Chunks are compared, and each stands for its section. English on both sides uses the English embedder."""
+        """Return the allowed sections whose chunks are most similar to a question, best first."""
         found = []
         for language, (owners, index) in self.spaces(main_language(question)):
             vector = self.embedders.read_as(language, [question])[0]
@@ -94,6 +103,10 @@ class Index:
         return list(dict.fromkeys(section for _, section in sorted(found)))[:DEPTH]
 
     def spaces(self, asked_in: Language) -> Iterator[tuple[Language, tuple[NDArray[np.intp], VectorIndex]]]:
+        """Yield, for each language of the sources, the embedder to use, each chunk's section, and the vector index.
+
+        The English embedder is used only if both the question and the sections are in English.
+        """
         for written_in in self._part("languages", lambda: sorted(set(self._languages))):
             language: Language = "english" if asked_in == written_in == "english" else "multilingual"
             yield language, self._part((language, written_in), lambda: self._embedded(language, written_in))  # noqa: B023
@@ -118,12 +131,12 @@ class Index:
 
     @property
     def graph(self) -> RelationGraph:
-        """Titles and triples. The `sections` of a node are about it; the `rows` of an edge state it."""
+        """The graph of titles and triples. The `sections` of a node are about it; the `rows` of an edge state it."""
         return self._part("graph", self._graph)
 
     @cached_property
     def relations(self) -> dict[tuple[str, ...], str]:
-        """Each relation under its search terms."""
+        """The name of each relation, by its search terms."""
         return {tuple(search_terms(name)): name for name in sorted({triple.relation for triple in self.graph.triples})}
 
     def _graph(self) -> RelationGraph:
@@ -139,7 +152,7 @@ class Index:
         return graph
 
     def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[Mention]:
-        """Where the text names an entity. "Love" is named neither by "love" nor by "Love Actually"."""
+        """Yield where a text names an entity. "Love" is named neither by "love" nor by "Love Actually"."""
         for mention in self.graph.mentions(text, start, end):
             spelt = text[mention.start : mention.end]
             common = spelt.islower() and not mention.entity.islower() and not text.islower()
@@ -147,7 +160,7 @@ class Index:
                 yield mention
 
     def hops(self, mentions: Iterable[Mention], scores: NDArray[np.floating], allowed: Mask) -> list[Hop]:
-        """For each entity, the section about it that has the highest score, best first."""
+        """Return for each entity the allowed section about it that has the highest score, best first."""
         found: dict[int, Hop] = {}
         for mention in mentions:
             about = np.array(self.graph.network.nodes[mention.entity].get("sections", []), np.intp)
@@ -158,7 +171,7 @@ class Index:
 
 
 def highest(scores: NDArray[np.floating], count: int = DEPTH) -> list[int]:
-    """The sections with the highest scores above zero."""
+    """Return up to `count` sections with a score above zero, best first."""
     some = np.flatnonzero(scores > 0)
     best = some[np.argpartition(-scores[some], count)[:count]] if len(some) > count else some
     return list(best[np.lexsort((best, -scores[best]))].tolist())
@@ -175,5 +188,5 @@ def _other_names(document: Document) -> list[str]:
 
 
 def label_of(document: Document, section: Section) -> str:
-    """What a model reads before a passage, so that it knows what the passage is about."""
+    """Return the title and headings that a model reads before a passage, so that it knows what the passage is about."""
     return "".join(f"{part}. " for part in (document.title, section.heading) if part)

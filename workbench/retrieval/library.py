@@ -210,7 +210,7 @@ class Library:
             stamps = {path: stamp_of(path) for path in paths if not path.lower().endswith(records.SUFFIXES)}
             pause = (time.monotonic() - started) * _PAUSE_PER_SCAN if len(paths) > _ALWAYS_SCANNED else 0
             changed = [path for path in stamps if path not in old.files or old.files[path].has_changed(stamps[path])]
-            is_same_list = (stamps.keys(), databases, skipped) == (old.files.keys(), old.databases, old.skipped)
+            is_same_list = stamps.keys() == old.files.keys() and (databases, skipped) == (old.databases, old.skipped)
             if changed or not is_same_request or not is_same_list:
                 with unhurried():
                     time.sleep(TICK if changed else 0)

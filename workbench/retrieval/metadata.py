@@ -90,16 +90,26 @@ def declared(document: Document, sources: Iterable[Source]) -> Document:
 
 
 class Filter(NamedTuple):
-    """Applied before any ranking. `names` are the user's and their groups'."""
+    """Which documents a question may use. It is applied before any ranking.
+
+    Attributes:
+        names: The user's own name and the names of their groups.
+        title: Text that the title has to contain.
+        source: The name or the end of the path of the only file to use.
+        after: The earliest date.
+        before: The latest date.
+        above: An authority that a document has to exceed.
+        owner_columns: Pairs of a table and a column, as plain names. A row is for the `user` that it names there.
+    """
 
     names: frozenset[str] = frozenset()
     title: str | None = None
     source: str | None = None
     after: datetime.date | None = None
     before: datetime.date | None = None
-    above: float | None = None  # authority
+    above: float | None = None
     user: str | None = None
-    owner_columns: tuple[tuple[str, str], ...] = ()  # (table, column) as plain names: a row is for the user named there
+    owner_columns: tuple[tuple[str, str], ...] = ()
 
     def _owns(self, document: Document) -> bool:
         columns = [column for table, column in self.owner_columns if table == plain_name(document.table or "")]
@@ -107,6 +117,7 @@ class Filter(NamedTuple):
         return all(bool(self.user) and cells.get(column) == self.user for column in columns)
 
     def admits(self, document: Document) -> bool:
+        """Return whether a document passes every condition, including its permission."""
         day = document.date
         return (
             may_read(document.permission, self.names)
@@ -120,5 +131,5 @@ class Filter(NamedTuple):
 
 
 def is_file(path: str, name: str) -> bool:
-    """Whether a name such as "a.md" or "docs/a.md" means this path."""
+    """Return whether a name such as "a.md" or "docs/a.md" means this path."""
     return path.endswith(Path(name).name) and Path(path).parts[-len(Path(name).parts) :] == Path(name).parts

@@ -149,14 +149,13 @@ def _is_metadata(statement: re.Match[str], is_in_header: bool) -> bool:
     key = statement["key"]
     value = statement["value"].partition("-->")[0].strip(" *_")
     is_sentence = len(value.split()) > 4 and "," not in value and not _RESTRICTING.search(value[:40])
-    is_count = _COUNT.fullmatch(value) and plain_name(key) in ("readers", "viewers")
-    if is_sentence or is_count or (value and is_unrestricted(value.strip("\"'"))):
+    if is_sentence or plain_name(key) in _WORDS["also_prose"] or (value and is_unrestricted(value.strip("\"'"))):
         return False
     if is_in_header or "<!--" in statement["lead"] or _RESTRICTING.search(value) or value.startswith("["):
         return True
     if not key.isascii():
         return value.isascii() and bool(value)
-    is_plural = plain_name(key) in ("permissions", "readers", "viewers", "confidentiality", "confidential")
+    is_plural = plain_name(key) == "permissions"
     return (key.islower() and statement["lead"].strip() not in ("-", "*")) or not is_plural
 
 

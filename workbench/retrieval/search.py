@@ -22,9 +22,12 @@ from workbench.workers import Job, on_all_cores
 Retriever = Callable[[str], Iterable[Any]]
 
 _RANK_OFFSET = 10
-_SEEDS, _FOLLOWED = 2, 3
-# Links are scored in BM25's units: what the whole question counts for, what being named is worth, and a later seed.
-_WHOLE, _NAMED, _FADING = 0.3, 3.0, 0.7
+_SEEDS = 2  # how many of the best passages have their mentions followed
+_FOLLOWED = 3  # how many linked passages are added
+# Links are scored in BM25's units.
+_WHOLE = 0.3  # the weight of the whole question, beside the words that the seed lacks
+_NAMED = 3.0  # the bonus for being named
+_FADING = 0.7  # the factor for each later seed
 
 
 class Link(NamedTuple):
@@ -38,8 +41,14 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Passage:
-    """A whole section. `ranks` has its place in each ranking that found it, from 1. `relevance` is the reranker's
-    logit. If a mention led here, `via` is the passage that it led from."""
+    """A section that a search found.
+
+    Attributes:
+        ranks: Its place in each ranking that found it, from 1.
+        relevance: The reranker's logit, if it was reranked.
+        via: The passage whose mention led here, if one did.
+        link: Where that mention stands.
+    """
 
     document: Document
     section: Section
@@ -50,20 +59,24 @@ class Passage:
 
     @property
     def source(self) -> str:
+        """The path of the passage's file."""
         return self.document.source
 
     @property
     def title(self) -> str:
+        """The title of the passage's document."""
         return self.document.title
 
     @property
     def body(self) -> str:
+        """The section's own text, without the headings above it."""
         return self.document.text[self.section.start : self.section.end]
 
     @property
     def text(self) -> str:
         """The section, under any headings above it that it does not repeat."""
-        heading, body = self.section.heading, self.body
+        heading = self.section.heading
+        body = self.body
         return body if heading in body.partition("\n")[0] else f"{heading}\n{body}"
 
     def __repr__(self) -> str:
@@ -71,10 +84,12 @@ class Passage:
 
 
 def allowed_in(index: Index, only: Filter) -> Mask:
+    """Return a flag for each section of the index that a filter admits."""
     return index.mask(only._replace(names=only.names & index.restrictions))
 
 
 def relevance(question: str, text: str, settings: AgentSettings) -> float:
+    """Return the reranker's logit. Above zero, the text more likely answers the question than not."""
     english = main_language(question) == main_language(text) == "english"
     return reranker(settings.models.reranker if english else settings.models.multilingual_reranker).relevance(
         question, text
@@ -91,6 +106,8 @@ def _fused(rankings: Mapping[str, list[int]], weights: Mapping[str, float]) -> l
 
 @dataclass
 class Search:
+    """One search for one question. `only` filters before any ranking, and `trace` records each step."""
+
     index: Index
     settings: AgentSettings
     retrievers: Mapping[str, Retriever]
@@ -107,6 +124,7 @@ class Search:
         return self.index.word_scores(self._terms)
 
     def best(self, count: int) -> list[Passage]:
+        """Return up to `count` passages, best first."""
         self._allowed = allowed_in(self.index, self.only)
         if not self._allowed.any():
             return []
@@ -131,11 +149,10 @@ class Search:
         return passages
 
     def _rankings(self, weights: Mapping[str, float]) -> dict[str, list[int]]:
-        """One that fails or is late drops out, and its span says why."""
-        index, question, allowed = self.index, self.question, self._allowed
+        """Run the rankings side by side. One that fails or is late is left out, and its span says why."""
         calls: dict[str, Callable[[], list[int]]] = {
-            "bm25": lambda: highest(self._scores * allowed),
-            "vectors": partial(index.by_meaning, question, allowed),
+            "bm25": lambda: highest(self._scores * self._allowed),
+            "vectors": partial(self.index.by_meaning, self.question, self._allowed),
             "graph": self._by_graph,
             **{name: partial(self._by_files, retriever) for name, retriever in self.retrievers.items()},
         }
@@ -157,7 +174,8 @@ class Search:
         return [hop.section for hop in self.index.hops(self.index.mentions(self.question), self._scores, self._allowed)]
 
     def _by_files(self, retriever: Retriever) -> list[int]:
-        scores, found = self._scores, []
+        scores = self._scores
+        found = []
         for name in retriever(self.question):
             inside = (self._allowed & allowed_in(self.index, self.only._replace(source=str(name)))).nonzero()[0]
             found += [int(inside[scores[inside].argmax()])] if len(inside) else []
@@ -195,7 +213,9 @@ class Search:
 
     def _links(self, seed: Passage, named: list[int], weight: float) -> Iterator[tuple[float, int, dict[str, Any]]]:
         """The sections that the seed names, that name the seed, or that the question names, each with a score."""
-        index, home, has = self.index, seed.document, set(seed.section.terms.split())
+        index = self.index
+        home = seed.document
+        has = set(seed.section.terms.split())
         lacking = index.word_scores([term for term in self._terms if term not in has]) * self._allowed
         scores = (lacking + _WHOLE * self._scores) * weight
         for hop in index.hops(index.mentions(home.text, seed.section.start, seed.section.end), scores, self._allowed):

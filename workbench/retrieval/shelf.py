@@ -1,4 +1,4 @@
-"""What was read and embedded before, on disk. All of it can be made again from the sources."""
+"""The index on disk: parsed files and their vectors. All of it can be made again from the sources."""
 
 import hashlib
 import json
@@ -62,10 +62,13 @@ def _document(saved: list[Any]) -> Document:
 
 
 class Shelf:
+    """Stores parsed files and vectors in `index.sqlite` in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self._database = Database(folder / "index.sqlite", MIGRATIONS, "index", durable=False)
 
     def recall(self, path: str, stamp: str) -> Read | None:
+        """Return a file as it was parsed before, or None if its stamp or the way of parsing has changed."""
         with self._database as connection:
             query = "SELECT parsed FROM files WHERE path = ? AND stamp = ?"
             rows = connection.execute(query, (path, f"{RECIPE} {stamp}")).fetchall()
@@ -75,13 +78,14 @@ class Shelf:
         return Read([_document(saved) for saved in documents], *rest)
 
     def keep(self, path: str, stamp: str, read: Read) -> None:
+        """Store a parsed file in place of any earlier version."""
         documents = [[getattr(document, name) for name in _FIELDS] for document in read.documents]
         parsed = json.dumps([documents, read.notes, read.withheld, read.linked], default=_plain)
         with self._database as connection:
             connection.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", (path, f"{RECIPE} {stamp}", parsed))
 
     def forget_deleted(self, present: Iterable[str]) -> None:
-        """A file that is gone leaves no copy of its text here."""
+        """Delete the text and vectors of files that no longer exist. Paths in `present` are known to exist."""
         with self._database.transaction() as connection:
             known = {
                 row[0] for row in connection.execute("SELECT path FROM files UNION SELECT path FROM vectors")
@@ -93,7 +97,13 @@ class Shelf:
     def vectors(
         self, space: str, texts: Mapping[str, Sequence[str]], embed: Callable[[Sequence[str]], list[Vectors]]
     ) -> Vectors:
-        """The vectors of each file's chunks, in order. Only chunks whose text is new are embedded."""
+        """Return the vectors of all chunks, in order. Only chunks whose text is new are embedded.
+
+        Args:
+            space: The name under which vectors of this embedder are stored.
+            texts: The chunks of each file, by path.
+            embed: Gives one vector for each text.
+        """
         known: dict[bytes, bytes] = {}
         digests = {
             path: [hashlib.blake2b(text.encode(errors="replace"), digest_size=_DIGEST).digest() for text in chunks]
@@ -109,11 +119,14 @@ class Shelf:
                     known[listed[at * _DIGEST : (at + 1) * _DIGEST]] = data[at * size : (at + 1) * size]
                 if listed != b"".join(wanted):
                     stale.append(path)
-        batches, count = [list[str]()], 0
+        batches: list[list[str]] = [[]]
+        count = 0
         for path in stale:  # stored batch by batch, so that an interrupt loses little
             batches[-1].append(path)
-            if (count := count + len(texts[path])) >= _BATCH:
-                batches, count = [*batches, []], 0
+            count += len(texts[path])
+            if count >= _BATCH:
+                batches.append([])
+                count = 0
         for batch in progress(list(filter(None, batches)), "Indexing"):
             pairs = (pair for path in batch for pair in zip(digests[path], texts[path], strict=True))
             new = {digest: text for digest, text in pairs if digest not in known}
@@ -128,4 +141,5 @@ class Shelf:
         return np.frombuffer(b"".join(ordered), np.float16).reshape(len(ordered), -1)
 
     def close(self) -> None:
+        """Close the database."""
         self._database.close()

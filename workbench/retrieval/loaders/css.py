@@ -27,6 +27,7 @@ _SIZES = ("height", "max-height", "width", "max-width")
 _PROPERTIES = {
     *("display", "visibility", "content-visibility", "opacity", "font-size", "font", "text-decoration", "color"),
     *("background", "background-image", "overflow", "clip", "clip-path", "transform", "vertical-align"),
+    "animation",
     *_OFFSETS,
     *_SIZES,
 }
@@ -103,7 +104,7 @@ class PageStyles:
         declarations = self._matched.get(node.mem_id, [])
         if not (attributes or declarations):
             return {}
-        properties = {}
+        properties: Properties = {}
         classes = (attributes.get("class") or "").split()
         if not any(_SHOWN_ON_WIDE_SCREENS.match(name) for name in classes):
             undefined = (name for name in classes if f".{name.lower()}" not in self._defined)
@@ -140,7 +141,7 @@ class PageStyles:
 
     def _match(self, tree: LexborHTMLParser, rules: list[_Rule]) -> None:
         elements = tree.css("*")
-        present = set()
+        present: set[str] = set()
         for element in elements:
             attributes = element.attributes
             present.update(f".{name}" for name in (attributes.get("class") or "").lower().split())
@@ -166,7 +167,8 @@ def is_removed(properties: Properties) -> bool:
         return False
     sizes = (_pixels(properties.get(name, "")) for name in _SIZES)
     offsets = (_pixels(properties.get(name, "")) for name in _OFFSETS)
-    opacity = _pixels(properties.get("opacity", ""))
+    # Text that fades in starts with no opacity.
+    opacity = _pixels(properties.get("opacity", "")) if properties.get("animation", "none") == "none" else None
     return (
         properties.get("content-visibility") == "hidden"
         or (opacity is not None and opacity < 0.05)
@@ -174,6 +176,14 @@ def is_removed(properties: Properties) -> bool:
         or any(offset is not None and offset <= _OFF_SCREEN for offset in offsets)
         or any(_COLLAPSED.search(properties.get(name, "")) for name in ("clip", "clip-path", "transform"))
     )
+
+
+def is_raised(properties: Properties) -> bool:
+    """Return whether an inline element is set above the line, as a footnote mark is."""
+    is_small = "font-size" in properties
+    alignment = properties.get("vertical-align")
+    is_shifted = alignment in ("top", "text-top") or properties.get("top", "").startswith("-")
+    return alignment == "super" or (is_small and is_shifted)
 
 
 def inherit(parent: Appearance, properties: Properties) -> Appearance:
@@ -211,7 +221,8 @@ def _colour(value: str) -> Any:
     if colour.space not in ("srgb", "hsl", "hwb"):
         return None
     coordinates = tuple(round(part or 0, 1) for part in colour.to("srgb").coordinates)
-    return {(1, 1, 1): "white", (0, 0, 0): "black"}.get(coordinates, coordinates)
+    names: dict[tuple[float, ...], str] = {(1, 1, 1): "white", (0, 0, 0): "black"}
+    return names.get(coordinates, coordinates)
 
 
 def _pixels(value: str) -> float | None:

@@ -1,17 +1,18 @@
 """Web pages: the text and tables that a visitor reads, without what is hidden or struck out."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, count
 from typing import Any
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from workbench.retrieval.builder import Body, BodyBuilder, InlineText
 from workbench.retrieval.grids import make_grid
-from workbench.retrieval.loaders.css import Appearance, PageStyles, SheetReader, inherit, is_removed
+from workbench.retrieval.loaders.css import Appearance, PageStyles, SheetReader, inherit, is_raised, is_removed
+from workbench.retrieval.loaders.text import TYPED_TABLE, text_blocks
 from workbench.retrieval.structure import BlockKind, Cell
 
 _NEVER_READ = {
@@ -35,7 +36,8 @@ _MAX_OPEN_ELEMENTS = 10_000
 _CONTAINER_TAG = re.compile(r"<(/?)(?:div|span|section|article|blockquote|center|[uod]l|table)[\s>]", re.IGNORECASE)
 _SPACE = re.compile(r"[ \t\r\n\f\xa0]+")
 _SPACE_AT_BREAK = re.compile(r" ?\n[ \n]*")
-_SPAN = re.compile(r"\s*\+?(\d{1,6})")
+_TYPED_TABLE_RULE = re.compile(r"\| ?:?-++:? ?\|")
+_NUMBER = re.compile(r"\s*\+?(\d{1,6})")
 
 
 def load_html(page: str, read_sheet: SheetReader = lambda _: None) -> Body:
@@ -128,7 +130,9 @@ class _PageReader:
         self._doubt: str | None = None
         self._kinds: list[tuple[BlockKind, int]] = [("paragraph", 0)]
         self._table: _OpenTable | None = None
-        self._pending: list[Callable[[], None]] = []
+        self._list_numbers: list[Iterator[int] | None] = [None]
+        self._item_label = ""
+        self._pending: list[Callable[[], object]] = []
         self._layout_tables = _tables_around_blocks(tree)
 
     def read(self) -> BodyBuilder:
@@ -162,7 +166,7 @@ class _PageReader:
         if tag == "table" and self._layout_tables.get(node.mem_id):
             appearance = appearance._replace(uncertain="a cell of the table holds another table")
 
-        if properties.get("vertical-align") == "super":
+        if (tag in ("span", "a", "small", "font", "i", "b") and is_raised(properties)) or _is_note_link(node, tag):
             tag = "sup"
         if tag == "img" and self._table:
             self._write(f" {attributes.get('alt') or ''} ", appearance)
@@ -180,7 +184,7 @@ class _PageReader:
         elif tag in ("sup", "sub"):
             self._line.start_script()
             first = node.first_child
-            is_link = any(other is not None and other.tag == "a" for other in (first, node.parent))
+            is_link = any(other is not None and other.tag == "a" for other in (node, first, node.parent))
             self._pending.append(partial(self._line.end_script, raised=tag == "sup", is_footnote=is_link))
         elif self._table:
             self._open_in_table(self._table, tag, attributes)
@@ -196,6 +200,14 @@ class _PageReader:
             else:
                 self._kinds.append((kinds[tag], 0) if tag in kinds else self._kinds[-1])
             self._pending.append(self._close_block)
+            if tag in ("ol", "ul"):
+                start = _NUMBER.match(attributes.get("start") or "")
+                is_numbered = tag == "ol" and attributes.get("type", "1") == "1" and "reversed" not in attributes
+                self._list_numbers.append(count(int(start[1]) if start else 1) if is_numbered else None)
+                self._pending.append(self._list_numbers.pop)
+            elif tag == "li":
+                numbers = self._list_numbers[-1]
+                self._item_label = f"{next(numbers)}." if numbers else ""
 
     def _open_in_table(self, table: _OpenTable, tag: str, attributes: dict[str, str | None]) -> None:
         if tag == "tr":
@@ -244,12 +256,22 @@ class _PageReader:
 
     def _end_block(self) -> None:
         kind, level = self._kinds[-1]
-        if text := self._line.take():
-            text = text.strip("\n") if kind == "code" else _tidy(text)
-            if kind == "heading":
-                text = text.rstrip("¶# ").replace("\n", " ")
-            self._builder.add(kind, text, level=level, uncertain=self._doubt)
+        text = self._line.take()
+        doubt = self._doubt
         self._doubt = None
+        if not text.strip():
+            return
+        text = text.strip("\n") if kind == "code" else _tidy(text)
+        if kind == "code" and not doubt:
+            self._builder.add_body(Body(text, list(text_blocks(text, 0, len(text), kind))))
+        elif kind == "heading":
+            self._builder.add(
+                kind, text.removesuffix(" #").rstrip("¶ ").replace("\n", " "), level=level, uncertain=doubt
+            )
+        else:
+            doubt = doubt or (TYPED_TABLE if _TYPED_TABLE_RULE.search(text) else None)
+            self._builder.add(kind, text, label=self._item_label if kind == "list item" else "", uncertain=doubt)
+        self._item_label = ""
 
 
 def _tidy(text: str) -> str:
@@ -258,8 +280,15 @@ def _tidy(text: str) -> str:
     return _SPACE_AT_BREAK.sub(lambda gap: "\n" * min(2, gap[0].count("\n")), text).strip()
 
 
+def _is_note_link(node: LexborNode, tag: str) -> bool:
+    """Return whether an element is a link to a footnote that directly follows a number, which a style would raise."""
+    if tag != "a" or not (node.attributes.get("href") or "").startswith("#") or node.prev is None:
+        return False
+    return (node.prev.text_content or "")[-1:].isdigit() and node.text(deep=False).isdigit()
+
+
 def _span(attributes: dict[str, str | None], name: str) -> int:
-    number = _SPAN.match(attributes.get(name) or attributes.get(f"aria-{name}") or "")
+    number = _NUMBER.match(attributes.get(name) or attributes.get(f"aria-{name}") or "")
     return int(number[1]) if number else 1
 
 

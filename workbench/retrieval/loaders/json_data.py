@@ -51,7 +51,7 @@ def load_json_lines(text: str, name: str, table_name: str) -> list[RecordTable]:
     Raises:
         InputError: If a line is not a JSON object.
     """
-    records = []
+    records: list[Any] = []
     for number, line in enumerate(text.split("\n"), 1):
         if line.strip() and not line.startswith("```"):
             value = _parse(line, name, number)

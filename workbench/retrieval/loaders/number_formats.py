@@ -115,7 +115,7 @@ def _split_at_point(tokens: list[str]) -> tuple[list[str], list[str]]:
 
 
 def _decimal(value: Decimal, tokens: list[str]) -> str:
-    kept = []
+    kept: list[str] = []
     is_grouped = False
     for index, token in enumerate(tokens):
         if token != "," or not kept or kept[-1] not in _DIGITS:

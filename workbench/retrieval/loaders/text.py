@@ -11,7 +11,7 @@ _LINE = re.compile(r"[^\n]+|(?<=\n)(?=\n)")
 _CELL_GAP = re.compile(r"[|│\t\u3000]|  ")
 _RULE = re.compile(r"[-=+|:─┼├┤ \t]+")
 _LONGEST_CELL = 40
-_TYPED_TABLE = "the text is laid out as a table whose columns could not be read"
+TYPED_TABLE = "the text is laid out as a table whose columns could not be read"
 
 
 def load_text(text: str) -> Body:
@@ -29,7 +29,7 @@ def text_blocks(text: str, start: int, end: int, kind: BlockKind = "paragraph") 
         for first, last in _typed_tables(lines) if len(lines) > 1 else ():
             if first > position:
                 yield Block(kind, position, first - 1)
-            yield Block("table", first, last, uncertain=_TYPED_TABLE)
+            yield Block("table", first, last, uncertain=TYPED_TABLE)
             position = last + 1
         if position < lines[-1].end():
             yield Block(kind, position, lines[-1].end())
