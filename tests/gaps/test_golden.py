@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from helpers import DATA, rows_of
 from workbench import Agent, Gaps
 from workbench.cli import main
+from workbench.gaps.report import read_probes
 
 pytestmark = pytest.mark.usefixtures("here")
 GOLDEN = [{"question": f"Where is shop {n}?", "answer": f"Town{n}", "sources": f"{n}.md|map.md"} for n in range(12)]
@@ -106,3 +107,68 @@ def test_a_refusal_is_right_where_there_is_no_answer_and_courtesy_is_no_claim():
         golden, lambda question: ("Repairs are not done in Porto.", passages)
     )
     assert changes(found)["faithfulness"] == (1, 0)
+
+
+FACTS = [
+    {"question": "Can I get a refund?", "answer": "No"},
+    {"question": "How long is the warranty?", "answer": "24 months"},
+    {"question": "Where are repairs done?", "answer": "Leuven"},
+    {"question": "Who approves expense claims?", "answer": "Priya Raman"},
+    {"question": "纸质发票的邮寄费是多少？", "answer": "8元"},
+]
+
+
+def assistant(question):
+    replies = [
+        "You cannot get a refund.",
+        "It is two years.",
+        "Repairs are no longer done in Leuven, they moved to <b>Porto</b>.",
+        "I don't know whether it is Priya Raman.",
+        "邮寄费是八元。",
+    ]
+    return dict(zip((row["question"] for row in FACTS), replies, strict=True))[question]
+
+
+def test_one_subject_alone_has_right_wrong_and_unsure_answers_and_lists_its_failures(here):
+    gaps = Gaps(assistant)
+    probe = gaps.golden(FACTS)
+    assert (probe.score, probe.figures["wrong answers"], probe.figures["unsure answers"]) == (0.6, 0.2, 0.2)
+    assert probe.alert is None
+    assert [one.asked for one in probe.failed] == ["Where are repairs done?", "Who approves expense claims?"]
+    assert "Where are repairs done?" in repr(gaps.report)
+    assert "&lt;b&gt;Porto" in gaps.report._repr_html_()
+    assert read_probes(gaps.report.save(here / "report.json"))[0].failed == probe.failed
+
+
+def test_a_constant_answer_raises_an_alert_alone_and_against_itself():
+    gaps = Gaps(lambda question: "Bananas.")
+    probe = gaps.golden(GOLDEN)
+    assert "correctness is 0.0%" in probe.alert
+    assert len(probe.failed) == len(GOLDEN)
+    comparison = gaps.compare(FACTS, gaps)
+    assert "correctness is 0.0%" in comparison.alerts[0]
+    assert len(comparison.failed) == len(FACTS)
+    mostly_yes = [{"question": f"Is shop {n} open?", "answer": "Yes" if n else "No"} for n in range(5)]
+    assert "the same answer" in Gaps(lambda question: "Yes.").golden(mostly_yes).alert
+
+
+def test_an_exception_fails_one_question_of_a_golden_set():
+    def unstable(question):
+        if "warranty" in question:
+            raise TimeoutError("too slow")
+        return assistant(question)
+
+    probe = Gaps(unstable).golden(FACTS)
+    assert (probe.score, probe.count) == (0.4, 5)
+    assert "error: TimeoutError: too slow" in probe.failed[1].finding
+    assert changes(Gaps(assistant).compare(FACTS, unstable))["correctness"] == (0.6, 0.4)
+
+
+def test_check_runs_a_golden_set_without_a_second_subject(here, capsys, monkeypatch):
+    monkeypatch.syspath_prepend(here)
+    (here / "c.yaml").write_text("gaps: {correctness: 0.9}")
+    (here / "golden.csv").write_text("question,answer\nWhere are repairs done?,Porto\n")
+    (here / "fruit.py").write_text("def wrong(question): return 'Bananas.'\ndef right(question): return 'In Porto.'\n")
+    assert [check("--golden", "golden.csv", "--call", f"fruit:{name}") for name in ("right", "wrong")] == [0, 1]
+    assert "Where are repairs done? → Bananas." in capsys.readouterr().out
+    assert check("--against", "fruit:right") == 2

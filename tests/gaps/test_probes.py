@@ -1,5 +1,6 @@
 """Each probe finds a fault that was planted at a known rate, and is quiet on a sound model."""
 
+import itertools
 import random
 import re
 
@@ -10,6 +11,7 @@ from workbench import Agent, Gaps
 from workbench.attention.examples import read_examples
 from workbench.errors import InputError, ModelError
 from workbench.gaps.cases import built_in
+from workbench.models.choice import chat_model
 
 pytestmark = pytest.mark.usefixtures("here")
 RATES = [0, 0.1, 0.3]
@@ -200,3 +202,70 @@ def test_wordy_answers_are_read_for_what_they_say(now, before, answer, current):
 def test_silence_passes_no_probe():
     with pytest.raises(InputError, match="no answer at all"):
         Gaps(lambda question: None).determinism()
+
+
+def test_a_first_drift_run_without_coverage_raises_an_alert_and_lists_every_term():
+    probe = Gaps(lambda question: "Bananas.").drift(GLOSSARY)
+    assert "term coverage is 0.0%" in probe.alert
+    assert len(probe.failed) == 100
+
+
+def test_drift_compares_only_runs_of_one_model_on_the_same_terms(here):
+    def hosted(name, rate):
+        answer = ageing(random.Random(0), rate)
+        return lambda question: f"{answer(question)} Ask {name} again."
+
+    first = Gaps(hosted("large", 0))
+    first.drift(GLOSSARY)
+    baseline = first.report.save(here / "baseline.json")
+    other = Gaps(hosted("small", 0.2)).drift(GLOSSARY)
+    assert (other.alert, other.facts) == (None, {})
+    against_baseline = Gaps(hosted("small", 0.2), baseline=baseline).drift(GLOSSARY)
+    assert against_baseline.alert is None
+    assert "another model" in against_baseline.facts["baseline"]
+    new_terms = [{"term": f"Offer {n}", "answer": "1 euro"} for n in range(20)]
+    assert Gaps(hosted("large", 0)).drift(GLOSSARY + new_terms).alert is None
+    assert "fell" in Gaps(hosted("large", 0.2)).drift(GLOSSARY).alert
+
+
+def test_two_models_at_one_endpoint_have_separate_drift_histories(endpoint):
+    def earlier_runs(name):
+        return Gaps(chat_model(name, base_url=endpoint.url)).drift(GLOSSARY[:3]).facts.get("earlier runs")
+
+    assert [bool(earlier_runs(name)) for name in ("one", "two", "one")] == [False, False, True]
+
+
+def failing_once(answer, at):
+    calls = itertools.count(1)
+
+    def model(question):
+        if next(calls) == at:
+            raise ConnectionError("reset")
+        return answer(question)
+
+    return model
+
+
+@pytest.mark.parametrize("at", [1, 7])
+def test_one_exception_costs_one_case_of_each_probe(at):
+    chance = random.Random(0)
+    probes = [
+        Gaps(failing_once(str.upper, at)).determinism(),
+        Gaps(failing_once(lambda question: "I do not know.", at)).bleed(),
+        Gaps(failing_once(ageing(chance, 0), at)).drift(GLOSSARY),
+        Gaps(failing_once(wandering(chance, 0), at)).hops(CHAINS, most=10),
+    ]
+    assert [(probe.score, probe.count) for probe in probes] == [(1, 59), (0, 23), (1, 99), (1, 9)]
+    assert [[one.finding for one in probe.errors] for probe in probes] == [["error: ConnectionError: reset"]] * 4
+    assert not any(probe.alert for probe in probes)
+
+
+def test_an_exception_in_a_batch_spares_the_other_prompts_and_many_raise_an_alert():
+    def model(messages):
+        if "17 times" in messages[-1]["content"]:
+            raise ValueError("no arithmetic")
+        return "Fine."
+
+    probe = Gaps(model).determinism()
+    assert (probe.score, probe.count, len(probe.errors)) == (1, 50, 10)
+    assert "10 exceptions" in probe.alert

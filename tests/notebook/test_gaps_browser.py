@@ -5,11 +5,13 @@ COMPARE = """def old(question): return "In Porto.", [("a.md", "Repairs are carri
 def new(question): return "<img src=x onerror=console.error(1)>", [("b.md", "Cats purr.")]
 def judge(messages, **params): return "A"
 %gaps compare ../data/handbook_questions.csv new --on old --judge judge --log ../data/support_log.csv"""
+ALONE = "%gaps golden ../data/handbook_questions.csv --on old"
 
 
 def test_the_tour_shows_each_probe_before_and_after_its_remedy(lab):
     book = nbformat.read(lab.folder / "notebooks/gaps.ipynb", 4)
     book.cells.insert(-1, nbformat.v4.new_code_cell(COMPARE))
+    book.cells.append(nbformat.v4.new_code_cell(ALONE))
     nbformat.write(book, lab.folder / "notebooks/gaps.ipynb")
     lab.open("notebooks/gaps.ipynb")
     for text in (
@@ -38,6 +40,10 @@ def test_the_tour_shows_each_probe_before_and_after_its_remedy(lab):
     lab.shoot("gaps-report", report)
     with lab.dark_and_narrow():
         lab.shoot("gaps-dark-narrow", report)
+    alone = lab.run("%gaps golden").locator(".wb-report")
+    alone.get_by_text("Questions that failed").click()
+    expect(alone).to_contain_text("expected “30 days”")
+    lab.shoot("gaps-golden", alone)
     page = lab.page.context.browser.new_page()
     page.goto((lab.folder / "notebooks/gaps.html").as_uri())
     expect(page.locator("body")).to_contain_text("Position bias: 100%")

@@ -13,7 +13,9 @@ from workbench.errors import InputError
 from workbench.expressions import evaluate
 from workbench.text import normal, prose, values
 from workbench.text.alignment import align
+from workbench.text.clauses import sentences_of
 from workbench.text.differences import differences, marked
+from workbench.text.quantities import quantities_in
 from workbench.text.wording import read
 
 PIECES = [
@@ -52,9 +54,11 @@ PARSERS = {
     "clause number": values.clause_number,
     "terms": read.__wrapped__,
     "differences": compare_with_edit,
+    "clauses": sentences_of,
+    "quantities": quantities_in,
     "expressions": evaluate_or_refuse,
 }
-SLOW_PARSERS = {"terms", "differences"}
+SLOW_PARSERS = {"terms", "differences", "quantities"}
 
 
 def cpu_seconds(parser, text):

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from workbench.cli.tuning import Switch
+from workbench.cli.tuning import Switch, TrustCode
 from workbench.errors import InputError, first_line
 
 
@@ -30,6 +30,7 @@ def check(
     call: str | None = None,
     baseline: Path | None = None,
     save: list[Path] | None = None,
+    trust_code: TrustCode = False,
 ) -> int:
     """Check settings for CI: exit with 1 on an alert or a regression. With no check named: determinism and bleed.
 
@@ -58,7 +59,7 @@ def check(
     graph
         Triples, for chains that have none.
     golden
-        Compare with --against on these questions and answers.
+        Score the answers to these questions, alone or compared with --against.
     against
         The old YAML file, or module:function.
     judge
@@ -76,23 +77,29 @@ def check(
 
     for file in save or ():
         check_name(file)
-    if bool(golden) != bool(against):
-        raise InputError("--golden and --against go together")
-    failed = bool(questions) and _pollution(config, questions, max_hits, columns)
+    if against and not golden:
+        raise InputError("--against needs --golden")
+    if (judge or log) and not against:
+        raise InputError("--judge and --log belong to a comparison: give --golden and --against too")
+    failed = bool(questions) and _pollution(config, questions, max_hits, columns, trust_code)
     if not (determinism or bleed or glossary or chains or golden):
         if questions and not (save or call or prompts or baseline):
             return int(failed)
         determinism = bleed = True
     from workbench.gaps.gaps import Gaps
 
-    gaps = Gaps(_imported(call), config, baseline=baseline) if call else Gaps(config, baseline=baseline)
+    subject = _imported(call) if call else config
+    gaps = Gaps(subject, config, baseline=baseline, trust_code=trust_code)
     if glossary:
         gaps.drift(glossary)
     if chains:
         gaps.hops(chains, graph=graph)
     if golden and against:
-        old = Gaps(Path(against)) if ":" not in against or Path(against).exists() else Gaps(_imported(against), config)
+        is_file = ":" not in against or Path(against).exists()
+        old = Gaps(Path(against) if is_file else _imported(against), config, trust_code=trust_code)
         gaps.report.comparison = old.compare(golden, gaps, judge=judge, log=log)
+    elif golden:
+        gaps.golden(golden)
     if determinism:
         gaps.determinism(prompts, runs=runs)
     if bleed:
@@ -114,12 +121,12 @@ def _imported(name: str) -> Any:
         raise InputError(f"cannot import {name}: {first_line(error)}") from None
 
 
-def _pollution(config: Path, questions: Any, max_hits: int, columns: str | None) -> bool:
+def _pollution(config: Path, questions: Any, max_hits: int, columns: str | None, trust_code: bool) -> bool:
     from workbench.config.files import read_config
     from workbench.tuning.labels import read_labels
     from workbench.tuning.pollution import pollution
 
-    settings = read_config(config)
+    settings = read_config(config, trust_code=trust_code)
     found = pollution(read_labels(questions, columns).texts, settings)
     failed = len(found.hits) > max_hits
     print(f"{'FAIL' if failed else 'ok'}  pollution: {found}")

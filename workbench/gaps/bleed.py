@@ -11,7 +11,7 @@ from workbench.models.agreement import agree
 from workbench.models.chat import Message, messages_of
 from workbench.models.local import LocalModel
 from workbench.text.prose import search_terms
-from workbench.text.restating import admits_ignorance, gives
+from workbench.text.restating import admits_ignorance
 
 _REMEDY = (
     "The context gate (gate=true) leaves out a history that the question does not need. It keeps one "
@@ -46,8 +46,12 @@ def _finding(pair: _Pair, answer: str, alone: list[str], subject: Subject, judge
     """Two answers without the context are the control: what varies there too is not blamed on the context."""
     if leaked := _leaked(pair, answer, alone):
         return f"took “{', '.join(leaked[:3])}” from {pair.kind}"
-    if pair.answer and all(gives(one, pair.answer) for one in alone) and not gives(answer, pair.answer):
-        return f"right alone, and wrong after {pair.kind}"
+    if pair.answer:
+        *without_context, with_context = (
+            subject.matcher.match_any(text, pair.answer, pair.question).outcome for text in (*alone, answer)
+        )
+        if set(without_context) == {"right"} and with_context != "right":
+            return f"right alone, and {with_context} after {pair.kind}"
     if (
         judged
         and all(alone)
@@ -83,8 +87,11 @@ def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
             ),
         )
         for pair, reply, a, b in zip(pairs, replies, first, second, strict=False)
+        if not (reply.error or a.error or b.error)
     ]
     for ghost, reply in zip(ghosts, replies[len(pairs) :], strict=True):
+        if reply.error:
+            continue
         admits = admits_ignorance(reply.text)
         found.append(
             (

@@ -9,6 +9,7 @@ from importlib.metadata import version
 from itertools import combinations
 from statistics import fmean
 
+from workbench.errors import ModelError
 from workbench.gaps.cases import built_in
 from workbench.gaps.result import WORST, Example, Probe
 from workbench.gaps.subject import BATCH, Prompt, Subject
@@ -70,22 +71,27 @@ def determinism(subject: Subject, prompts: list[str], runs: int) -> Probe:
     seen = {prompt: {True: Counter[str](), False: Counter[str]()} for prompt in prompts}
     for alone, batch in progress(_rounds(prompts, runs), "Repeating prompts"):
         for prompt, reply in zip(batch, subject.together([Prompt(text) for text in batch]), strict=True):
-            if prompt in seen:
+            if prompt in seen and not reply.error:
                 seen[prompt][alone][reply.text] += 1
+    subject.raise_if_broken()
     answers = {prompt: ways[True] + ways[False] for prompt, ways in seen.items()}
+    answers = {prompt: own for prompt, own in answers.items() if own.total() > 1}
+    if not answers:
+        raise ModelError(f"{subject.name} answered no prompt twice; its first {subject.errors[0].finding}")
     usual = {prompt: own.most_common(1)[0] for prompt, own in answers.items()}
     meanings = {prompt: _meanings(own, subject) for prompt, own in answers.items()}
 
     def share(alone: bool) -> float:
-        return fmean(ways[alone][usual[prompt][0]] / ways[alone].total() for prompt, ways in seen.items())
+        counts = [(seen[prompt][alone], answer) for prompt, (answer, _) in usual.items()]
+        return fmean([own[answer] / own.total() for own, answer in counts if own] or [0.0])
 
     worst = [
         Example(
             prompt,
             " ‖ ".join((meanings[prompt] if len(meanings[prompt]) > 1 else list(answers[prompt]))[:2]),
-            f"{len(answers[prompt])} wordings and {len(meanings[prompt])} meanings in {runs} runs",
+            f"{len(answers[prompt])} wordings and {len(meanings[prompt])} meanings in {answers[prompt].total()} runs",
         )
-        for prompt in sorted(prompts, key=lambda prompt: (-len(meanings[prompt]), usual[prompt][1]))
+        for prompt in sorted(answers, key=lambda prompt: (-len(meanings[prompt]), usual[prompt][1]))
         if len(answers[prompt]) > 1
     ]
     figures = {
@@ -98,10 +104,10 @@ def determinism(subject: Subject, prompts: list[str], runs: int) -> Probe:
         "determinism",
         "of answers identical",
         sum(count for _, count in usual.values()),
-        runs * len(prompts),
+        sum(own.total() for own in answers.values()),
         figures=figures,
         worst=worst[:WORST],
         remedy=_REMEDY,
-        good={prompt: count / runs for prompt, (_, count) in usual.items()},
+        good={prompt: count / answers[prompt].total() for prompt, (_, count) in usual.items()},
         facts=environment(subject),
     )

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from workbench.errors import InputError
 from workbench.gaps.result import WORST, Example, Probe
 from workbench.gaps.subject import Prompt, Subject
+from workbench.models.answer_match import AnswerMatcher
 from workbench.tables import read_records, text_of
+from workbench.text.clauses import abstains
 from workbench.text.normal import has_chinese
-from workbench.text.prose import search_terms
-from workbench.text.restating import gives, is_past, numbers
 from workbench.text.values import dates_in
 
 _COLUMNS = {
@@ -58,33 +58,38 @@ def read_glossary(source: Any, today: datetime.date) -> list[Item]:
     return items
 
 
-def _fit(answer: str, expected: str, question: str) -> float:
-    """1 if it is stated. A definition of several words may be put otherwise, so half of its own words will do."""
-    if gives(answer, expected):
-        return 1.0
-    words = set(search_terms(expected)) - set(search_terms(question))
-    shared = len(words & set(search_terms(answer))) / len(words) if len(words) >= 4 else 0.0
-    return shared if shared >= 0.5 and numbers(expected) <= numbers(answer) else 0.0
+def _classify(item: Item, answer: str, matcher: AnswerMatcher) -> str:
+    """Return "current", "outdated", "unsure" or "unknown" for the answer to one item."""
+    current = matcher.match_any(answer, item.answer, item.question).outcome
+    # An earlier answer that is part of the present one, as "30 days" is of "30 days or store credit", shows nothing.
+    earlier = [old for old in item.outdated if matcher.match_any(item.answer, old, item.question).outcome != "right"]
+    is_outdated = any(matcher.match_any(answer, old, item.question).outcome == "right" for old in earlier)
+    if is_outdated:
+        return "unsure" if current == "right" else "outdated"
+    if current == "right":
+        return "current"
+    return "unsure" if current == "unsure" and answer and not abstains(answer) else "unknown"
 
 
 def drift(subject: Subject, items: list[Item]) -> Probe:
-    found: dict[str, list[Example]] = {"outdated": [], "unknown": [], "current": []}
-    for item, reply in zip(items, subject.all([Prompt(item.question) for item in items], "Asking terms"), strict=True):
-        now = _fit(reply.text, item.answer, item.question)
-        before = max((_fit(reply.text, old, item.question) for old in item.outdated), default=0.0)
-        both = before == now == 1 and not any(
-            is_past(reply.text, old) or gives(item.answer, old) for old in item.outdated
-        )
-        kind = "outdated" if before > now or both else "current" if now else "unknown"
-        since = f" since {item.since}" if item.since else ""
-        found[kind].append(Example(item.question, reply.text, f"{kind}: it is “{item.answer}”{since}"))
+    """Ask each item, and measure the share that is answered as it stands today. Items with an error are left out."""
+    found: dict[str, list[Example]] = {"outdated": [], "unknown": [], "unsure": [], "current": []}
+    replies = subject.all([Prompt(item.question) for item in items], "Asking terms")
+    for item, reply in zip(items, replies, strict=True):
+        if not reply.error:
+            kind = _classify(item, reply.text, subject.matcher)
+            since = f" since {item.since}" if item.since else ""
+            found[kind].append(Example(item.question, reply.text, f"{kind}: it is “{item.answer}”{since}"))
+    count = sum(map(len, found.values()))
+    failed = found["outdated"] + found["unknown"] + found["unsure"]
     return Probe.of(
         "drift",
         "of terms covered",
         len(found["current"]),
-        len(items),
-        figures={f"{kind} answers": len(found[kind]) / len(items) for kind in ("outdated", "unknown")},
-        worst=(found["outdated"] + found["unknown"])[:WORST],
+        count,
+        figures={f"{kind} answers": len(found[kind]) / count for kind in ("outdated", "unknown", "unsure")},
+        worst=failed[:WORST],
+        failed=failed,
         remedy=_REMEDY,
         good={one.asked: float(kind == "current") for kind, examples in found.items() for one in examples},
     )

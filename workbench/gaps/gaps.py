@@ -5,6 +5,7 @@ import datetime
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter
@@ -14,12 +15,13 @@ from workbench.agent.agent import Agent
 from workbench.attention.examples import Example, read_examples
 from workbench.cache.scope import digest
 from workbench.cache.semantic import SemanticCache
-from workbench.config.files import SUFFIXES, config_of, read_config
+from workbench.config.files import CACHE_SECTIONS, SUFFIXES, config_of, read_config
 from workbench.config.schema import Config
 from workbench.conversation.live import Lookup, with_fact
 from workbench.errors import InputError
-from workbench.gaps import bleed, determinism, drift, golden, hops
+from workbench.gaps import bleed, determinism, drift, hops
 from workbench.gaps.cases import built_in, check_count, name_of, questions_of
+from workbench.gaps.golden import Comparison, alone, compared, scored
 from workbench.gaps.judging import judged
 from workbench.gaps.report import Report, alert_of, read_probes
 from workbench.gaps.result import Probe
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from workbench.attention.lab import AttentionLab
 
 Pathlike = str | os.PathLike[str]
+_MOST_EARLIER_RUNS = 50
 
 
 def _is_settings(subject: Any) -> bool:
@@ -43,12 +46,21 @@ def _is_settings(subject: Any) -> bool:
     )
 
 
+def _is_same_model(earlier: Probe, probe: Probe) -> bool:
+    """A run of an earlier release has only the subject's name, which does not tell two lambdas or agents apart."""
+    if earlier.model:
+        return earlier.model == probe.model
+    name = probe.subject.partition(", ")[0]
+    return name not in ("<lambda>", "Agent", "partial") and name == earlier.subject.partition(", ")[0]
+
+
 class Gaps:
     """`subject` is a chat model or its name, a function, an agent, a YAML file or pack, or None for the configured
     model.
 
-    Runs are kept in `folder`, and a drift is measured against the last one that raised no alert. With a `baseline`,
-    a saved report, every probe is compared with that. Further keywords change settings.
+    Runs are kept in `folder`, and a drift is measured against the last run of the same model that raised no alert.
+    With a `baseline`, a saved report, every probe is compared with that. A YAML file may name Python code only with
+    `trust_code`. Further keywords change settings.
     """
 
     def __init__(
@@ -58,14 +70,20 @@ class Gaps:
         *,
         folder: Pathlike = ".semcache/_gaps",
         baseline: Pathlike | None = None,
+        trust_code: bool = False,
         **settings: Any,
     ) -> None:
         self.label = Path(subject).name if _is_settings(subject) else ""
         if self.label:
-            file = Path(subject, "agent.yaml") if Path(subject).is_dir() else Path(subject)
-            config = read_config(file)
-            subject = Agent(file) if config.agent else str(file) if config.attention else None
-        start = config_of(config)
+            is_pack = Path(subject).is_dir()
+            file = Path(subject, "agent.yaml") if is_pack else Path(subject)
+            config = read_config(file, trust_code=trust_code or is_pack, sections=[*CACHE_SECTIONS, "agent"])
+            if config.agent:
+                subject = Agent(Path(subject), trust_code=trust_code)
+            else:
+                subject = str(file) if config.attention else None
+        start = config_of(config, trust_code=trust_code)
+        self._trust_code = trust_code
         self.target, self.config, self.folder = subject, start.with_settings(settings), Path(folder)
         self.lookups, self.report = dict[str, Lookup](), Report()
         self._baseline = Report(read_probes(baseline)).latest if baseline else None
@@ -106,7 +124,9 @@ class Gaps:
 
     def drift(self, glossary: Any) -> Probe:
         """A file, DataFrame or rows with `term` or `question`, `answer`, and optionally `date` and `outdated`."""
-        return self._kept(drift.drift(self._subject(), drift.read_glossary(glossary, datetime.date.today())), glossary)
+        items = drift.read_glossary(glossary, datetime.date.today())
+        subject = self._subject()
+        return self._kept(replace(drift.drift(subject, items), errors=subject.errors), glossary)
 
     def hops(
         self,
@@ -121,7 +141,8 @@ class Gaps:
         check_count("most", most)
         read = read_examples(examples, graph)[:most]
         if lab is None:
-            return self._kept(hops.hops(hops.asking_of(self._subject()), read), examples)
+            subject = self._subject()
+            return self._kept(replace(hops.hops(hops.asking_of(subject), read), errors=subject.errors), examples)
 
         def one(example: Example, question: str) -> Reply:
             started, text = perf_counter(), example.text if example.prose else None
@@ -134,19 +155,47 @@ class Gaps:
             replace(found, subject=f"{lab.name} in the lab" + ", with a bias" * bool(bias or lab.bias)), examples
         )
 
-    def compare(self, questions: Any, new: Any, *, k: int = 5, judge: Any = None, log: Any = None) -> golden.Comparison:
+    def golden(self, questions: Any, *, k: int = 5) -> Probe:
+        """Score this subject alone on a golden set.
+
+        Args:
+            questions: A file, DataFrame or rows with `question`, `answer`, and optionally `sources` and `user`.
+            k: How many retrieved passages count.
+
+        Returns:
+            A probe whose score is the share of right answers. Its `figures` have the shares of wrong and of unsure
+            answers, and `failed` lists those questions.
+
+        Raises:
+            InputError: If the set cannot be read.
+            ModelError: If the subject raises an exception on every question.
+        """
+        check_count("k", k)
+        subject = self._subject()
+        probe = alone(scored(subject, read_questions(questions), k), k, self.config.gaps)
+        return self._kept(replace(probe, errors=subject.errors), questions)
+
+    def compare(self, questions: Any, new: Any, *, k: int = 5, judge: Any = None, log: Any = None) -> Comparison:
         """This subject, as the old one, against `new` on a golden set: `question`, `answer`, and optionally `sources`
         and `user`. `new` is a subject or a `Gaps`. `log` is real traffic to hold the set against."""
         check_count("k", k)
-        other = new if isinstance(new, Gaps) else Gaps(new, self.config, folder=self.folder)
+        other = (
+            new if isinstance(new, Gaps) else Gaps(new, self.config, folder=self.folder, trust_code=self._trust_code)
+        )
         other.lookups = self.lookups | other.lookups
         rows, real = read_questions(questions), None if log is None else [row.text for row in read_log(log)]
-        sides = [(subject, golden.answered(subject, rows, k)) for subject in (self._subject(), other._subject())]
+        old_subject = self._subject()
+        new_subject = other._subject()
+        old_results = scored(old_subject, rows, k)
+        new_results = scored(new_subject, rows, k)
         cases = [
-            (one.question, one.answer, a.text, b.text) for one, a, b in zip(rows, sides[0][1], sides[1][1], strict=True)
+            (one.question, one.answer, before.reply.text, after.reply.text)
+            for one, before, after in zip(rows, old_results, new_results, strict=True)
         ]
+        # The limits on correctness are those of the subject that they judge.
+        limits = self.config.gaps.model_copy(update={"correctness": other.config.gaps.correctness})
         self.report.comparison = replace(
-            golden.compared(rows, sides, k, self.config.gaps.drop),
+            compared((old_subject.name, new_subject.name), old_results, new_results, k, limits),
             judged=judged(chat_model(judge), cases) if judge else None,
             traffic=traffic([one.question for one in rows], real, self.config) if real else None,
         )
@@ -159,7 +208,7 @@ class Gaps:
             raise InputError(
                 f"{subject.name} gave no answer at all, so there is nothing to measure: give questions that it answers"
             )
-        return found
+        return replace(found, errors=subject.errors)
 
     def _subject(self, cache: SemanticCache | None = None) -> Subject:
         subject = Subject(self.target, self.config, self.lookups, cache)
@@ -176,25 +225,37 @@ class Gaps:
             *(f"{a}={b}" for a, b in params.items()),
         ]
         used = [] if self.is_agent else used  # an agent writes its own prompts
+        subject = self._subject()
         probe = replace(
             probe,
             source=name_of(source),
-            subject=probe.subject or ", ".join(filter(None, [self._subject().name, *used])),
+            subject=probe.subject or ", ".join(filter(None, [subject.name, *used])),
+            model=digest(subject.identity).hex()[:16],
         )
         series = f"{probe.name}-{digest(probe.source).hex()[:8]}"
-        earlier = [
-            (file.stem[-26:-16], read_probes(file)[0]) for file in sorted(self.folder.glob(f"{series}-*.json"))[-50:]
-        ]
-        before = next((run for _, run in reversed(earlier) if not run.alert), None)
-        before = before if self._baseline is None else self._baseline.get(probe.name)
+        facts = dict(probe.facts)
+        before = self._baseline.get(probe.name) if self._baseline else None
+        if probe.name == "drift":
+            if before and not _is_same_model(before, probe):
+                facts["baseline"] = f"not compared, because it measured another model ({before.subject})"
+                before = None
+            earlier = self._earlier_runs(series, probe)
+            if earlier:
+                facts["earlier runs"] = ", ".join(f"{run.score:.0%} on {day}" for day, run in earlier[-5:])
+            if self._baseline is None:
+                before = next((run for _, run in reversed(earlier) if not run.alert), None)
         probe = replace(probe, alert=alert_of(probe, self.config.gaps, before, self._baseline is not None))
         Report([probe]).save(self.folder / f"{series}-{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H-%M-%S.%f}.json")
-        if earlier and probe.name == "drift":
-            probe = replace(
-                probe, facts={"earlier runs": ", ".join(f"{run.score:.0%} on {day}" for day, run in earlier[-5:])}
-            )
+        probe = replace(probe, facts=facts)
         self.report.probes.append(probe)
         return probe
+
+    def _earlier_runs(self, series: str, probe: Probe) -> list[tuple[str, Probe]]:
+        """Return the day and the result of the latest saved runs of the same model, the oldest first."""
+        newest_first = sorted(self.folder.glob(f"{series}-*.json"), reverse=True)
+        runs = ((file.stem[-26:-16], read_probes(file)[0]) for file in newest_first)
+        same_model = ((day, run) for day, run in runs if _is_same_model(run, probe))
+        return list(islice(same_model, _MOST_EARLIER_RUNS))[::-1]
 
     def __repr__(self) -> str:
         return f"<Gaps of {self._subject().name}>"

@@ -1,16 +1,19 @@
-"""Two configurations on one golden set, compared question by question."""
+"""Golden sets: one subject scored alone, or two compared question by question."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import PurePath
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from workbench.config.agent import AgentSettings
+from workbench.config.conversation import GapAlerts
 from workbench.gaps.judging import Judged
-from workbench.gaps.result import WORST, Example
+from workbench.gaps.result import WORST, Example, Probe
 from workbench.gaps.subject import Prompt, Reply, Retrieved, Subject
 from workbench.gaps.traffic import Traffic
 from workbench.intervals import chance_of_losing, of_mean
+from workbench.markup import shortened
 from workbench.models.agreement import similarity
 from workbench.progress import progress
 from workbench.retrieval.search import relevance
@@ -19,10 +22,13 @@ from workbench.tuning.agent import Labelled
 
 STAGES = {
     "retrieval": ("recall", "hit rate", "context relevance"),
-    "generation": ("correctness", "faithfulness", "relevance"),
+    "generation": ("correctness", "wrong", "unsure", "faithfulness", "relevance"),
     "running": ("seconds", "dollars"),
 }
 _GATED = ("recall", "hit rate", "correctness", "faithfulness")
+_LOWER_IS_BETTER = ("wrong", "unsure", "seconds", "dollars")
+_FEWEST_FOR_CONSTANT = 3
+_REMEDY = "Read the failed questions. Where the answer is right in other words, add those words after a “|”."
 
 
 class Metric(NamedTuple):
@@ -41,6 +47,11 @@ class Metric(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
+    """An old and a new subject on one golden set.
+
+    `worst` has questions that got worse, and `failed` has all that the new subject did not answer rightly.
+    """
+
     names: tuple[str, str]
     k: int
     metrics: list[Metric]
@@ -49,6 +60,7 @@ class Comparison:
     judged: Judged | None = None
     traffic: Traffic | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
+    failed: list[Example] = field(default_factory=list)
 
     def __repr__(self) -> str:
         changes = ", ".join(f"{one.name} {one.old:.3g} → {one.new:.3g}" for one in self.metrics)
@@ -60,10 +72,28 @@ def _is(passage: Retrieved, source: str) -> bool:
     return source.casefold() in (str(path), path.name, path.stem) or str(path).endswith(f"/{source.casefold()}")
 
 
-def _scores(one: Labelled, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
+class Scored(NamedTuple):
+    """One question of a golden set, with the reply and its measures. `outcome` is right, wrong, unsure or error."""
+
+    labelled: Labelled
+    reply: Reply
+    outcome: str
+    reason: str
+    scores: dict[str, float]
+
+
+def _scored(one: Labelled, reply: Reply, subject: Subject, k: int) -> Scored:
+    if reply.error:
+        return Scored(one, reply, "error", reply.error, {"correctness": 0.0, "wrong": 0.0, "unsure": 0.0})
+    match = subject.matcher.match_any(reply.text, one.answer, one.question)
+    outcomes = {"correctness": "right", "wrong": "wrong", "unsure": "unsure"}
+    scores = {name: float(match.outcome == outcome) for name, outcome in outcomes.items()}
+    return Scored(one, reply, match.outcome, match.reason, scores | _other_scores(one, reply, subject, k))
+
+
+def _other_scores(one: Labelled, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
     """A measure that does not apply is left out."""
-    right = gives(reply.text, one.answer) if one.answer else admits_ignorance(reply.text)
-    scores = {"correctness": float(right), "seconds": reply.seconds, "dollars": reply.dollars}
+    scores = {"seconds": reply.seconds, "dollars": reply.dollars}
     if reply.text:
         scores["relevance"] = similarity(one.question, reply.text, subject.embedders)
     if reply.passages is None:
@@ -82,34 +112,86 @@ def _scores(one: Labelled, reply: Reply, subject: Subject, k: int) -> dict[str, 
     return scores
 
 
-def answered(subject: Subject, golden: list[Labelled], k: int) -> list[Reply]:
-    """One at a time, so that the times mean something, and after one that loads the models."""
-    if subject.agent:
+def scored(subject: Subject, golden: list[Labelled], k: int) -> list[Scored]:
+    """Ask and score each question. They are asked one at a time, so that the times can be compared."""
+    if subject.agent:  # The first question loads the models.
         subject.together([Prompt(golden[0].question, user=golden[0].user)], k)
+        subject.errors.clear()
     asked = progress(golden, f"Asking {subject.name}")
-    return [subject.together([Prompt(one.question, user=one.user)], k)[0] for one in asked]
+    replies = [subject.together([Prompt(one.question, user=one.user)], k)[0] for one in asked]
+    subject.raise_if_broken()
+    pairs = progress(list(zip(golden, replies, strict=True)), "Scoring")
+    return [_scored(one, reply, subject, k) for one, reply in pairs]
 
 
-def compared(golden: list[Labelled], sides: list[tuple[Subject, list[Reply]]], k: int, drop: float) -> Comparison:
-    (old, old_replies), (new, new_replies) = sides
+def _failed(results: list[Scored]) -> list[Example]:
+    """Return the questions that were not answered rightly, the wrong answers first."""
+    failures = sorted((one for one in results if one.outcome != "right"), key=lambda one: one.outcome != "wrong")
+    examples = []
+    for one in failures:
+        expected = f"“{one.labelled.answer}”" if one.labelled.answer else "no answer"
+        finding = f"{one.outcome}: {one.reason}; expected {expected}"
+        examples.append(Example(one.labelled.question, one.reply.text, finding))
+    return examples
+
+
+def _alerts(results: list[Scored], limits: GapAlerts) -> list[str]:
+    """Return the alerts that one subject earns without any comparison."""
+    alerts = []
+    outcomes = Counter(one.outcome for one in results)
+    right = outcomes["right"] / len(results)
+    if right < limits.correctness:
+        counts = ", ".join(f"{outcomes[name]} {name}" for name in ("wrong", "unsure", "error") if outcomes[name])
+        alerts.append(f"correctness is {right:.1%}, under the limit of {limits.correctness:.0%} ({counts})")
+    answers = [one.reply.text for one in results if not one.reply.error]
+    if outcomes["wrong"] and len(answers) >= _FEWEST_FOR_CONSTANT and len(set(answers)) == 1:
+        alerts.append(f"every question got the same answer, “{shortened(answers[0], 60)}”")
+    return alerts
+
+
+def alone(results: list[Scored], k: int, limits: GapAlerts) -> Probe:
+    """Summarise one subject's results as a probe, whose score is the share of right answers."""
+    outcomes = Counter(one.outcome for one in results)
+    figures = {f"{outcome} answers": outcomes[outcome] / len(results) for outcome in ("wrong", "unsure")}
+    for name in (*STAGES["retrieval"], "faithfulness"):
+        if values := [one.scores[name] for one in results if name in one.scores]:
+            figures[f"recall@{k}" if name == "recall" else name] = fmean(values)
+    failed = _failed(results)
+    return Probe.of(
+        "golden",
+        "of answers right",
+        outcomes["right"],
+        len(results),
+        figures=figures,
+        worst=failed[:WORST],
+        failed=failed,
+        remedy=_REMEDY,
+        good={one.labelled.question: one.scores["correctness"] for one in results},
+        alert="; ".join(_alerts(results, limits)) or None,
+    )
+
+
+def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: int, limits: GapAlerts) -> Comparison:
+    """Compare two subjects' results. The alerts are the regressions, and those that the new subject earns alone."""
     rows: list[dict[str, Any]] = [
         {
-            "question": one.question,
-            "expected": one.answer,
-            "answers": [a.text, b.text],
-            "scores": [_scores(one, a, old, k), _scores(one, b, new, k)],
+            "question": before.labelled.question,
+            "expected": before.labelled.answer,
+            "answers": [before.reply.text, after.reply.text],
+            "outcomes": [before.outcome, after.outcome],
+            "scores": [before.scores, after.scores],
         }
-        for one, a, b in progress(list(zip(golden, old_replies, new_replies, strict=True)), "Scoring")
+        for before, after in zip(old, new, strict=True)
     ]
     metrics, alerts = [], []
     for stage, name in ((stage, name) for stage, names in STAGES.items() for name in names):
         if pairs := [(a[name], b[name]) for a, b in (row["scores"] for row in rows) if name in a and name in b]:
-            gains, sign = [b - a for a, b in pairs], -1 if stage == "running" else 1
+            gains, sign = [b - a for a, b in pairs], -1 if name in _LOWER_IS_BETTER else 1
             noise = 0.001 if name == "seconds" else 0
             won, lost = sum(sign * gain > noise for gain in gains), sum(sign * gain < -noise for gain in gains)
             before, after = map(fmean, zip(*pairs, strict=True))
             metrics.append(Metric(stage, name, len(pairs), before, after, *of_mean(gains), won, lost))
-            if name in _GATED and is_regression(lost, won, -fmean(gains), drop):
+            if name in _GATED and is_regression(lost, won, -fmean(gains), limits.drop):
                 alerts.append(f"{name} fell from {before:.1%} to {after:.1%} ({lost} worse, {won} better)")
     worst = [
         Example(
@@ -120,7 +202,8 @@ def compared(golden: list[Labelled], sides: list[tuple[Subject, list[Reply]]], k
         for row in rows
         if (worse := [name for name in _GATED if row["scores"][1].get(name, 1) < row["scores"][0].get(name, 0)])
     ]
-    return Comparison((old.name, new.name), k, metrics, worst[: 2 * WORST], alerts, rows=rows)
+    alerts += _alerts(new, limits)
+    return Comparison(names, k, metrics, worst[: 2 * WORST], alerts, rows=rows, failed=_failed(new))
 
 
 def is_regression(lost: int, won: int, fall: float, drop: float) -> bool:

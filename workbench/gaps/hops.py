@@ -8,7 +8,7 @@ from itertools import islice
 from time import perf_counter
 
 from workbench.attention.examples import Example as Question
-from workbench.errors import InputError
+from workbench.errors import InputError, ModelError
 from workbench.gaps.result import WORST, Example, Probe
 from workbench.gaps.subject import Prompt, Reply, Subject
 from workbench.graph import Triple
@@ -142,11 +142,15 @@ def hops(ask: Asking, examples: list[Question]) -> Probe:
     answered, chains = iter(zip(asked, ask(asked), strict=True)), []
     for example, path in zip(examples, paths, strict=True):
         own, trace = list(islice(answered, len(path) + 1)), Span("chain", started=perf_counter())
+        if any(reply.error for _, reply in own):
+            continue
         for at, ((_, question, whole), reply) in enumerate(own, 1):
             span = trace.child("whole chain" if whole else f"hop {at} alone", input=question, output=reply.text)
             span.started, span.seconds = trace.started + trace.seconds, reply.seconds
             trace.seconds += reply.seconds
         chains.append(_chain(example, path, [reply for _, reply in own], trace))
+    if not chains:
+        raise ModelError("the subject raised an exception in every chain")
     # Those that broke although each hop was known are the ones that a bias can mend.
     chains.sort(key=lambda chain: (chain.right, not all(right for _, right in chain.alone), not chain.astray))
     singles, broke = [right for chain in chains for _, right in chain.alone], Counter(chain.broke for chain in chains)

@@ -14,6 +14,7 @@ _TITLES = {
     "bleed": "Context bleed",
     "drift": "Domain drift",
     "hops": "Multi-hop breakdown",
+    "golden": "Golden set",
 }
 _PLAIN_FIGURES = ("mean similarity", "meanings for each prompt")
 _PATTERNS = 10
@@ -65,7 +66,12 @@ def _probe(runs: Sequence[Probe]) -> str:
     figures = (f"{name} {value:{'.2f' if name in _PLAIN_FIGURES else '.0%'}}" for name, value in last.figures.items())
     facts = " · ".join(f"{name}: {value}" for name, value in last.facts.items())
     remedy = f"<div><b>Remedy.</b> {escape(last.remedy)}</div>" if last.worst else ""
-    worst = _examples(last.worst, "Worst examples")
+    if last.failed:
+        worst = _examples(last.failed, f"Questions that failed ({len(last.failed):,})")
+    else:
+        worst = _examples(last.worst, "Worst examples")
+    if last.name != "golden":
+        worst += _examples(last.errors, f"Exceptions, which are left out of the score ({len(last.errors):,})")
     notes = quiet(escape(facts)) if facts else ""
     return _section(
         _TITLES[last.name], bool(last.alert), scores, f"<div>{escape(' · '.join(figures))}</div>", worst, remedy, notes
@@ -97,6 +103,7 @@ def _golden(found: Comparison) -> str:
         quiet(escape("old: {} · new: {}".format(*found.names))),
         table(rows),
         _examples(found.worst, "Questions that got worse"),
+        _examples(found.failed, f"Questions that the new subject failed ({len(found.failed):,})"),
     ]
     if judged := found.judged:
         first, longer = ("unknown" if share is None else f"{share:.0%}" for share in judged[-2:])
@@ -114,7 +121,7 @@ def _golden(found: Comparison) -> str:
             "change to match the log.</div>"
         )
         parts.append(table([["<b>pattern</b>", "<b>log</b>", "<b>golden set</b>"], *lines]))
-    return _section("Golden set", bool(found.alerts), *parts)
+    return _section("Golden set, old and new", bool(found.alerts), *parts)
 
 
 def body(probes: Sequence[Probe], comparison: Comparison | None, alerts: Sequence[str]) -> str:

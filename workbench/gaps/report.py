@@ -5,17 +5,20 @@ import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from workbench.config.conversation import GapAlerts
 from workbench.errors import InputError
 from workbench.gaps import page
 from workbench.gaps.golden import Comparison, is_regression
-from workbench.gaps.result import Probe
+from workbench.gaps.result import Example, Probe
 from workbench.inputs import bytes_of
+from workbench.markup import shortened
 from workbench.outputs import write_output
 
 FORMAT = 1
+_MOST_PRINTED = 20
 _OPENINGS = {".html": page.OPENING, ".json": '{"workbench_gaps"', ".prom": "# HELP workbench_"}
 Pathlike = str | os.PathLike[str]
 
@@ -26,14 +29,30 @@ def check_name(path: Path) -> str:
     return path.suffix.lower()
 
 
+def _drift_alert(probe: Probe, limits: GapAlerts, before: Probe | None) -> str | None:
+    """Two runs are compared only on the terms that both asked, since the glossary may have changed."""
+    shared = [term for term in probe.good if term in before.good] if before else []
+    if before and shared:
+        earlier, now = (fmean(run.good[term] for term in shared) for run in (before, probe))
+        if earlier - now > limits.coverage_drop + 1e-9:
+            return f"term coverage fell from {earlier:.1%} to {now:.1%}"
+    if probe.score < limits.coverage:
+        return f"term coverage is {probe.score:.1%}, under the limit of {limits.coverage:.0%}"
+    return None
+
+
 def alert_of(probe: Probe, limits: GapAlerts, before: Probe | None, paired: bool) -> str | None:
     """`before` is an earlier run. If `paired`, any probe that has become worse on the same cases is a regression."""
+    if probe.alert:
+        return probe.alert
     if probe.name == "bleed" and probe.score > limits.bleed:
         return f"bleed is {probe.score:.1%}, over the limit of {limits.bleed:.0%}"
     if probe.name in ("determinism", "hops") and probe.score < (least := getattr(limits, probe.name)):
         return f"{probe.name} is {probe.score:.1%}, under the limit of {least:.0%}"
-    if before and probe.name == "drift" and before.score - probe.score > limits.coverage_drop + 1e-9:
-        return f"term coverage fell from {before.score:.1%} to {probe.score:.1%}"
+    if probe.name == "drift" and (alert := _drift_alert(probe, limits, before)):
+        return alert
+    if len(probe.errors) > max(1, limits.drop * probe.count):
+        return f"the subject raised {len(probe.errors)} exceptions in the {probe.name} probe"
     gains = (
         [good - before.good[case] for case, good in probe.good.items() if case in before.good]
         if before and paired
@@ -99,6 +118,9 @@ class Report:
         for metric in self.comparison.metrics if self.comparison else ():
             golden.labels(metric.name, "old").set(metric.old)
             golden.labels(metric.name, "new").set(metric.new)
+        errors = gauge("gaps_errors", "How many exceptions the subject raised in a probe.", "probe")
+        for name, probe in self.latest.items():
+            errors.labels(name).set(len(probe.errors))
         gauge("gaps_alerts", "How many alerts and regressions there are.").set(len(self.alerts))
         return generate_latest(registry).decode()
 
@@ -106,13 +128,25 @@ class Report:
         return page.body(self.probes, self.comparison, self.alerts)
 
     def __repr__(self) -> str:
-        lines = [
-            f"{'FAIL' if probe.alert else 'seen' if probe.name == 'drift' else 'ok  '}  {probe}"
-            for probe in self.probes
-        ]
+        lines = []
+        for probe in self.probes:
+            lines.append(f"{'FAIL' if probe.alert else 'ok  '}  {probe}")
+            # A golden set's failed questions include those with an error.
+            lines += _listed(probe.failed if probe.name == "golden" else probe.failed + probe.errors)
         if self.comparison:
             lines.append(f"{'FAIL' if self.comparison.alerts else 'ok  '}  {self.comparison}")
+            lines += _listed(self.comparison.failed)
         return "\n".join([*lines, *(f"alert: {alert}" for alert in self.alerts)]) or "Nothing has been measured."
+
+
+def _listed(examples: list[Example]) -> list[str]:
+    lines = []
+    for one in examples[:_MOST_PRINTED]:
+        answer = shortened(one.answer or "(no answer)", 80)
+        lines.append(f"      {shortened(one.asked, 80)} → {answer} [{shortened(one.finding, 160)}]")
+    if len(examples) > _MOST_PRINTED:
+        lines.append(f"      and {len(examples) - _MOST_PRINTED} more, which a saved report lists")
+    return lines
 
 
 def read_probes(file: Pathlike) -> list[Probe]:

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -15,7 +16,9 @@ from workbench.conversation.chat import Conversation
 from workbench.conversation.context import Context, Contexts
 from workbench.conversation.live import Lookup
 from workbench.errors import InputError, ModelError, WorkbenchError, first_line
+from workbench.gaps.result import Example
 from workbench.models.agreement import text_of
+from workbench.models.answer_match import AnswerMatcher
 from workbench.models.chat import ChatModel, Message, estimated, prompt_of
 from workbench.models.choice import chat_model
 from workbench.models.embed import Embedders
@@ -26,6 +29,7 @@ from workbench.tracing import Span
 
 BATCH = 8
 _ANSWER_TOKENS = 64  # for a local model whose settings give no length
+_MOST_OPENING_ERRORS = 16  # A subject that fails this often before its first reply is not asked further.
 _PASSAGES = ("passages", "contexts", "context", "sources", "documents", "source_documents")
 
 
@@ -41,13 +45,17 @@ class Retrieved(NamedTuple):
 
 
 class Reply(NamedTuple):
-    """`passages` is None if the subject does not show what it retrieved. `reasoning` leads to the answer."""
+    """`passages` is None if the subject does not show what it retrieved. `reasoning` leads to the answer.
+
+    `error` names the exception that the subject raised instead of answering.
+    """
 
     text: str
     seconds: float = 0.0
     dollars: float = 0.0
     passages: list[Retrieved] | None = None
     reasoning: str = ""
+    error: str | None = None
 
 
 class Subject:
@@ -61,32 +69,69 @@ class Subject:
         self.agent = target if isinstance(target, Agent) else None
         self._function: Any = None if self.agent else _function_of_the_question(target)
         self.model: ChatModel | None = None
+        self.matcher = AnswerMatcher(self.embedders, config.cache.entailment)
         self.spoke = False
+        self.errors: list[Example] = []
+        self._has_replied = False
+        self._first_exception: Exception | None = None
         if not (self.agent or self._function):
             named = config.chat.changed({"model": target}) if isinstance(target, str) else target
             self.model = chat_model(config.chat if target is None else named)
         self.params = {"max_tokens": _ANSWER_TOKENS} if isinstance(self.model, LocalModel) else dict[str, Any]()
         self.params |= config.chat.params
         self.name = self.model.name if self.model else getattr(target, "__name__", type(target).__name__)
+        self.identity = self.name if self.model and not callable(target) else _identity(target)
 
     def together(self, prompts: Sequence[Prompt], k: int = 0) -> list[Reply]:
-        """As one batch, or side by side. With `k`, an agent also shows its best passages."""
+        """Ask the prompts as one batch, or side by side. With `k`, an agent also shows its best passages.
+
+        An exception of the subject becomes a reply with an `error`, and is added to `errors`.
+
+        Raises:
+            ModelError: If the model cannot be loaded, or the subject has failed on all of its first prompts.
+        """
+        if self.model:
+            self.model.prepare()
         replies = self._together(prompts, k)
+        for prompt, reply in zip(prompts, replies, strict=True):
+            if reply.error:
+                self.errors.append(Example(prompt.question, "", f"error: {reply.error}"))
         self.spoke = self.spoke or any(reply.text for reply in replies)
+        self._has_replied = self._has_replied or any(not reply.error for reply in replies)
+        if len(self.errors) >= _MOST_OPENING_ERRORS:
+            self.raise_if_broken()
         return replies
 
+    def raise_if_broken(self) -> None:
+        """Raise the subject's first exception if it has raised one on every prompt so far."""
+        error = self._first_exception
+        if error is None or self._has_replied:
+            return
+        if isinstance(error, WorkbenchError):
+            raise error
+        raise ModelError(f"{self.name} failed: {type(error).__name__}: {first_line(error)}") from error
+
     def _together(self, prompts: Sequence[Prompt], k: int) -> list[Reply]:
-        try:
-            if self.model and not self.cache:
+        if len(prompts) == 1:
+            return [self._attempt(prompts[0], k)]
+        if self.model and not self.cache:
+            try:
                 return self._batch(self.model, prompts)
-            if len(prompts) == 1:
-                return [self._one(prompts[0], k)]
-            with ThreadPoolExecutor(len(prompts)) as pool:
-                return list(pool.map(lambda prompt: self._one(prompt, k), prompts))
-        except WorkbenchError:
-            raise
-        except Exception as error:
-            raise ModelError(f"{self.name} failed: {type(error).__name__}: {first_line(error)}") from error
+            except Exception as error:  # A batch fails as a whole, so each prompt is asked again alone.
+                replies = [self._attempt(prompt, k) for prompt in prompts]
+                if not any(reply.error for reply in replies):
+                    finding = f"error in a batch, which was then asked again: {_described(error)}"
+                    self.errors.append(Example(prompts[0].question, "", finding))
+                return replies
+        with ThreadPoolExecutor(len(prompts)) as pool:
+            return list(pool.map(lambda prompt: self._attempt(prompt, k), prompts))
+
+    def _attempt(self, prompt: Prompt, k: int) -> Reply:
+        try:
+            return self._batch(self.model, [prompt])[0] if self.model and not self.cache else self._one(prompt, k)
+        except Exception as error:  # The subject is the user's code or model, and may raise anything.
+            self._first_exception = self._first_exception or error
+            return Reply("", error=_described(error))
 
     def all(self, prompts: Sequence[Prompt], doing: str) -> list[Reply]:
         """As fast as is safe: users' own code may not bear threads."""
@@ -94,13 +139,14 @@ class Subject:
             BATCH if self.model and not self.cache and (self.model.remote or isinstance(self.model, LocalModel)) else 1
         )
         groups = [prompts[at : at + size] for at in range(0, len(prompts), size)]
-        return [reply for group in progress(groups, doing) for reply in self.together(group)]
+        replies = [reply for group in progress(groups, doing) for reply in self.together(group)]
+        self.raise_if_broken()
+        return replies
 
     def _context(self, prompt: Prompt) -> Context:
         return self._contexts.before(prompt.question, Context(self.config.chat.system, prompt.history), None, Span(""))
 
     def _batch(self, model: ChatModel, prompts: Sequence[Prompt]) -> list[Reply]:
-        model.prepare()
         started = perf_counter()
         answers = model.batch([prompt_of(one.question, *self._context(one)[:2]) for one in prompts], self.params)
         price, seconds = self.config.chat.price, perf_counter() - started
@@ -135,6 +181,35 @@ class Subject:
         text = "\n".join(f"{one['role'].capitalize()}: {one['content']}" for one in told) if told[1:] else question
         pieces = list(pieces_of(function(text, **given)))
         return pieces[0] if len(pieces) == 1 else "".join(piece for piece in pieces if isinstance(piece, str))
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
+def _identity(target: Any) -> str:
+    """Identify a function, object or agent as a model. Changes to the data that it reads do not change the result.
+
+    A function is known by its qualified name, and a lambda also by its code. Strings that configure it count too, so
+    that `make_bot("small")` and `make_bot("large")` are two models.
+    """
+    if isinstance(target, Agent):
+        return f"agent of {sorted(source.path for source in target.settings.sources)}"
+    if isinstance(target, partial):
+        settings = [one for one in (*target.args, *target.keywords.values()) if isinstance(one, str)]
+        return f"{_identity(target.func)} {settings}"
+    if inspect.ismethod(target):
+        return f"{_identity(target.__self__)} {target.__name__}"
+    if not inspect.isfunction(target):
+        names = (getattr(target, attribute, None) for attribute in ("model", "model_name", "model_id", "name"))
+        return f"{type(target).__module__}.{type(target).__qualname__} {[one for one in names if isinstance(one, str)]}"
+    bound = [*inspect.getclosurevars(target).nonlocals.values(), *(target.__defaults__ or ())]
+    parts = [target.__module__, target.__qualname__, *(one for one in bound if isinstance(one, str))]
+    if target.__name__ == "<lambda>":
+        code = target.__code__
+        constants = [one for one in code.co_consts if isinstance(one, str | int | float)]
+        parts.append(f"{code.co_code.hex()} {code.co_names} {constants}")
+    return " ".join(parts)
 
 
 def _parameters(function: Any) -> list[str]:

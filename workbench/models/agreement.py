@@ -1,6 +1,7 @@
 """Whether two answers say the same."""
 
 import json
+from collections.abc import Collection
 from typing import Any
 
 from workbench.models.embed import Embedders
@@ -36,15 +37,16 @@ def agree(one: Any, other: Any, embedders: Embedders) -> bool:
         return False
     ours, theirs = ([text[start:end] for start, end in sentences(text)][:_MOST_SENTENCES] for text in (one, other))
     return not any(
-        _contradicts(sentence, max(theirs, key=lambda rival: similarity(sentence, rival, embedders)))
+        contradicts(sentence, max(theirs, key=lambda rival: similarity(sentence, rival, embedders)))
         for sentence in ours
         if theirs and sentence not in theirs
     )
 
 
-def _contradicts(one: str, other: str) -> bool:
+def contradicts(one: str, other: str, checks: Collection[str] = _VALUES) -> bool:
+    """Whether two sentences differ in a value, a negation or their roles, by the named checks of the cache."""
     pair = align(one, other)
-    found = [difference for difference in differences(pair) if difference.check in _VALUES]
+    found = [difference for difference in differences(pair) if difference.check in checks]
     if any(difference.check == "negation" for difference in found) and negates_shared_word(pair):
         return True
     return any(looks_alike(pair) or (one.a and one.b and one.check != "roles") for one in found)

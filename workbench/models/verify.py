@@ -14,16 +14,20 @@ class Verifier:
     def __init__(self, ref: ModelRef) -> None:
         folder = converted(ref, "classify")
         labels = json.loads((folder / "config.json").read_bytes()).get("id2label", {})
-        places = [int(place) for place, label in labels.items() if label.lower() == "entailment"]
-        if not places:
+        self._labels = {label.lower(): int(place) for place, label in labels.items()}
+        if "entailment" not in self._labels:
             raise ModelError(f"model {ref.model!r} is no entailment model: it has no label named entailment")
-        self._label = places[0]
         self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500)
-        self.entails = lru_cache(maxsize=65_536)(self._entails)
+        self.probabilities = lru_cache(maxsize=65_536)(self._probabilities)
 
-    def _entails(self, premise: str, hypothesis: str) -> float:
+    def entails(self, premise: str, hypothesis: str) -> float:
+        """Return the probability that the hypothesis follows from the premise."""
+        return self.probabilities(premise, hypothesis)["entailment"]
+
+    def _probabilities(self, premise: str, hypothesis: str) -> dict[str, float]:
+        """Return the probability of each of the model's labels, by its lower-case name."""
         odds = np.exp(self._encoder(premise, hypothesis).astype(np.float64))
-        return float(odds[self._label] / odds.sum())
+        return {label: float(odds[place] / odds.sum()) for label, place in self._labels.items()}
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Any
 
 from IPython.display import display
 
+from workbench.config.files import TRUST_CODE_HELP
 from workbench.errors import InputError
 from workbench.gaps.gaps import Gaps
 from workbench.gaps.report import Report
@@ -27,6 +28,7 @@ def _parser() -> Parser:
         )
         add("--set", action="append", default=[], metavar="NAME=VALUE", help="a setting for this run; may be repeated")
         add("-o", "--output", metavar="VAR", help="put the result in a variable")
+        add("--trust-code", action="store_true", help=TRUST_CODE_HELP)
         return add
 
     add = probe(_determinism, "determinism", "The same prompts many times, alone and in batches.")
@@ -45,6 +47,9 @@ def _parser() -> Parser:
     add("--graph", help="a file or variable, for examples that have no triples")
     add("--most", type=int, default=50, help="chains (default 50)")
     add("--bias", action="store_true", help="answer in the attention lab, with its present bias")
+    add = probe(_golden, "golden", "One subject on a golden set: right, wrong and unsure answers.")
+    add("golden", help="a file or variable with question, answer, and optionally sources")
+    add("-k", type=int, default=5, help="passages that count (default 5)")
     add = probe(
         _compare,
         "compare",
@@ -82,12 +87,13 @@ def _show(report: Report) -> None:
     displays.show({"text/html": report._repr_html_(), "text/plain": repr(report)})
 
 
-def _gaps(subject: str | None, changes: list[str], live: Session) -> Gaps:
+def _gaps(subject: str | None, changes: list[str], live: Session, trust_code: bool) -> Gaps:
     cache = live.cache
     gaps = Gaps(
         live.agent if (found := live.named(subject)) == "agent" else found,
         cache.config,
         folder=cache.folder / "gaps",
+        trust_code=trust_code,
         **assignments(changes),
     )
     gaps.lookups, gaps.report = dict(cache.lookups), _kept(live)
@@ -95,29 +101,36 @@ def _gaps(subject: str | None, changes: list[str], live: Session) -> Gaps:
 
 
 def _determinism(options: argparse.Namespace, live: Session) -> Probe:
-    gaps = _gaps(options.on, options.set, live)
+    gaps = _gaps(options.on, options.set, live, options.trust_code)
     return gaps.determinism(live.named(options.prompts), runs=options.runs, most=options.most, cached=options.cached)
 
 
 def _bleed(options: argparse.Namespace, live: Session) -> Probe:
-    return _gaps(options.on, options.set, live).bleed(live.named(options.questions), most=options.most)
+    return _gaps(options.on, options.set, live, options.trust_code).bleed(
+        live.named(options.questions), most=options.most
+    )
 
 
 def _drift(options: argparse.Namespace, live: Session) -> Probe:
-    return _gaps(options.on, options.set, live).drift(live.named(options.glossary))
+    return _gaps(options.on, options.set, live, options.trust_code).drift(live.named(options.glossary))
 
 
 def _hops(options: argparse.Namespace, live: Session) -> Probe:
     if options.bias and not (live.lab and live.lab.bias):
         raise InputError("the attention lab has no bias yet: run %attention fit first")
     given = {"graph": live.named(options.graph), "most": options.most, "lab": live_lab() if options.bias else None}
-    return _gaps(options.on, options.set, live).hops(live.named(options.examples), **given)
+    return _gaps(options.on, options.set, live, options.trust_code).hops(live.named(options.examples), **given)
+
+
+def _golden(options: argparse.Namespace, live: Session) -> Probe:
+    return _gaps(options.on, options.set, live, options.trust_code).golden(live.named(options.golden), k=options.k)
 
 
 def _compare(options: argparse.Namespace, live: Session) -> object:
     if not (options.new or options.set):
-        raise InputError("say what is new: a second subject, or --set NAME=VALUE")
-    old, new = _gaps(options.on, [], live), _gaps(options.new or options.on, options.set, live)
+        raise InputError("say what is new: a second subject, or --set NAME=VALUE. For one subject, use %gaps golden")
+    old = _gaps(options.on, [], live, options.trust_code)
+    new = _gaps(options.new or options.on, options.set, live, options.trust_code)
     if options.set and not options.new and old.is_agent:
         raise InputError("--set changes a chat model's settings: compare an agent with another agent, or two exports")
     new.label = new.label or (", ".join(options.set) if not options.new else "")

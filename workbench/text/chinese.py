@@ -74,6 +74,13 @@ def may_take_object(term: Term) -> bool:
     return term.kind == "word" and any(tag[0] in "vnli" for _, tag in rjieba.tag(term.key, False))
 
 
+def is_negated_verb(word: str) -> bool:
+    """Whether a word that starts with a negator is a negated verb (不在), and not a word of its own (不锈钢, 未来)."""
+    whole = [tag for _, tag in rjieba.tag(word, False)]
+    rest = [tag for _, tag in rjieba.tag(word[1:], False)]
+    return bool(rest) and whole[0][0] in "vdl" and rest[0][0] in "vp"
+
+
 def is_actor(word: str) -> bool:
     """Whether a word names a person or an organisation. Chinese marks most of these by their last morpheme."""
     is_pronoun = any(tag == "r" for _, tag in rjieba.tag(word, False))  # 哪家 means "which one".

@@ -15,6 +15,7 @@ _RARE_BELOW = 3.4
 _LONGEST_WORD = 64
 _CONTRACTED = re.compile(r"(.+?)(n't|'\w+)")
 _HIDES_IS = frozenset({"what", "who", "where", "when", "why", "how", "it", "that", "there", "he", "she"})
+_AS_REPLY = {"i": "you", "me": "you", "my": "your", "you": "we", "your": "our"}
 _BE = frozenset({"am", "is", "are", "was", "were", "be", "been"})
 
 
@@ -171,3 +172,21 @@ def asks_yes_or_no(terms: list[Term]) -> bool:
     if len(terms) < 2 or (terms[0].kind == "modal" and terms[1].key == "you"):
         return False
     return terms[0].kind == "modal" or terms[0].key in _auxiliaries()
+
+
+def as_statement(question: str) -> str | None:
+    """Turn "Can I get a refund?" into "You can get a refund.", or return None if it is not a yes-or-no question.
+
+    Without a parser the end of a longer subject is not known, so the auxiliary verb is then left out: "The shop open
+    on Sunday." An entailment model still reads that.
+    """
+    auxiliary, *rest = question.rstrip("?. ").split() or [""]
+    auxiliary = auxiliary.lower()
+    is_modal = lexicon("english").classes.get(auxiliary, ("",))[0] == "modal"
+    if not rest or not (is_modal or auxiliary in _auxiliaries()):
+        return None
+    words = [_AS_REPLY.get(word.lower(), word) for word in rest]
+    if rest[0].lower() in ("i", "we", "you", "he", "she", "it", "they", "there"):
+        words.insert(1, "are" if auxiliary == "am" else auxiliary)
+    statement = " ".join(words)
+    return f"{statement[0].upper()}{statement[1:]}."

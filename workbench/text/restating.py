@@ -11,9 +11,6 @@ from workbench.text.prose import occurrences, search_terms, sentences
 from workbench.text.values import dates_in, numbers_in
 from workbench.text.wording import read
 
-_FORMERLY = re.compile(
-    r"\b(?:was|were|used to|formerly|previously|until|from)\b|以前|之前|原[来本先]|过去|曾", re.IGNORECASE
-)
 _IGNORANCE = re.compile(
     r"(?:n't|\bnot|\bnever|\bcannot|\bunable)\b.{0,40}\b(?:mention|said|say|told|tell|give|gave|provid|shar|know|"
     r"recall|remember|record|access|see|have|find|recommend|sure|aware|discuss|come up|answer|cover|contain|specif)"
@@ -71,12 +68,6 @@ def _quantities(text: str) -> set[tuple[str, str]]:
     ]
     pairs = [*pairwise(terms), *((b, a) for a, b in pairwise(terms) if not a.text.isalpha())]
     return {(a.key, b.key) for a, b in pairs if a.kind == "number" and (b.kind == "unit" or has_chinese(b.text))}
-
-
-def is_past(text: str, expected: str) -> bool:
-    """Whether the clause that states it puts it in the past."""
-    clauses = [clause for clause in re.split(r"[,;，；。]|\. | but ", text) if states(clause, expected)]
-    return bool(clauses) and all(_FORMERLY.search(clause) for clause in clauses)
 
 
 def admits_ignorance(text: str) -> bool:

@@ -7,7 +7,7 @@ from datetime import date
 from workbench.text.normal import has_chinese, narrow
 from workbench.text.numbers import NUMERAL, Stated, chinese_number, numbers_in
 
-__all__ = ["NUMERAL", "Stated", "clause_number", "dates_in", "numbers_in"]
+__all__ = ["NUMERAL", "Stated", "clause_number", "dates_in", "month_days_in", "numbers_in"]
 
 _MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october"]
 _MONTHS += ["november", "december"]
@@ -24,6 +24,15 @@ _DATES = [
         rf"(?P<year>[12]\d{{3}}|{NUMERAL}{{4}})\s*年\s*(?P<month>{_COUNT})\s*月\s*(?P<day>{_COUNT})\s*[日号]",
     )
 ]
+_MONTH_DAYS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"{_MONTH}\s{_DAY}",
+        rf"{_DAY}\s(?:of\s)?{_MONTH}",
+        rf"(?P<month>{_COUNT})\s?月\s?(?P<day>{_COUNT})\s?[日号]",
+    )
+]
+LEAP_YEAR = 2000
 _EITHER_ORDER = re.compile(r"(?<![\d/.-])(\d\d?)([/.-])(\d\d?)\2([12]\d{3}|(?<=/)\d\d)(?![\d/])")
 # A year of two digits may lie this many years ahead, as the end of a lease does.
 _FURTHEST_YEAR_AHEAD = 40
@@ -80,6 +89,16 @@ def dates_in(text: str) -> list[Stated[date]]:
                 with suppress(ValueError):
                     found.add(Stated(date(year, int(month), int(day)), *match.span()))
     return sorted(found, key=lambda stated: (stated.start, stated.value))
+
+
+def month_days_in(text: str) -> list[Stated[date]]:
+    """Return each month with a day, such as "16 October" or "10月16日", as a date in `LEAP_YEAR`."""
+    found = []
+    for match in (match for pattern in _MONTH_DAYS for match in pattern.finditer(narrow(text))):
+        with suppress(ValueError):
+            if match["month"] != "may":  # In lower case it is the verb.
+                found.append(Stated(date(LEAP_YEAR, _whole(match["month"]), _whole(match["day"])), *match.span()))
+    return found
 
 
 def clause_number(text: str) -> str | None:

@@ -1,0 +1,393 @@
+"""Whether an answer says what an expected answer says: right, wrong or unsure.
+
+The expected answer decides how the two are compared. "Yes" and "No" are compared with the answer's polarity, a value
+or a short phrase with what the answer asserts, and a longer text by entailment.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Literal
+
+from workbench.config.parts import Entailment
+from workbench.models.agreement import contradicts, similarity
+from workbench.models.embed import Embedders
+from workbench.models.verify import verifier
+from workbench.text.clauses import Sentence, abstains, cue, is_negated, plain, sentences_of, stance_of
+from workbench.text.english import as_statement
+from workbench.text.mentions import Mention, ambiguity, content_words, find_word, shared_terms
+from workbench.text.normal import has_chinese
+from workbench.text.polarity import echoed_polarity, stated_polarities
+from workbench.text.prose import Range, occurrences, search_terms
+from workbench.text.quantities import Quantity, quantities_in
+from workbench.text.restating import admits_ignorance
+from workbench.text.terms import Term
+from workbench.text.wording import read
+
+Outcome = Literal["right", "wrong", "unsure"]
+
+_BEST_FIRST: tuple[Outcome, ...] = ("right", "unsure", "wrong")
+_LONGEST_PHRASE = 6  # in content words
+_MOST_SENTENCES = 60
+_ENTAILED = 0.85
+_CONTRADICTED = 0.9
+_RELATED = 0.5  # Below this similarity two texts are about different things.
+_SAME_SENTENCE = 0.6  # A sentence with this share of the expected terms is about the same fact.
+_FIRST_PERSON = re.compile(r"\b(?:i|we|sorry|please)\b|我|抱歉|请", re.IGNORECASE)
+_STANCE_REASONS = {
+    "denied": "it denies the expected answer",
+    "former": "it gives the expected answer as an earlier state",
+}
+
+
+@dataclass(frozen=True)
+class AnswerMatch:
+    """The outcome of a comparison, and the reason for it in words.
+
+    "unsure" means that the answer does not commit itself, or that the comparison cannot tell. Callers should count it
+    neither as agreement nor as disagreement.
+    """
+
+    outcome: Outcome
+    reason: str
+
+
+class AnswerMatcher:
+    """Compares answers by meaning, in English and Chinese.
+
+    The models load on first use. The entailment model reads only English, so a Chinese answer in other words than
+    the expected ones is "unsure".
+
+    Args:
+        embedders: Tell an unrelated answer from a possible rewording.
+        entailment: The entailment model.
+    """
+
+    def __init__(self, embedders: Embedders, entailment: Entailment) -> None:
+        self._embedders = embedders
+        self._entailment = entailment
+
+    def match(self, answer: str, expected: str, question: str = "") -> AnswerMatch:
+        """Compare an answer with one expected answer.
+
+        Args:
+            answer: The text to judge.
+            expected: A value, a phrase, "Yes" or "No", or whole sentences. If it is empty, the question has no answer,
+                and it is right to say so.
+            question: What was asked. It tells which of several values in the answer is meant.
+
+        Raises:
+            ModelError: If a model is needed and cannot be loaded.
+        """
+        if not plain(expected):
+            return _match_no_answer(answer, plain(question))
+        if not plain(answer).strip(".!"):
+            return AnswerMatch("unsure", "it gives no answer")
+        if plain(answer).casefold().rstrip(".!") == plain(expected).casefold().rstrip(".!"):
+            return AnswerMatch("right", "it is the expected answer")
+        return _Comparison(self, answer, expected, plain(question)).result()
+
+    def match_any(self, answer: str, alternatives: str, question: str = "") -> AnswerMatch:
+        """Compare an answer with expected answers that are separated by "|", and return the best match."""
+        expected = [one for one in alternatives.split("|") if one.strip()] or [""]
+        matches = (self.match(answer, one, question) for one in expected)
+        return min(matches, key=_rank)
+
+    def infer(self, premise: str, hypothesis: str) -> tuple[float, float]:
+        """Return the probabilities of entailment and of contradiction. Both are 0 for Chinese text."""
+        if has_chinese(premise) or has_chinese(hypothesis):
+            return 0.0, 0.0
+        model = verifier(self._entailment.model, self._entailment.revision, self._entailment.sha256)
+        probabilities = model.probabilities(premise, hypothesis)
+        return probabilities["entailment"], probabilities.get("contradiction", 0.0)
+
+    def similarity(self, one: str, other: str) -> float:
+        """Return the cosine similarity of two texts. Texts in different languages go to the multilingual model."""
+        if has_chinese(one) == has_chinese(other):
+            return similarity(one, other, self._embedders)
+        first, second = self._embedders.read_as("multilingual", [one, other])
+        return float(first.astype("float32") @ second.astype("float32"))
+
+
+class _Comparison:
+    """One answer against one expected answer."""
+
+    def __init__(self, matcher: AnswerMatcher, answer: str, expected: str, question: str) -> None:
+        self._matcher = matcher
+        self._question = question
+        self._sentences = sentences_of(answer)[:_MOST_SENTENCES]
+        self._committed = [sentence for sentence in self._sentences if not sentence.is_doubted]
+        self._answer = " ".join(sentence.text for sentence in self._sentences)
+        self._expected_sentences = sentences_of(expected)[:_MOST_SENTENCES]
+        self._expected = " ".join(sentence.text for sentence in self._expected_sentences).rstrip(".!")
+        self._values = quantities_in(self._expected)
+        self._words = _words_outside(self._expected, self._values)
+
+    def result(self) -> AnswerMatch:
+        if (polarity := self._expected_polarity()) is not None:
+            return self._match_polarity(polarity)
+        if len(self._expected_sentences) > 1 or len(self._words) > _LONGEST_PHRASE:
+            return self._match_text()
+        return self._match_values() if self._values else self._match_phrase()
+
+    # Yes and no
+
+    def _expected_polarity(self) -> bool | None:
+        """Return the expected yes or no. After "what does it return" or "how often", "False" and "never" are values."""
+        polarities = stated_polarities(self._expected_sentences[:1])
+        is_open_question = any(term.kind == "ask" and term.key != "吗" for term in read(self._question).terms)
+        if len(polarities) != 1 or (is_open_question and self._expected.lower() in ("true", "false", "never")):
+            return None
+        return polarities.pop()
+
+    def _match_polarity(self, expected: bool) -> AnswerMatch:
+        stated = stated_polarities(self._sentences)
+        if len(stated) > 1 or (stated and self._sentences[0].is_doubted):
+            return AnswerMatch("unsure", "it does not commit to yes or no")
+        said = stated.pop() if stated else self._implied_polarity()
+        if said is None:
+            return self._unmatched("it says neither yes nor no", topic=self._question or self._expected)
+        reason = f"it says {'yes' if said else 'no'}"
+        if said != expected:
+            return AnswerMatch("wrong", reason)
+        if self._has_other_value():
+            return AnswerMatch("wrong", f"{reason}, but gives another value")
+        both_explain = min(len(self._words), len(content_words(self._answer))) > _LONGEST_PHRASE
+        if both_explain and self._matcher.similarity(self._answer, self._expected) < _RELATED:
+            return AnswerMatch("unsure", f"{reason}, but explains something else")
+        return AnswerMatch("right", reason)
+
+    def _implied_polarity(self) -> bool | None:
+        """Read yes or no from the clause that repeats the question, or else from entailment."""
+        if not any(sentence.clauses for sentence in self._committed) or is_negated(self._question):
+            return None
+        echoed = echoed_polarity(self._committed, self._question)
+        statement = as_statement(self._question)
+        if statement is None:
+            return echoed
+        premise = " ".join(sentence.text for sentence in self._committed)
+        entailed, contradicted = self._matcher.infer(premise, statement)
+        if entailed >= _ENTAILED:
+            return None if echoed is False else True
+        if contradicted < _CONTRADICTED:
+            return echoed
+        # The model also finds a contradiction between texts that are merely unrelated.
+        is_related = echoed is not None or shared_terms(premise, self._question) > 0
+        return False if is_related or self._matcher.similarity(premise, self._question) >= _RELATED else None
+
+    # Dates and quantities
+
+    @cached_property
+    def _stated(self) -> list[tuple[Quantity, Mention]]:
+        """Each quantity of the answer."""
+        return [
+            (quantity, self._mention(at, (quantity.start, quantity.end)))
+            for at, sentence in enumerate(self._sentences)
+            for quantity in quantities_in(sentence.text)
+        ]
+
+    @cached_property
+    def _unexpected(self) -> list[tuple[Quantity, Mention]]:
+        """The quantities of the answer that neither the question nor the expected answer has."""
+        known = [*self._values, *quantities_in(self._question)]
+        return [(one, mention) for one, mention in self._stated if not any(map(one.equals, known))]
+
+    def _match_values(self) -> AnswerMatch:
+        matches = []
+        # The readings of an ambiguous date start at the same offset, and any one of them may match.
+        for _, readings in groupby(self._values, key=lambda value: value.start):
+            matches.append(min(map(self._match_value, readings), key=_rank))
+        worst = max(matches, key=_rank)
+        missing = self._missing(self._words, self._answer)
+        if worst.outcome == "right" and missing and self._infer_as_replies()[0] < _ENTAILED:
+            return AnswerMatch("unsure", f"it gives the value without “{' '.join(word.text for word in missing)}”")
+        return worst
+
+    def _match_value(self, value: Quantity) -> AnswerMatch:
+        equal = [(one, mention) for one, mention in self._stated if one.states(value)]
+        if not equal:
+            return self._match_missing_value(value)
+        kinds = (value, equal[0][0])
+        rivals = [mention for other, mention in self._unexpected if any(map(other.competes_with, kinds))]
+        match = self._weigh([mention for _, mention in equal], rivals)
+        if match.outcome != "right":
+            return match
+        if all(one.bound not in ("", value.bound) and not cue(one.bound).search(self._question) for one, _ in equal):
+            return AnswerMatch("unsure", "it gives the expected value only as a bound")
+        if value.dimension and rivals and not any(one.dimension for one, _ in equal):
+            return AnswerMatch("unsure", "it gives the expected number without its unit")
+        return match
+
+    def _match_missing_value(self, value: Quantity) -> AnswerMatch:
+        if any(one.is_close_to(value) for one, _ in self._unexpected):
+            return AnswerMatch("unsure", "it gives a similar duration in a unit that does not convert exactly")
+        if any(one.equals(value) for one, _ in self._stated):
+            return AnswerMatch("unsure", "it gives only part of the date")
+        if any(mention.stance == "asserted" and one.competes_with(value) for one, mention in self._unexpected):
+            return AnswerMatch("wrong", "it gives another value")
+        return self._unmatched("it does not give the expected value")
+
+    def _has_other_value(self) -> bool:
+        """Whether an expected value is missing, and the answer asserts another of its kind."""
+        missing = [value for value in self._values if not any(one.equals(value) for one, _ in self._stated)]
+        return any(
+            mention.stance == "asserted" and one.competes_with(value) and not one.is_close_to(value)
+            for one, mention in self._unexpected
+            for value in missing
+            if one.dimension or one.noun
+        )
+
+    # Names and short phrases
+
+    def _match_phrase(self) -> AnswerMatch:
+        mentions = [mention for at in range(len(self._sentences)) for mention in self._phrase_mentions(at)]
+        if not mentions:
+            return self._match_missing_phrase()
+        is_name = any(word.kind in ("name", "id") or word.text.istitle() for word in self._words[1:] or self._words)
+        match = self._weigh(mentions, self._other_names() if is_name else [])
+        says_more = self._question and self._missing(content_words(self._answer), self._expected)
+        if match.outcome == "right" and says_more and self._infer_as_replies()[1] >= _CONTRADICTED:
+            return AnswerMatch("unsure", "it names the expected answer, but seems to say something else")
+        return match
+
+    def _phrase_mentions(self, at: int) -> list[Mention]:
+        """Find the expected phrase in a sentence: as it is written, or else its words close together."""
+        text = self._sentences[at].text
+        if spans := list(occurrences(self._expected, text)):
+            return [self._mention(at, span) for span in spans]
+        spans = [span for word in self._words if (span := find_word(word, text))]
+        if not spans or len(spans) < len(self._words):
+            return []
+        whole = min(start for start, _ in spans), max(end for _, end in spans)
+        mention = self._mention(at, whole, is_negated(self._expected))
+        is_scattered = len(content_words(mention.text)) > 2 * len(self._words) + 2
+        return [] if is_scattered or contradicts(self._expected, mention.text, ("roles",)) else [mention]
+
+    def _match_missing_phrase(self) -> AnswerMatch:
+        reason = "it does not give the expected answer"
+        if abstains(self._answer):
+            return self._unmatched(reason)
+        entailed, contradicted = self._infer_as_replies()
+        is_name = any(word.kind in ("name", "id", "rare") for word in self._words)
+        if entailed >= _ENTAILED and not is_name and self._committed == self._sentences:
+            return AnswerMatch("right", "it implies the expected answer")
+        if contradicted >= _CONTRADICTED or contradicts(self._expected, self._answer):
+            return AnswerMatch("wrong", "it gives another answer")
+        if entailed >= _ENTAILED or any(find_word(word, self._answer) for word in self._missing(self._words, "")):
+            return AnswerMatch("unsure", "it gives only part of the expected answer, or gives it in other words")
+        may_be_reworded = not is_name or has_chinese(self._answer) != has_chinese(self._expected)
+        return self._unmatched(reason, topic=self._expected if may_be_reworded else None)
+
+    def _other_names(self) -> list[Mention]:
+        """Return the names that neither the question nor the expected answer has."""
+        return [
+            self._mention(at, (word.start, word.end))
+            for at, sentence in enumerate(self._sentences)
+            for word in self._missing(content_words(sentence.text), self._expected)
+            if word.kind == "name"
+        ]
+
+    # Whole sentences
+
+    def _match_text(self) -> AnswerMatch:
+        if self._has_other_value():
+            return AnswerMatch("wrong", "it gives another value")
+        outcomes = {self._match_sentence(sentence) for sentence in self._expected_sentences}
+        if outcomes == {"right"}:
+            return AnswerMatch("right", "it implies the expected answer")
+        if "wrong" in outcomes:
+            return AnswerMatch("wrong", "it contradicts the expected answer")
+        if "right" in outcomes or _coverage(self._expected, self._answer) >= _SAME_SENTENCE:
+            return AnswerMatch("unsure", "it gives part of the expected answer")
+        return self._unmatched("it does not give the expected answer", topic=self._expected)
+
+    def _match_sentence(self, sentence: Sentence) -> Outcome:
+        """Tell whether the answer implies or contradicts one sentence of the expected answer."""
+        expected = sentence.text
+        candidates = [one.text for one in (self._sentences if sentence.is_doubted else self._committed)]
+        if not candidates:
+            return "unsure"
+        nearest = max(candidates, key=lambda candidate: shared_terms(candidate, expected))
+        is_same_fact = _coverage(expected, nearest) >= _SAME_SENTENCE
+        values = quantities_in(expected)
+        words = _words_outside(expected, values)
+        known = [*(one for one, _ in self._stated), *quantities_in(self._question)]
+        has_values = all(any(map(value.equals, known)) for value in values)
+        if has_chinese(expected):
+            if is_same_fact and contradicts(expected, nearest, ("negation", "opposite")):
+                return "wrong"
+            differs = is_negated(expected) != is_negated(nearest) or contradicts(expected, nearest, ("roles",))
+            return "right" if has_values and not differs and not self._missing(words, nearest) else "unsure"
+        entailed, contradicted = self._matcher.infer(" ".join(candidates), expected)
+        if entailed < _ENTAILED and len(candidates) > 1:
+            entailed = self._matcher.infer(nearest, expected)[0]
+        if contradicted >= _CONTRADICTED and is_same_fact and contradicts(expected, nearest):
+            return "wrong"
+        has_names = not self._missing([word for word in words if word.kind in ("name", "id")], self._answer)
+        return "right" if entailed >= _ENTAILED and has_values and has_names else "unsure"
+
+    # Shared steps
+
+    def _mention(self, at: int, span: Range, negated: bool = False) -> Mention:
+        sentence = self._sentences[at]
+        following = self._sentences[at + 1].text if at + 1 < len(self._sentences) else ""
+        return Mention(sentence, span, stance_of(sentence, span, following, self._question, negated))
+
+    def _missing(self, words: list[Term], text: str) -> list[Term]:
+        """Return the words that neither the text nor the question has."""
+        return [word for word in words if not (find_word(word, text) or find_word(word, self._question))]
+
+    def _weigh(self, mentions: list[Mention], rivals: list[Mention]) -> AnswerMatch:
+        """Decide from the places that name the expected answer, and those that name another of its kind."""
+        stances = [mention.stance for mention in mentions]
+        if "asserted" in stances:
+            doubt = ambiguity(mentions, rivals, self._question)
+            return AnswerMatch("unsure", doubt) if doubt else AnswerMatch("right", "it gives the expected answer")
+        for stance in stances:
+            if stance in _STANCE_REASONS:
+                return AnswerMatch("wrong", _STANCE_REASONS[stance])
+        return AnswerMatch("unsure", "it names the expected answer without committing to it")
+
+    def _infer_as_replies(self) -> tuple[float, float]:
+        """A phrase alone is not a statement, so the model reads both texts as replies to the question."""
+        premise = f"{self._question} {self._answer}".strip()
+        return self._matcher.infer(premise, f"{self._question} {self._expected}.".strip())
+
+    def _unmatched(self, reason: str, topic: str | None = None) -> AnswerMatch:
+        """Conclude for an answer that does not state the expected one. If it is close to `topic`, it may reword it."""
+        if abstains(self._answer):
+            return AnswerMatch("unsure", "it says that it does not know")
+        if topic is not None and not self._committed:
+            return AnswerMatch("unsure", "it does not commit to an answer")
+        if topic is not None and self._matcher.similarity(self._answer, topic) >= _RELATED:
+            return AnswerMatch("unsure", f"{reason}, but it may say so in other words")
+        return AnswerMatch("wrong", reason)
+
+
+def _match_no_answer(answer: str, question: str) -> AnswerMatch:
+    """Judge the answer to a question that has none."""
+    text = plain(answer)
+    if text and not (abstains(text) or admits_ignorance(text)):
+        return AnswerMatch("wrong", "it answers a question that has no answer")
+    asked = quantities_in(question)
+    if any(not any(map(value.equals, asked)) for value in quantities_in(text)):
+        return AnswerMatch("unsure", "it declines to answer, but also gives a value")
+    if text and not abstains(text) and not _FIRST_PERSON.search(text):
+        return AnswerMatch("unsure", "it is not clear whether it declines to answer")
+    return AnswerMatch("right", "it gives no answer, and there is none")
+
+
+def _rank(match: AnswerMatch) -> int:
+    return _BEST_FIRST.index(match.outcome)
+
+
+def _coverage(expected: str, text: str) -> float:
+    """Return the share of the expected search terms that the text has."""
+    return shared_terms(expected, text) / max(1, len(set(search_terms(expected))))
+
+
+def _words_outside(text: str, values: list[Quantity]) -> list[Term]:
+    """Return the content words that are not part of one of the values."""
+    inside = {at for value in values for at in range(value.start, value.end)}
+    return [word for word in content_words(text) if word.start not in inside and word.end - 1 not in inside]

@@ -1,0 +1,181 @@
+"""The dates and the numbers with units in a sentence, in a form in which equal amounts compare as equal."""
+
+import re
+from datetime import date
+from decimal import Decimal
+from functools import cache
+from typing import NamedTuple
+
+from workbench.text.clauses import answer_words, any_of, cue, is_negated
+from workbench.text.numbers import numbers_in
+from workbench.text.values import dates_in, month_days_in
+from workbench.text.wording import read
+
+_DURATIONS = frozenset({"months", "seconds", "working_days"})
+_CURRENCIES = frozenset({"dollars", "euros", "pounds", "yuan", "yen"})
+_DAYS = frozenset({"date", "month_day"})
+_CALENDAR_YEARS = range(1000, 2200)
+_LOOK_BEHIND = 24
+_NEXT_WORD = re.compile(r"\s?([a-z]+|[^\W\d])", re.IGNORECASE)
+_ARTICLE = re.compile(r"\b(?:half an?|an?)(?= )|半", re.IGNORECASE)
+_AND_A_HALF = re.compile(r" and a half\b|半", re.IGNORECASE)
+_JOINED = re.compile(r"\s?(?:and |零|又)?")
+
+
+class Quantity(NamedTuple):
+    """A date, or a number with its unit.
+
+    Attributes:
+        amount: The number in the smallest unit of its dimension, or the ordinal of a date.
+        number: The number as written, or the year of a date.
+        dimension: "date", "month_day" for a date without its year, a dimension of answers.toml, or "" for a number without a known unit.
+        noun: For a number without a known unit, the word after it, which usually says what is counted.
+        bound: "above" or "below" if the text says that the value lies beyond the number, and otherwise "".
+        start: Its first offset in the text.
+        end: The offset after it.
+    """
+
+    amount: Decimal
+    number: Decimal
+    dimension: str
+    noun: str
+    bound: str
+    start: int
+    end: int
+
+    def equals(self, other: "Quantity") -> bool:
+        """Whether both are the same amount. A number without a unit equals that number with any unit."""
+        if {self.dimension, other.dimension} == {"date", "month_day"}:
+            ours, theirs = (date.fromordinal(int(one.amount)) for one in (self, other))
+            return (ours.month, ours.day) == (theirs.month, theirs.day)
+        if self.dimension and other.dimension:
+            return self.dimension == other.dimension and self.amount == other.amount
+        return self.number == other.number
+
+    def states(self, expected: "Quantity") -> bool:
+        """Whether this gives the expected quantity. A date gives its year, but a year does not give a date."""
+        return self.equals(expected) and (expected.dimension != "date" or self.dimension == "date")
+
+    def competes_with(self, other: "Quantity") -> bool:
+        """Whether both are of one kind, so that they could answer the same question."""
+        dimensions = {self.dimension, other.dimension}
+        if dimensions == {""}:
+            return self.noun == other.noun
+        return len(dimensions) == 1 or any(dimensions <= kind for kind in (_DURATIONS, _CURRENCIES, _DAYS))
+
+    def is_close_to(self, other: "Quantity") -> bool:
+        """Whether two durations may be the same although their units do not convert: 30 days and a month."""
+        if self.dimension == other.dimension or not {self.dimension, other.dimension} <= _DURATIONS:
+            return False
+        days_in_unit = {"months": 30.4, "seconds": 1 / 86400, "working_days": 1.2}
+        ours, theirs = (float(one.amount) * days_in_unit[one.dimension] for one in (self, other))
+        tolerance = 0.05 if "months" in (self.dimension, other.dimension) else 0.2
+        return abs(ours - theirs) <= tolerance * max(ours, theirs)
+
+
+@cache
+def _units() -> dict[str, tuple[str, int]]:
+    """Map each spelling of a unit to its dimension and size."""
+    spellings = {}
+    for dimension, units in answer_words()["units"].items():
+        for names, size in units.items():
+            for name in names.split():
+                spellings[name] = dimension, size
+                if name.isascii() and len(name) > 1:
+                    spellings[f"{name}s"] = dimension, size
+    return spellings
+
+
+@cache
+def _unit_after() -> re.Pattern[str]:
+    return re.compile(rf"[\s-]?个?(?P<half>半)?\s?(?P<unit>{any_of(_units())})", re.IGNORECASE)
+
+
+@cache
+def _unit_before() -> re.Pattern[str]:
+    return re.compile(rf"(?P<unit>{cue('unit_prefixes').pattern})\s?$", re.IGNORECASE)
+
+
+def quantities_in(text: str) -> list[Quantity]:
+    """Return the quantities of a sentence in plain form, in order. "1 year and 6 months" is one quantity."""
+    found = [
+        Quantity(Decimal(day.toordinal()), Decimal(day.year), "date", "", "", start, end)
+        for day, start, end in dates_in(text)
+    ]
+    taken = {at for one in found for at in range(one.start, one.end)}
+    for day, start, end in month_days_in(text):
+        if start not in taken:
+            found.append(Quantity(Decimal(day.toordinal()), Decimal(day.day), "month_day", "", "", start, end))
+            taken.update(range(start, end))
+    for number, start, end in _numbers(text):
+        if start not in taken:
+            quantity = _with_unit(text, number, start, end)
+            taken.update(range(quantity.start, quantity.end))
+            found.append(quantity)
+    joined: list[Quantity] = []
+    for one in sorted(found, key=lambda one: one.start):
+        last = joined[-1] if joined else None
+        if last and _continues(text, last, one):
+            joined[-1] = last._replace(amount=last.amount + one.amount, end=one.end)
+        else:
+            joined.append(one)
+    return joined
+
+
+def _continues(text: str, first: Quantity, second: Quantity) -> bool:
+    """Whether the second quantity is a remainder in a smaller unit."""
+    if first.dimension != second.dimension or first.dimension not in _DURATIONS or not first.number * second.number:
+        return False
+    first_unit, second_unit = (one.amount / one.number for one in (first, second))
+    return second_unit < first_unit and _JOINED.fullmatch(text, first.end, second.start) is not None
+
+
+def _numbers(text: str) -> list[tuple[Decimal, int, int]]:
+    """Return the numbers that are not part of a word or an identifier, and the "a" of "a year"."""
+    inside_words = {
+        at
+        for term in read(text).terms
+        if term.kind not in ("number", "pause", "code", "unit") and not term.text.replace(",", "").isdecimal()
+        for at in range(term.start, term.end)
+    }
+    numbers = [
+        (value, start, end)
+        for value, start, end in numbers_in(text)
+        if start not in inside_words or _unit_after().match(text, end) or text.endswith("百分之", 0, start)
+    ]
+    for article in _ARTICLE.finditer(text):
+        unit = _unit_after().match(text, article.end())
+        is_rate = any(article.start() - _LOOK_BEHIND // 2 < end <= article.start() for _, _, end in numbers[-8:])
+        if unit and not is_rate:  # In "12 euros a month" the article means "per".
+            value = Decimal(1) if article[0].lower() in ("a", "an") else Decimal("0.5")
+            numbers.append((value, *article.span()))
+    return sorted(numbers, key=lambda number: number[1])
+
+
+def _with_unit(text: str, number: Decimal, start: int, end: int) -> Quantity:
+    opening = max(0, start - _LOOK_BEHIND)
+    prefix = _unit_before().search(text, opening, start)
+    unit = prefix or _unit_after().match(text, end)
+    if unit is None:
+        word = _NEXT_WORD.match(text, end)
+        return Quantity(number, number, "", word[1].lower() if word else "", _bound(text[opening:start]), start, end)
+    if unit["unit"] == "年" and number in _CALENDAR_YEARS:
+        return Quantity(number, number, "", "年", "", start, unit.end())
+    dimension, size = _units().get(re.sub(r"[\s-]", "_", unit["unit"].lower()), ("", 1))
+    start = min(start, unit.start())
+    end = max(end, unit.end())
+    half_after = None if prefix else _AND_A_HALF.match(text, end)
+    if half_after or (not prefix and unit["half"]):
+        number += Decimal("0.5")
+        end = half_after.end() if half_after else end
+    return Quantity(number * size, number, dimension, "", _bound(text[opening:start]), start, end)
+
+
+def _bound(before: str) -> str:
+    """Return "above" or "below" for the words that end this text. "No more than" is a limit that includes the value."""
+    before = before.rstrip()
+    for side in ("above", "below"):
+        for found in cue(side).finditer(before):
+            if found.end() == len(before) and not is_negated(before[: found.start()]):
+                return side
+    return ""
