@@ -19,7 +19,7 @@ from workbench.errors import InputError, ModelError, WorkbenchError, first_line
 from workbench.gaps.result import Example
 from workbench.models.agreement import text_of
 from workbench.models.answer_match import AnswerMatcher
-from workbench.models.chat import ChatModel, Message, estimated, prompt_of
+from workbench.models.chat import ChatModel, Message, answer_of, estimated, prompt_of
 from workbench.models.choice import chat_model
 from workbench.models.embed import Embedders
 from workbench.models.local import LocalModel
@@ -80,7 +80,8 @@ class Subject:
         self.params = {"max_tokens": _ANSWER_TOKENS} if isinstance(self.model, LocalModel) else dict[str, Any]()
         self.params |= config.chat.params
         self.name = self.model.name if self.model else getattr(target, "__name__", type(target).__name__)
-        self.identity = self.name if self.model and not callable(target) else _identity(target)
+        self._is_callable = callable(target)
+        self.identity = self.name if self.model and not self._is_callable else _identity(target)
 
     def together(self, prompts: Sequence[Prompt], k: int = 0) -> list[Reply]:
         """Ask the prompts as one batch, or side by side. With `k`, an agent also shows its best passages.
@@ -161,9 +162,8 @@ class Subject:
         started, question = perf_counter(), prompt.question
         if self.cache:
             scope: Any = {"history": prompt.history, "system": self.config.chat.system, "params": self.params}
-            source = self.model or Scoped(
-                lambda text, given: self._call(text, given.get("system"), given.get("history"))
-            )
+            # The subject is one model for the whole probe, even if it is a function whose variables change.
+            source = self.model if self.model and not self._is_callable else Scoped(self._answer_in_scope)
             returned = self.cache.ask(question, source, **scope, model=self.name).answer
         else:
             returned = self._call(question, *self._context(prompt)[:2])
@@ -172,6 +172,13 @@ class Subject:
         return Reply(
             answer, perf_counter() - started, self.config.chat.price(used.input_tokens, used.output_tokens), passages
         )
+
+    def _answer_in_scope(self, question: str, scope: Mapping[str, Any]) -> Any:
+        system = scope.get("system")
+        history = scope.get("history")
+        if self.model:
+            return answer_of(self.model, prompt_of(question, system, history), self.params)[0]
+        return self._call(question, system, history)
 
     def _call(self, question: str, system: str | None, history: Sequence[Message] | None) -> Any:
         """What the function has no parameter for is written before the question."""

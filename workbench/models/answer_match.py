@@ -146,6 +146,8 @@ class _Comparison:
         if len(stated) > 1 or (stated and self._sentences[0].is_doubted):
             return AnswerMatch("unsure", "it does not commit to yes or no")
         said = stated.pop() if stated else self._implied_polarity()
+        if said is None and shared_terms(self._answer, self._question) and not abstains(self._answer):
+            return AnswerMatch("unsure", "it is about the question, but says neither yes nor no")
         if said is None:
             return self._unmatched("it says neither yes nor no", topic=self._question or self._expected)
         reason = f"it says {'yes' if said else 'no'}"
@@ -245,7 +247,7 @@ class _Comparison:
         if not mentions:
             return self._match_missing_phrase()
         is_name = any(word.kind in ("name", "id") or word.text.istitle() for word in self._words[1:] or self._words)
-        match = self._weigh(mentions, self._other_names() if is_name else [])
+        match = self._weigh(mentions, self._rival_words(is_name))
         says_more = self._question and self._missing(content_words(self._answer), self._expected)
         if match.outcome == "right" and says_more and self._infer_as_replies()[1] >= _CONTRADICTED:
             return AnswerMatch("unsure", "it names the expected answer, but seems to say something else")
@@ -279,14 +281,18 @@ class _Comparison:
         may_be_reworded = not is_name or has_chinese(self._answer) != has_chinese(self._expected)
         return self._unmatched(reason, topic=self._expected if may_be_reworded else None)
 
-    def _other_names(self) -> list[Mention]:
-        """Return the names that neither the question nor the expected answer has."""
-        return [
-            self._mention(at, (word.start, word.end))
-            for at, sentence in enumerate(self._sentences)
-            for word in self._missing(content_words(sentence.text), self._expected)
-            if word.kind == "name"
-        ]
+    def _rival_words(self, is_name: bool) -> list[Mention]:
+        """Return the new words that may be another answer: names against a name, and any that describe the present."""
+        rivals = []
+        for at, sentence in enumerate(self._sentences):
+            describes_present = cue("present").search(sentence.text)
+            for word in self._missing(content_words(sentence.text), self._expected):
+                is_other_name = is_name and word.kind == "name"
+                if is_other_name or describes_present:
+                    mention = self._mention(at, (word.start, word.end))
+                    if is_other_name or cue("present").search(mention.clause):
+                        rivals.append(mention)
+        return rivals
 
     # Whole sentences
 

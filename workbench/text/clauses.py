@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal
 
+from workbench.text.english import is_past
 from workbench.text.normal import has_chinese, narrow, simplified
 from workbench.text.prose import Range, sentences
 from workbench.text.terms import CONTENT
@@ -31,7 +32,11 @@ _ABSTENTION = re.compile(
     r"|不知道|不太?清楚|不了解|(?:无法|不能)(?:确定|确认|回答|得知|判断)|(?:没有?|未)(?:提到|提及|找到|说明|相关)",
     re.IGNORECASE,
 )
-_CHANGED_FROM = re.compile(r"(?:\bfrom (?:\w+ )?|[从由])$", re.IGNORECASE)
+_FROM = re.compile(r"(?:\bfrom (?:\w+ )?|[从由])$", re.IGNORECASE)
+_TO = re.compile(r" (?:up |down )?to |\w{0,3}[到至为成]", re.IGNORECASE)
+_ASKS_FOR_START = re.compile(
+    r"\b(?:from|start|begin|open|min|least|lowest|range|between|hours)|[从起]|开始|最[低少]|范围", re.IGNORECASE
+)
 _CHINESE_NEGATORS = ("不", "没", "未", "无", "非")
 
 
@@ -136,9 +141,9 @@ def stance_of(sentence: Sentence, span: Range, following: str, question: str, ne
     clause = sentence.text[start:end]
     later = f"{sentence.text[end:]} {following}"
     # An admission of ignorance covers the rest of its sentence, but not the words that lead up to it in its clause.
-    admission = _ABSTENTION.search(after)
-    rest = sentence.text[: span[1] + admission.start()] + sentence.text[end:] if admission else sentence.text
-    if _is_doubted(rest):
+    if admission := _ABSTENTION.search(after):
+        after = after[: admission.start()]
+    if _is_doubted(sentence.text[: span[1]] + after + sentence.text[end:]):
         return "doubted"
     if cue("exclusions").match(before.lstrip()) or cue("retraction").search(f"{after} {later}"):
         return "denied"
@@ -152,10 +157,11 @@ def stance_of(sentence: Sentence, span: Range, following: str, question: str, ne
         return "asserted"
     if cue("former").search(f"{before} {after}"):
         return "former"
-    if _CHANGED_FROM.search(before) and cue("present").search(clause):
-        return "former"
-    is_past = read(clause).tense == "past" and not cue("present").search(clause)
-    return "former" if is_past and cue("present").search(later) else "asserted"
+    if _FROM.search(before) and _TO.match(after) and not _ASKS_FOR_START.search(question):
+        has_changed = cue("present").search(clause) or "了" in after or any(map(is_past, read(before).terms))
+        return "former" if has_changed else "doubted"  # Otherwise it may be only the start of a range.
+    was_so = read(clause).tense == "past" and not cue("present").search(clause)
+    return "former" if was_so and cue("present").search(later) else "asserted"
 
 
 def _opening(text: str) -> str:

@@ -7,7 +7,7 @@ from functools import cache
 from typing import NamedTuple
 
 from workbench.text.clauses import answer_words, any_of, cue, is_negated
-from workbench.text.numbers import numbers_in
+from workbench.text.numbers import NUMERAL, numbers_in
 from workbench.text.values import dates_in, month_days_in
 from workbench.text.wording import read
 
@@ -19,6 +19,13 @@ _LOOK_BEHIND = 24
 _NEXT_WORD = re.compile(r"\s?([a-z]+|[^\W\d])", re.IGNORECASE)
 _ARTICLE = re.compile(r"\b(?:half an?|an?)(?= )|半", re.IGNORECASE)
 _AND_A_HALF = re.compile(r" and a half\b|半", re.IGNORECASE)
+_DIGITS = re.compile(r"[\d,]+|\d{1,4}-\d{1,4}")  # A long number or a range, which a question reads as an identifier.
+_CLOCK = re.compile(
+    rf"""(?<![\d:.])(?P<hour>\d\d?)(?=:\d\d|\s?[ap]\.?m\b)(?::(?P<minute>\d\d))?(?:\s?(?P<half_day>[ap])\.?m\b)?
+    |(?:(?P<chinese_half_day>上午|早上|凌晨|下午|晚上)\s?|(?<![\d.])(?=\d\d?点))(?P<chinese_hour>\d\d?|{NUMERAL}{{1,3}})
+    (?:[点时](?:(?P<half_hour>半)|(?P<chinese_minute>\d\d?)分?)?|:(?P<colon_minute>\d\d))""",
+    re.IGNORECASE | re.VERBOSE,
+)
 _JOINED = re.compile(r"\s?(?:and |零|又)?")
 
 
@@ -28,7 +35,8 @@ class Quantity(NamedTuple):
     Attributes:
         amount: The number in the smallest unit of its dimension, or the ordinal of a date.
         number: The number as written, or the year of a date.
-        dimension: "date", "month_day" for a date without its year, a dimension of answers.toml, or "" for a number without a known unit.
+        dimension: "date", "month_day" for a date without its year, "time" for a time of day, a dimension of
+            answers.toml, or "" for a number without a known unit.
         noun: For a number without a known unit, the word after it, which usually says what is counted.
         bound: "above" or "below" if the text says that the value lies beyond the number, and otherwise "".
         start: Its first offset in the text.
@@ -102,6 +110,7 @@ def quantities_in(text: str) -> list[Quantity]:
         Quantity(Decimal(day.toordinal()), Decimal(day.year), "date", "", "", start, end)
         for day, start, end in dates_in(text)
     ]
+    found += map(_time_of_day, _CLOCK.finditer(text))
     taken = {at for one in found for at in range(one.start, one.end)}
     for day, start, end in month_days_in(text):
         if start not in taken:
@@ -122,6 +131,17 @@ def quantities_in(text: str) -> list[Quantity]:
     return joined
 
 
+def _time_of_day(found: re.Match[str]) -> Quantity:
+    """Read "9:30", "9 pm" or 下午三点半 as minutes after midnight."""
+    written = found["hour"] or found["chinese_hour"]
+    hour = next((number.value for number in numbers_in(written)), Decimal(0))
+    minute = found["minute"] or found["chinese_minute"] or found["colon_minute"] or (30 if found["half_hour"] else 0)
+    hour_of_day = hour
+    if half_day := found["half_day"] or found["chinese_half_day"]:
+        hour_of_day = hour % 12 + (12 if half_day.lower() in ("p", "下午", "晚上") else 0)
+    return Quantity(hour_of_day * 60 + int(minute), hour, "time", "", "", *found.span())
+
+
 def _continues(text: str, first: Quantity, second: Quantity) -> bool:
     """Whether the second quantity is a remainder in a smaller unit."""
     if first.dimension != second.dimension or first.dimension not in _DURATIONS or not first.number * second.number:
@@ -135,7 +155,7 @@ def _numbers(text: str) -> list[tuple[Decimal, int, int]]:
     inside_words = {
         at
         for term in read(text).terms
-        if term.kind not in ("number", "pause", "code", "unit") and not term.text.replace(",", "").isdecimal()
+        if term.kind not in ("number", "pause", "code", "unit") and not _DIGITS.fullmatch(term.text)
         for at in range(term.start, term.end)
     }
     numbers = [
