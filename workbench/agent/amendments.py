@@ -54,9 +54,10 @@ class AmendmentSearch:
     def in_other_text(self, document: Document, start: int, end: int) -> Statement | None:
         """Return the first statement in a span of another document that names the subject and changes the answer."""
         for statement in statements_of(document.text):
-            if start <= statement.start < end and self._may_concern(statement) and self._names_subject(statement):
-                if self._changes(statement, statement.has("announcement")):
-                    return statement
+            if not (start <= statement.start < end and self._may_concern(statement)):
+                continue
+            if self._changes(statement, statement.has("announcement")) and self._names_subject(statement):
+                return statement
         return None
 
     @cached_property

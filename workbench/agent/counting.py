@@ -58,6 +58,8 @@ def _names_one_of(words: list[str], asked: list[str]) -> bool:
     head = (plurals or asked)[-1]
     if set(search_terms(head)) & set(search_terms(" ".join(words))):
         return True
+    if any(re.fullmatch(rf"(kilo|mega|giga|milli|centi){re.escape(head)}", word) for word in words):
+        return True
     if head in ("people", "persons", "人") and any(_FORMS["person"].fullmatch(word) for word in words):
         return True
     return any(listed.fullmatch(head) and any(map(listed.fullmatch, words)) for listed in _SYNONYMS.values())

@@ -141,7 +141,7 @@ def judged(case: Case, question: str, finding: Finding) -> Finding:
 
 
 def _withdrawal(question: str, quote: str, value_at: int) -> str | None:
-    """Return the words with which a sentence takes back a value in it. In "raised from 9 to 12", 12 is not taken back."""
+    """Return the words with which a sentence takes back a value. In "raised from 9 to 12", that is 9 and not 12."""
     if Statement(question).has("asks_about_the_past"):
         return None
     cues = [found for found in _TAKEN_BACK.finditer(quote) if found[0].lower() not in question.lower()]
