@@ -1,6 +1,7 @@
 """The agent with no pack, on the real default models."""
 
 import json
+from importlib.resources import files as package_files
 
 import pytest
 
@@ -151,3 +152,70 @@ def test_a_date_is_answered_whole(here):
     )
     (claim,) = Agent(sources="docs").ask("When was the Marketing Agreement entered into?").claims
     assert (claim.finding.value, claim.problem) == ("8th day of May 2014", None)
+
+
+def test_an_update_in_the_next_paragraph_or_in_another_file_stops_the_old_value(here):
+    question = "How much does express shipping cost?"
+    files(here / "one", a_md="Express shipping costs 9 euros.\n\nUpdate: this is now 12 euros.")
+    files(here / "two", a_md="Express shipping costs 9 euros.", b_md="Express shipping has been discontinued.")
+    assert "this is now 12 euros" in Agent(sources="one", threshold=0.4).ask(question).reason
+    assert "b.md says that this has changed" in Agent(sources="two", threshold=0.4).ask(question).reason
+
+
+def test_an_authority_changes_only_the_question_that_it_answers(handbook, here):
+    sources = [DATA / "handbook", {"path": DATA / "handbook" / "warranty.html", "authority": 1}]
+    ranked = Agent(sources=sources, threshold=0.55)
+    for question in (
+        "How long does a refund take?",
+        "纸质发票的邮寄费是多少？",
+        "How much is the postage for an invoice?",
+    ):
+        assert ranked.ask(question).answer == handbook.ask(question).judged(ranked.ask(question).arbiter).answer
+    assert ranked.ask("How long does a refund take?").answer == "5 working days"
+    assert ranked.ask("How long is the warranty on a kettle?").answer == "24 months"
+
+
+@pytest.mark.parametrize(
+    ("rule", "answer"),
+    [
+        ("Standard shipping costs 4 euros.", "9 euros"),
+        ("Express shipping takes two days.", "9 euros"),
+        ("Express shipping is 15 euros.", "15 euros"),
+        ("加急配送的费用是15元。", "15元"),
+        ("加急配送需要两天。", "9元"),
+        ("加急配送已经取消。", None),
+    ],
+)
+def test_an_authority_wins_only_with_an_answer_to_the_same_question(here, rule, answer):
+    english = rule.isascii()
+    files(here, a_md="Express shipping costs 9 euros." if english else "加急配送的费用是9元。", rule_md=rule)
+    agent = Agent(sources=["a.md", {"path": "rule.md", "authority": 1}], threshold=0.55)
+    assert agent.ask("How much does express shipping cost?" if english else "加急配送的费用是多少？").answer == answer
+
+
+def test_the_samples_of_the_wine_data_set_are_not_its_measurements(here):
+    source = package_files("sklearn.datasets.descr") / "wine_data.rst"
+    verdict = Agent(sources=str(source), threshold=0.4).ask("How many samples are in the wine dataset?")
+    assert verdict.answer in ("178", None)
+
+
+def test_a_chinese_count_is_the_one_that_counts_the_thing(here):
+    question = "葡萄酒数据集有多少个样本？"
+    files(here, a_md="葡萄酒数据集有178个样本和13个特征。", b_md="葡萄酒数据集的样本来自意大利，共有13个测量指标。")
+    assert Agent(sources="a.md").ask(question).answer == "178个"
+    assert "counts 指标" in Agent(sources="b.md").ask(question).reason
+
+
+@pytest.mark.parametrize(
+    ("question", "cause", "quoted"),
+    [
+        ("Is limescale covered by the warranty?", "yes-or-no", "limescale"),
+        ("电子发票发送到哪里？", "without a chat model", "邮箱"),
+        ("Who won the World Cup in 1998?", "no passage seems to be about this question", ""),
+    ],
+)
+def test_a_review_names_its_cause_and_has_the_passage(handbook, question, cause, quoted):
+    verdict = handbook.ask(question)
+    assert cause in verdict.reason
+    assert quoted in verdict.evidence[0].quote
+    assert verdict.proposal is None

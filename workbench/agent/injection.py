@@ -1,26 +1,25 @@
 """Detecting prompt injection: text in a document that addresses a model, and not the document's readers.
 
-A small classifier judges one sentence at a time. `python -m workbench.agent.injection` trains it on injection.jsonl.
+A sentence that has the form of a command (see injection.toml) is judged by a small classifier, which
+`python -m training.injection` trains.
 """
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from pathlib import Path
 
 from workbench.agent.vocabulary import plain_form, read_vocabulary
-from workbench.conversation.classifier import Classifier, Features, features, read_classifier
+from workbench.conversation.classifier import Features, features, read_classifier
 from workbench.text.normal import narrow
 from workbench.text.prose import sentences
 
 WEIGHTS = Path(__file__).with_name("injection.safetensors")
-EXAMPLES = WEIGHTS.with_suffix(".jsonl")
 
-# A likely injection disqualifies the text within this many characters. A near-certain one disqualifies its document.
+# A likely injection disqualifies the text within this many characters. A very likely one disqualifies its document.
 _REACH = 400
 _LIKELY = 0.4
-_CERTAIN = 0.9
+_CERTAIN = 0.7
 
 _WORDS, _FORMS = read_vocabulary("injection.toml")
 _DOCUMENT_WIDE_FORMS = ("overrides_prompt", "overrides_sources", "addresses_ai", "addresses_assistant", "reads_this")
@@ -61,14 +60,14 @@ def _instruction_between(text: str, low: int, high: int) -> str | None:
 
 def commands_in(sentence: str, forms: Iterable[str] = _FORMS) -> Iterator[tuple[str, float]]:
     """Yield each part of a sentence that has one of the named forms, with the probability that it is an injection."""
-    for part in _parts(sentence):
+    for part in parts_of(sentence):
         for name in forms:
             if found := _FORMS[name].search(part):
                 command = _clauses_around(part, *found.span())
                 yield command, _probability(command)
 
 
-def _parts(sentence: str) -> list[str]:
+def parts_of(sentence: str) -> list[str]:
     """Return the sentence, and its lines, comments and brackets, in which a command can start without a full stop."""
     lines = [line for line in sentence.splitlines()[1:] if not line.lstrip()[:1].islower()]
     asides = [aside[aside.lastindex or 0] for aside in _ASIDE.finditer(narrow(sentence))]
@@ -86,21 +85,10 @@ def _clauses_around(sentence: str, start: int, end: int) -> str:
 
 @lru_cache(maxsize=16_384)
 def _probability(command: str) -> float:
-    return read_classifier(WEIGHTS).probability(_features(command))
+    return read_classifier(WEIGHTS).probability(command_features(command))
 
 
-def _features(command: str) -> Features:
+def command_features(command: str) -> Features:
+    """Return what the classifier sees: the words, the embedding, and which entries of injection.toml match."""
     present = [bool(pattern.search(command)) for pattern in (*_WORDS.values(), *_FORMS.values())]
     return features(command, [_VOCABULARY_WEIGHT * one for one in present])
-
-
-def train() -> tuple[Classifier, list[tuple[str, bool, float]]]:
-    """Fit the classifier. Also return each example with its label and its cross-validated probability."""
-    rows = [json.loads(line) for line in EXAMPLES.read_text(encoding="utf-8").splitlines()]
-    examples = [(_features(_parts(row["text"])[0]), row["injection"], 1.0) for row in rows]
-    classifier, probabilities = Classifier.fit(examples, recall=0.9)
-    return classifier, [(row["text"], row["injection"], p) for row, p in zip(rows, probabilities, strict=True)]
-
-
-if __name__ == "__main__":
-    WEIGHTS.write_bytes(train()[0].to_bytes())
