@@ -88,7 +88,7 @@ def overhead(scratch: Path) -> None:
         agent = Agent(PACKS / pack, PACKS / pack / "samples", folder=scratch / pack)
         row(
             f"the {pack} pack, tools included",
-            timed(lambda text, by=agent: by.ask(text, refresh=True), [question] * 300),
+            timed(lambda text, by=agent: by.ask(text, refresh=True, user="ann"), [question] * 300),
             "",
         )
 

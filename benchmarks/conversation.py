@@ -61,7 +61,9 @@ def gate(data: Path) -> None:
 def memory() -> None:
     """Memory is the default extractor's work. The answers are filler of a usual length, which it never reads."""
     prompts: list[Any] = []
-    model = chat_model(lambda messages: prompts.append(messages) or ANSWERS[has_chinese(messages[-1]["content"])])
+    model = chat_model(
+        lambda messages: prompts.append(messages) or ANSWERS[has_chinese(messages[-1]["content"])], ignore=["prompts"]
+    )
     tokenizer = AutoTokenizer.from_pretrained(fetch("HuggingFaceTB/SmolLM2-135M-Instruct"))
     header(
         "budget",

@@ -44,7 +44,7 @@ def filled(folder: Path, texts: list[str], vectors: Vectors) -> SemanticCache:
     cache = SemanticCache(folder, capacity=2 * len(texts))
     cache.clear() if len(cache) != len(texts) + 200 else None
     if not len(cache):
-        places, embedders = {text: at for at, text in enumerate(texts)}, cache.setup.decider.embedders
+        places, embedders = {text: at for at, text in enumerate(texts)}, cache.decider.embedders
         embed = embedders.many
         embedders.many = lambda some: [vectors[places[t]] if t in places else embed([t])[0] for t in some]  # type: ignore
         for at in range(0, len(texts), 250_000):
@@ -54,7 +54,7 @@ def filled(folder: Path, texts: list[str], vectors: Vectors) -> SemanticCache:
 
 
 def exhaustive_hits(cache: SemanticCache, texts: list[str], vectors: Vectors, asked: list[str]) -> list[bool]:
-    decider = cache.setup.decider
+    decider = cache.decider
     queries = decider.embedders.many(asked)
     best = faiss.ResultHeap(len(asked), 8, keep_max=True)
     for at in range(0, len(texts), 50_000):
@@ -115,7 +115,7 @@ def orders(scratch: Path) -> None:
         asked = [
             (n, cache.get(f"{patterns[n % 20]} the order {n}?")) for n in chance.sample(range(10**6, 2 * 10**6), 5000)
         ]
-        held = sum(len(partition.index) for partition in cache.store._partitions._loaded.values())  # type: ignore
+        held = sum(len(partition.index) for partition in cache.store._indexes._loaded.values())  # type: ignore
     with closing(sqlite3.connect(scratch / "orders" / "cache.sqlite")) as connection:
         ((stored,),) = connection.execute("SELECT (SELECT count(*) FROM vectors) + (SELECT count(*) FROM shared)")
     header("orders", "to store, s", "vectors on disk", "in memory", "rewordings that hit", "another order's answer")

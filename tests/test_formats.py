@@ -58,7 +58,10 @@ def test_an_agents_export_trace_and_journal_of_format_1_open_whole(tmp_path):
     agent = Agent.from_yaml(FIRST / "agent.yaml", folder=tmp_path)
     (reviewed,) = agent.journal.reviewed()
     assert (reviewed.evidence[0].quote, reviewed.review) == ("price: 2.5", (False, "3", "cy"))
-    assert (agent.ask("Price?").answer, agent.settings.arbiter.threshold) == ("Tea was 2.5 on 2026-01-05.", 0.8)
+    verdict = agent.ask("Price?")
+    assert (verdict.proposal, agent.settings.arbiter.threshold) == ("Tea was 2.5 on 2026-01-05.", 0.8)
+    assert (verdict.status, verdict.review) == ("manual_review", (False, "3", "cy"))
+    assert agent.withdraw_review(verdict).answer == "Tea was 2.5 on 2026-01-05."
 
 
 def test_a_bias_of_format_1_keeps_its_settings_weights_and_graph():

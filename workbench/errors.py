@@ -1,7 +1,9 @@
 """Errors whose message is one line that a user can act on."""
 
+import copy
 import logging
 from functools import lru_cache
+from typing import Self
 
 
 class WorkbenchError(Exception):
@@ -22,11 +24,21 @@ class ModelError(WorkbenchError):
     status: int | None = None
     body: object = None
 
+    def with_message(self, message: str) -> Self:
+        """Return a copy with another message. The original may be shared by several callers."""
+        other = copy.copy(self)
+        other.args = (message,)
+        return other
+
 
 class ModelUnavailable(ModelError):
     """A model is down, late or overloaded, so a retry or another model may help. `wait` is in seconds."""
 
     wait: float | None = None
+
+
+class ModelTimeout(ModelUnavailable):
+    """A model did not answer within a time limit of the `faults` settings."""
 
 
 class Throttled(ModelUnavailable):

@@ -9,10 +9,14 @@ from workbench.text.normal import has_chinese, language_of, narrow, simplified
 from workbench.vectors import Vectors, cosines
 
 
+def _no_embedder(text: str) -> Vectors:
+    raise TypeError("a matcher without an embedder can only find spans")
+
+
 class Matcher:
     """Matches on any keyword, any pattern, or likeness to any example. Only likeness embeds anything."""
 
-    def __init__(self, rule: Rule, embed: Callable[[str], Vectors]) -> None:
+    def __init__(self, rule: Rule, embed: Callable[[str], Vectors] = _no_embedder) -> None:
         self._rule, self._embed = rule, embed
         self._patterns = [
             re.compile(pattern, re.IGNORECASE) for pattern in (*map(_keyword, rule.keywords), *rule.patterns)

@@ -122,7 +122,7 @@ def test_a_broken_cache_never_stops_an_answer(cache, caplog):
 
 
 def test_without_its_embedder_a_cache_still_stores_and_serves_repeats(cache, monkeypatch):
-    monkeypatch.setattr(cache.setup.decider.embedders, "of", lambda language: 1 / 0)
+    monkeypatch.setattr(cache.decider.embedders, "of", lambda language: 1 / 0)
     assert [cache.ask(ASKED, str).hit for _ in range(2)] == [False, True]
     monkeypatch.undo()
     assert cache.get(REWORDED).hit

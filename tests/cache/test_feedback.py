@@ -69,14 +69,14 @@ def test_eviction_weighs_confidence_against_recency(new_place, clock):
     ],
 )
 def test_answers_agree_unless_a_fact_differs(cache, one, other, same):
-    assert agree(one, other, cache.setup.decider.embedders) is same
+    assert agree(one, other, cache.decider.embedders) is same
 
 
 def test_an_audit_drops_what_has_drifted_and_extends_nothing(cache):
     cache.configure(audit=1.0)
-    stored = cache.ask(ASKED, lambda question: "It is 8,849 m high.")
+    stored = cache.ask(ASKED, lambda question: "It is 8,849 m high.", model="m")
     for fresh, left in (("It is 8,849 m tall.", [stored.expires]), ("It is 9,000 m high.", [])):
-        assert cache.ask(ASKED, lambda question, fresh=fresh: fresh).answer == stored.answer
+        assert cache.ask(ASKED, lambda question, fresh=fresh: fresh, model="m").answer == stored.answer
         cache.wait()
         assert [entry.expires for entry in cache.entries()] == left
     assert (cache.report().drifted, cache.report().lookups, list(cache.report().alerts)) == ((0.5, 2), 3, ["drifted"])

@@ -94,7 +94,7 @@ def test_the_last_to_leave_cancels_the_call(cache, upstream):
     streams.pop().close()
     assert not upstream.ended.is_set()
     del stream, streams  # dropped, not closed
-    until(lambda: not cache.desk.board._groups)
+    until(lambda: not cache._shared.in_flight._groups)
     upstream.go.set()
     assert (upstream.ended.wait(60), len(cache)) == (True, 0)
 
@@ -153,9 +153,9 @@ def test_joiners_share_a_failure_but_not_an_interrupt(cache, upstream, failure):
         raise failure
 
     with ThreadPoolExecutor(1) as pool:
-        first = pool.submit(cache.ask, ASKED, broken)
+        first = pool.submit(cache.ask, ASKED, broken, model="m")
         upstream.began.wait()
-        joiner = cache.stream(ASKED, lambda question: "own")
+        joiner = cache.stream(ASKED, lambda question: "own", model="m")
         upstream.go.set()
         if failure is KeyError:
             with pytest.raises(KeyError):

@@ -105,7 +105,7 @@ def test_other_invalidations_leave_it_alone_and_a_newer_put_wins(cache):
 def test_wordings_that_differ_in_their_key_share_a_vector_until_the_last_is_gone(cache):
     def vectors():
         if cache.store.relay:
-            return cache.store._read("hlen", f"shared:{cache.setup.decider.embedders.of('english').space}")
+            return cache.store._read("hlen", f"shared:{cache.decider.embedders.of('english').space}")
         with sqlite3.connect(cache.folder / "cache.sqlite") as connection:
             return connection.execute("SELECT count(*) + (SELECT count(*) FROM vectors) FROM shared").fetchone()[0]
 
@@ -158,7 +158,7 @@ def test_policies_give_classes_and_keys_and_come_before_the_built_in_ones(cache,
     asked = [cache.ask(text, says("a")) for text in ("The latest theorem?", "Price of SKU ab right now?")]
     assert [(one.expires, one.keys) for one in asked] == [(None, ()), (clock[0] + 7 * DAY, ("sku:ab",))]
     cache.configure(ttl=60)
-    assert cache.ask("Any news?", says("a")).expires == clock[0] + 60
+    assert cache.ask("What is the latest iPhone?", says("a")).expires == clock[0] + 60
 
 
 def test_a_question_about_now_does_not_inherit_a_long_life(cache, clock):
@@ -176,7 +176,7 @@ def test_a_stale_answer_is_served_only_on_request_marked_and_while_it_refreshes(
     assert not cache.get(ASKED).hit
     stale = cache.ask(REWORDED, says("new"))
     cache.wait()
-    fresh = cache.ask(ASKED, pytest.fail)
+    fresh = cache.ask(ASKED, says("newer"))
     assert [(one.answer, one.stale) for one in (stale, fresh)] == [("old", True), ("new", False)]
     assert ("stale" in stale.reason, cache.report().stale) == (True, 1)
     clock[0] += 31 * DAY
@@ -284,10 +284,14 @@ def test_tags_outlast_a_refresh_and_those_of_a_joiner_count(cache):
 
 
 def test_an_entry_does_not_outlive_a_sign_that_it_is_live(cache):
-    cache.put_many([("What is my balance?", "5"), ("How many seats?", "9"), (ASKED, "a")])
+    cache.put_many([("What is my balance?", "5"), ("How many seats does a bus have?", "9"), (ASKED, "a")])
     cache.ask("What is my balance?", says("6"), refresh=True)
     cache.configure(policies=[{"name": "seats", "lifetime": "live", "when": {"keywords": ["seats"]}}])
-    assert [cache.get(text).hit for text in ("What is my balance?", "How many seats?", ASKED)] == [False, False, True]
+    assert [cache.get(text).hit for text in ("What is my balance?", "How many seats does a bus have?", ASKED)] == [
+        False,
+        False,
+        True,
+    ]
     assert not cache.ask(ASKED, says("b"), lifetime="live").hit
 
 

@@ -89,17 +89,20 @@ def test_a_call_that_nobody_wants_ends_and_a_failed_one_is_made_again(pair):
     assert ended.wait(30)
     began, go = threading.Event(), threading.Event()
     with ThreadPoolExecutor(1) as pool:
-        failing = pool.submit(one.ask, ASKED, lambda question: began.set() or (go.wait() and 1 / 0))
+        failing = pool.submit(one.ask, ASKED, lambda question: began.set() or (go.wait() and 1 / 0), model="m")
         began.wait()
-        waiting = other.stream(ASKED, lambda question: "own")
+        waiting = other.stream(ASKED, lambda question: "own", model="m")
         go.set()
         assert (list(waiting), type(failing.exception())) == (["own"], ZeroDivisionError)
 
 
 def test_the_call_of_a_dead_process_is_taken_over(redis_server):
     url = f"{redis_server.url}?name=dead"
-    python("import os, sys, workbench\nworkbench.SemanticCache(sys.argv[1]).ask('Hi', lambda q: os._exit(0))", url)
-    assert SemanticCache(url).ask("Hi", lambda question: "Hello").stored
+    python(
+        "import os, sys, workbench\nworkbench.SemanticCache(sys.argv[1]).ask('Hi', lambda q: os._exit(0), model='m')",
+        url,
+    )
+    assert SemanticCache(url).ask("Hi", lambda question: "Hello", model="m").stored
 
 
 def test_a_notebooks_cache_is_copied_whole(pair, tmp_path, capsys):

@@ -130,12 +130,12 @@ async def async_generator(question):
 
 @pytest.mark.parametrize("function", [plain, generator, coroutine, async_generator])
 def test_streamed_unstreamed_and_async_asking_share_one_answer(cache, function):
-    assert "".join(cache.stream(ASKED, function, user="a")) == "a b"
-    assert cache.ask(ASKED, pytest.fail, user="a").answer == "a b"
-    assert cache.ask(ASKED, function, user="b").stored
-    assert list(cache.stream(REWORDED, pytest.fail, user="b")) == ["a b"]
-    assert asyncio.run(cache.aask(ASKED, function, user="c")).stored
-    assert asyncio.run(cache.aask(REWORDED, pytest.fail, user="c")).answer == "a b"
+    assert "".join(cache.stream(ASKED, function, model="a")) == "a b"
+    assert cache.ask(ASKED, pytest.fail, model="a").answer == "a b"
+    assert cache.ask(ASKED, function, model="b").stored
+    assert list(cache.stream(REWORDED, pytest.fail, model="b")) == ["a b"]
+    assert asyncio.run(cache.aask(ASKED, function, model="c")).stored
+    assert asyncio.run(cache.aask(REWORDED, pytest.fail, model="c")).answer == "a b"
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,9 @@ from workbench.errors import InputError
 from workbench.models.chat import Usage
 
 prompts = []
-model = chat_model(lambda messages: prompts.append(messages) or "Here is a helpful answer of some length. " * 12)
+model = chat_model(
+    lambda messages: prompts.append(messages) or "Here is a helpful answer of some length. " * 12, ignore=["prompts"]
+)
 
 
 def told(cache, chat, question="Suggest a dessert."):

@@ -36,14 +36,14 @@ def test_they_decide_as_the_notebook_did(doors, upstream, tmp_path):
         SemanticCache.from_yaml(doors[0].config, tmp_path),
         [row["text"] for row in rows_of("support_log.csv")],
     )
-    upstream.words, decider = [], notebook.setup.decider
+    upstream.words, decider = [], notebook.decider
     wanted = [notebook.ask(text, str).answer for text in texts]
     got = [doors[at % 2].post(text).json()["choices"][0]["message"]["content"] for at, text in enumerate(texts)]
     assert sum(map(str.__eq__, got, wanted)) >= 0.995 * len(texts)
     hits = [(asked, stored) for asked, stored in zip(texts, got, strict=True) if asked != stored]
     assert len(hits) > 200
     for asked, stored in hits:
-        one, other = (decider.embedders.one(decider.kinds.keys(text).template or text) for text in (asked, stored))
+        one, other = (decider.embedders.one(decider.policy.keys(text).template or text) for text in (asked, stored))
         assert decider.decide(asked, one, [Candidate(stored, other)]).match
 
 

@@ -24,7 +24,7 @@ from workbench.agent.reviews import Reviews, new_review
 from workbench.agent.setup import Rules, Setup
 from workbench.agent.tools import Tool
 from workbench.agent.verdict import Verdict
-from workbench.cache.rechecking import Support
+from workbench.cache.recheck import Support
 from workbench.config.agent import AgentSettings, Source
 from workbench.config.base import validated
 from workbench.conversation.chat import Conversation

@@ -13,7 +13,8 @@ from typing import Literal
 
 from workbench.agent.evidence import Evidence, shown
 from workbench.agent.verdict import Verdict
-from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider
+from workbench.cache.decision import Candidate, Decider
+from workbench.cache.request import LONGEST_COMPARED
 from workbench.config.agent import ALWAYS_KNOWN, ReviewSubject
 from workbench.config.schema import Cache
 from workbench.errors import ModelError

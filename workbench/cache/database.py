@@ -1,36 +1,37 @@
-"""The layout of a cache folder's SQLite file."""
+"""The tables of a cache folder's SQLite file.
+
+`wording` is a question digest, and `wordings` holds the accepted rewordings. `standing` is the eviction offset.
+`shared` holds the vectors of templates, `refusals` the matches that were marked wrong, and `rejections` the answers.
+"""
 
 import sqlite3
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from workbench.cache.keys import KeyExtractor
 from workbench.database import Database, Migrations
 
 FILE = "cache.sqlite"
 # The fields of an `Entry`, and an entry's vector in the space that `:space` names.
-ENTRY = "id, question, answer, seconds, input_tokens, output_tokens, created, expires, confidence, subject, state"
+ENTRY = """id, question, answer, seconds, input_tokens, output_tokens, created, expires, confidence, subject, state,
+    lifetime, function"""
 VECTOR = """CASE WHEN template IS NULL THEN (SELECT vector FROM vectors WHERE entry = id AND space = :space)
     ELSE (SELECT vector FROM shared WHERE shared.template = entries.template AND space = :space) END"""
 ALIVE = "(expires IS NULL OR expires > :horizon)"
 
 
-def _file_under_keys(connection: sqlite3.Connection) -> None:
-    """Give earlier entries the keys that the built-in policies find. Their shared vectors are made on first use."""
-    from workbench.cache.kinds import Kinds
-    from workbench.cache.store import marks_of
-    from workbench.config.schema import Cache
-    from workbench.models.embed import Embedders
-
-    kinds = Kinds(Cache(), Embedders(Cache().embedders).one)
-    for entry, question, key, language in connection.execute(
-        "SELECT id, question, key, language FROM entries"
-    ).fetchall():
-        if (found := kinds.keys(question, key)).keys:
-            row = found.subject, found.template if language else None, entry
-            connection.execute("UPDATE entries SET subject = ?, template = ? WHERE id = ?", row)
+def _add_business_keys(connection: sqlite3.Connection) -> None:
+    """Give earlier entries the keys that the built-in rules find. Their shared vectors are made on first use."""
+    extractor = KeyExtractor((), builtin=True)
+    rows = connection.execute("SELECT id, question, key, language FROM entries").fetchall()
+    for entry, question, key, language in rows:
+        if (found := extractor.extract(question, key)).keys:
+            values = (found.subject, found.template if language else None, entry)
+            connection.execute("UPDATE entries SET subject = ?, template = ? WHERE id = ?", values)
             connection.execute("DELETE FROM vectors WHERE entry = ?", (entry,))
-            connection.executemany("INSERT INTO marks VALUES (?, ?)", [(entry, m) for m in marks_of(found.keys, ())])
+            marks = [(entry, f"key:{name}") for name in {name.casefold() for name in found.keys}]
+            connection.executemany("INSERT INTO marks VALUES (?, ?)", marks)
 
 
 MIGRATIONS: Migrations = [
@@ -95,11 +96,27 @@ MIGRATIONS: Migrations = [
             """CREATE TABLE counts (
                 step INTEGER, start INTEGER, name TEXT, value REAL, PRIMARY KEY (step, start, name)) WITHOUT ROWID""",
             "CREATE TABLE indexes (name TEXT PRIMARY KEY, checksum TEXT, newest INTEGER, trained_on INTEGER)",
-            _file_under_keys,
+            _add_business_keys,
+        ],
+    ),
+    (
+        "lifetime classes, function digests, rejected answers, and who asked what",
+        [
+            "ALTER TABLE entries ADD lifetime TEXT",
+            "ALTER TABLE entries ADD function TEXT",
+            "ALTER TABLE history ADD user TEXT",
+            "ALTER TABLE history ADD tenant TEXT",
+            "ALTER TABLE history ADD attributed INTEGER NOT NULL DEFAULT 0",
+            """CREATE TABLE rejections (
+                scope BLOB, answer BLOB, question TEXT, PRIMARY KEY (scope, answer, question)) WITHOUT ROWID""",
+            "CREATE TABLE authors (question TEXT NOT NULL, user TEXT NOT NULL, tenant TEXT)",
+            "CREATE TABLE erasures (user BLOB PRIMARY KEY, time REAL NOT NULL) WITHOUT ROWID",
+            "UPDATE invalidations SET mark = ''",  # Marks are stored as digests from this format on.
         ],
     ),
 ]
 
 
 def open_cache(folder: Path, functions: Mapping[str, Callable[..., Any]] | None = None) -> Database:
+    """Open or create the cache database of a folder, and migrate it to the present format."""
     return Database(folder / FILE, MIGRATIONS, "cache", functions=functions)

@@ -7,24 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.cache.kinds import Kinds
 from workbench.cache.learned import Floats, Scorer, read_scorers
 from workbench.cache.meaning import Meaning, judged
+from workbench.cache.policy import CachePolicy
 from workbench.cache.review import Decision, Review, Step
-from workbench.config.schema import Cache, Policy, Treatment
+from workbench.config.schema import Cache, Treatment
 from workbench.models.embed import Embedders
 from workbench.text.alignment import Alignment, align
 from workbench.text.differences import Difference, differences, looks_alike, negates_shared_word
 from workbench.text.normal import language_of
 from workbench.vectors import Vectors, cosines
 
-# A longer question is past what the embedders read. It is matched exactly or not at all, and gets no vector.
-LONGEST_COMPARED = 1000
 # Raise this whenever the checks become stricter. It is part of the digest under which matches are remembered, so a
 # match that older checks accepted is decided again.
 CHECKS_VERSION = 2
 _WEIGHT = 0.05  # the most similarity that trust and recency make up for, among close candidates
-_TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
 _WAIVED_WHEN_LOOSE = frozenset({"small_word", "condition", "noun", "wording", "modal", "tense", "person"})
 _VALUES = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
 _VALUE_TERMS = _VALUES | {"rare"}
@@ -68,19 +65,13 @@ def _excused(comparison: Comparison) -> bool:
 
 
 class Decider:
-    def __init__(self, settings: Cache, embedders: Embedders | None = None) -> None:
+    def __init__(self, settings: Cache, embedders: Embedders | None = None, policy: CachePolicy | None = None) -> None:
         self.settings = settings
         self.embedders = embedders or Embedders(settings.embedders)
         self.meaning = Meaning(settings, self.embedders)
         self._scorers = read_scorers(settings.learned.weights) if settings.learned else {}
         self._views: dict[str, Floats] = {}
-        self.kinds = Kinds(settings, self.embedders.one)
-        treating = (row for row in self.kinds.table if row[0].treat)
-        self._policies = sorted(treating, key=lambda row: _TREATMENTS.index(row[0].treat))
-
-    def policy(self, question: str, only: Treatment | None = None) -> Policy | None:
-        """The strictest policy that covers a question."""
-        return next((p for p, rule in self._policies if only in (None, p.treat) and rule.matches(question)), None)
+        self.policy = policy or CachePolicy(settings, self.embedders)
 
     def decide(
         self, question: str, vector: Vectors, candidates: Sequence[Candidate], threshold: float | None = None
@@ -102,7 +93,7 @@ class Decider:
         reviews: list[Review] = []
         for place in sorted(range(len(candidates)), key=lambda place: -ranks[place]):
             stored, similarity = candidates[place], similarities[place]
-            treat = self._treatment(question, stored.question)
+            treat = self.policy.treatment(question, stored.question)
             # The same words need no score, and must not be lost to one.
             plain = similarity >= self.settings.close and scores and compare(question, stored.question).is_plain
             score = scores[place] if scores and not plain and treat not in ("strict", "never") else None
@@ -131,12 +122,6 @@ class Decider:
             view = self._views[text] = scorer.view(vector.astype(np.float32))
         return view
 
-    def _treatment(self, *questions: str) -> Treatment | None:
-        if not self._policies:
-            return None
-        policies = [self.policy(question) for question in questions]
-        return min((policy.treat if policy else None for policy in policies), key=_TREATMENTS.index)
-
     def _near_enough(
         self, similarity: float, rival: float, score: float | None, treat: Treatment | None, threshold: float | None
     ) -> Step:
@@ -164,7 +149,7 @@ class Decider:
         self, asked: str, stored: Candidate, similarity: float, treat: Treatment | None, learned: bool
     ) -> list[Step]:
         started = perf_counter()
-        asked, theirs = (self.kinds.keys(text).plain or text for text in (asked, stored.question))
+        asked, theirs = (self.policy.keys(text).plain or text for text in (asked, stored.question))
         comparison = compare(asked, theirs)
         found = tuple(d for d in comparison.found if not self._waived(d, comparison, treat, learned))
         if found:

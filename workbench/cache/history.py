@@ -1,4 +1,4 @@
-"""Lookups and counts on their way to a store. They are written together, since a commit costs more than a hit."""
+"""The buffer for the lookup history and the counters. They are written in batches: a commit costs more than a hit."""
 
 import math
 import time
@@ -7,29 +7,32 @@ from collections.abc import Callable, Mapping
 from threading import Lock, RLock, Thread
 from typing import NamedTuple
 
+from workbench.cache.scope import Owner
 from workbench.errors import StoreError, warn_once
+from workbench.fork import reset_in_child
 from workbench.tracing import Span
 
-MINUTE, HOUR = 60, 3600
-KEPT = {MINUTE: 2 * 86_400, HOUR: 400 * 86_400}  # how long the counts of each step stay
+MINUTE = 60
+HOUR = 3600
+COUNTER_RETENTION = {MINUTE: 2 * 86_400, HOUR: 400 * 86_400}  # Seconds for which the counters of each step are kept.
 STEPS_PER_DOUBLING = 4
-SUMS = ("hit:exact", "hit:semantic", "saved:seconds", "saved:input_tokens", "saved:output_tokens")  # kept for all time
-_FLUSH_AT = 512
-_FLUSH_AFTER = 5.0
+ALL_TIME_COUNTERS = ("hit:exact", "hit:semantic", "saved:seconds", "saved:input_tokens", "saved:output_tokens")
+_FLUSH_SIZE = 512
+_FLUSH_SECONDS = 5.0
 
 Counts = Mapping[str, float]
 
 
 class Cost(NamedTuple):
-    """What computing an answer took, and so what a hit on it saves."""
+    """What computing an answer took, which is also what a hit on it saves."""
 
     seconds: float = 0.0
     input_tokens: int = 0
     output_tokens: int = 0
 
 
-class Lookup(NamedTuple):
-    """One line of the history. `tier` is None for a miss, which has a `cause`."""
+class LookupRecord(NamedTuple):
+    """One row of the history. A hit has a `tier`, and a miss has a `cause`."""
 
     time: float
     question: str
@@ -39,57 +42,75 @@ class Lookup(NamedTuple):
     seconds: float
     saved: Cost
     stages: tuple[Span, ...]
+    owner: Owner | None
 
 
-class Batch(NamedTuple):
-    """`counts` are by minute. `keep` is how many lookups the store should remember."""
+class CounterBatch(NamedTuple):
+    """What one flush writes. `counts` are by minute, and `keep` is how many lookups the store should remember."""
 
-    lookups: list[Lookup]
+    lookups: list[LookupRecord]
     counts: dict[int, dict[str, float]]
     keep: int
 
     def total(self, name: str) -> float:
+        """Return a counter's sum over all minutes."""
         return sum(counts.get(name, 0) for counts in self.counts.values())
 
 
-def timing(stage: str, seconds: float) -> str:
-    """The name under which a duration is counted."""
+def latency_bucket(stage: str, seconds: float) -> str:
+    """Return the name of the histogram bucket that counts this duration."""
     return f"time:{stage}:{round(math.log2(max(seconds, 1e-7)) * STEPS_PER_DOUBLING)}"
 
 
-class History:
-    def __init__(self, write: Callable[[Batch], None]) -> None:
-        self._write, self._lock, self._writing = write, Lock(), RLock()
-        self._lookups: list[Lookup] = []
-        self._counts: list[tuple[float, Counts]] = []
-        self._keep, self._due = 0, False
+class CounterBuffer:
+    """Collects lookups and counters, and hands them to `write` in batches."""
 
-    def record(self, lookup: Lookup, keep: int) -> None:
+    def __init__(self, write: Callable[[CounterBatch], None]) -> None:
+        self._write = write
+        self._keep = 0
+        self.reset_after_fork()
+        reset_in_child(self)
+
+    def reset_after_fork(self) -> None:
+        """Start empty. What was buffered before a fork is the parent's to write."""
+        self._lock = Lock()
+        self._write_lock = RLock()
+        self._lookups: list[LookupRecord] = []
+        self._counts: list[tuple[float, Counts]] = []
+        self._flush_started = False
+
+    def record(self, lookup: LookupRecord, keep: int) -> None:
+        """Buffer a lookup. A due flush runs in another thread, because the caller may be an event loop."""
         with self._lock:
             self._lookups.append(lookup)
             self._keep = keep
-            due = len(self._lookups) >= _FLUSH_AT or lookup.time - self._lookups[0].time > _FLUSH_AFTER
-            if due and not self._due:  # the store may be busy, and the caller an event loop
-                self._due = True
+            due = len(self._lookups) >= _FLUSH_SIZE or lookup.time - self._lookups[0].time > _FLUSH_SECONDS
+            if due and not self._flush_started:
+                self._flush_started = True
                 Thread(target=self.flush, name="workbench-history", daemon=True).start()
 
     def count(self, counts: Counts) -> None:
+        """Buffer increments of named counters."""
         with self._lock:
             self._counts.append((time.time(), counts))
 
     def flush(self) -> None:
-        """Only counts are at stake, so a failure is logged and no more."""
-        with self._writing:
+        """Write the buffer. Only statistics are at stake, so a failure is logged and not raised."""
+        with self._write_lock:
             with self._lock:
-                lookups, counts, self._lookups, self._counts, self._due = self._lookups, self._counts, [], [], False
+                lookups = self._lookups
+                counts = self._counts
+                self._lookups = []
+                self._counts = []
+                self._flush_started = False
             try:
                 if lookups or counts:
-                    self._write(Batch(lookups, _summed(lookups, counts), self._keep))
+                    self._write(CounterBatch(lookups, _sum_by_minute(lookups, counts), self._keep))
             except StoreError as error:
                 warn_once(f"lookups were not counted: {error}")
 
 
-def _summed(lookups: list[Lookup], others: list[tuple[float, Counts]]) -> dict[int, dict[str, float]]:
+def _sum_by_minute(lookups: list[LookupRecord], others: list[tuple[float, Counts]]) -> dict[int, dict[str, float]]:
     minutes: dict[int, dict[str, float]] = defaultdict(lambda: defaultdict(float))
     for lookup in lookups:
         counts = minutes[int(lookup.time // MINUTE) * MINUTE]
@@ -98,7 +119,7 @@ def _summed(lookups: list[Lookup], others: list[tuple[float, Counts]]) -> dict[i
         counts["saved:input_tokens"] += lookup.saved.input_tokens
         counts["saved:output_tokens"] += lookup.saved.output_tokens
         for stage in lookup.stages:
-            counts[timing(stage.name, stage.seconds)] += 1
+            counts[latency_bucket(stage.name, stage.seconds)] += 1
     for moment, other in others:
         for name, value in other.items():
             minutes[int(moment // MINUTE) * MINUTE][name] += value

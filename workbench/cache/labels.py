@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,6 +37,8 @@ class Pair(NamedTuple):
 
 
 class LabelBook:
+    """The labels in a cache folder."""
+
     def __init__(self, place: Path | Database) -> None:
         self._database = place if isinstance(place, Database) else open_cache(place)
 
@@ -43,17 +46,33 @@ class LabelBook:
         """A person's label replaces any earlier one; a model's never replaces a person's."""
         with self._database as connection:
             connection.execute(
-                """INSERT INTO labels VALUES (:a, :b, :same, :labelled_by, :drawn, :time) ON CONFLICT DO UPDATE
-                SET same = :same, labelled_by = :labelled_by, time = :time
+                """INSERT INTO labels VALUES (:a, :b, :same, :labelled_by, :drawn, :time)
+                ON CONFLICT (a, b) DO UPDATE SET same = :same, labelled_by = :labelled_by, time = :time
                 WHERE :labelled_by = :person OR labelled_by != :person""",
                 {**pair._asdict(), "time": time.time(), "person": PERSON},
             )
+            # The history is trimmed and the label is not, so the label needs its own record of who asked.
+            connection.execute(
+                """INSERT INTO authors SELECT question, user, tenant FROM history
+                WHERE user IS NOT NULL AND question IN (?, ?) EXCEPT SELECT * FROM authors""",
+                (pair.a, pair.b),
+            )
 
     def remove(self, a: str, b: str) -> None:
+        """Delete the label of one pair."""
         with self._database as connection:
             connection.execute("DELETE FROM labels WHERE a = ? AND b = ?", (a, b))
 
+    def remove_questions(self, questions: Collection[str]) -> None:
+        """Delete every label and blocked match that holds one of these questions."""
+        listed = "IN (SELECT value FROM json_each(:questions))"
+        values = {"questions": json.dumps(list(questions))}
+        with self._database as connection:
+            connection.execute(f"DELETE FROM labels WHERE a {listed} OR b {listed}", values)
+            connection.execute(f"DELETE FROM refusals WHERE stored {listed} OR asked {listed}", values)
+
     def pairs(self) -> list[Pair]:
+        """Return all labels, oldest first."""
         with self._database as connection:
             rows = connection.execute("SELECT a, b, same, labelled_by, drawn FROM labels ORDER BY rowid").fetchall()
         return [Pair(a, b, bool(same), by, drawn) for a, b, same, by, drawn in rows]

@@ -1,36 +1,39 @@
-"""Vector indexes, one for each scope, subject and embedder, derived from the rows and kept in step with them."""
+"""The FAISS indexes of a folder store: one for each scope, subject and embedder, derived from the rows."""
 
 import json
 import math
-from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from threading import Event, Thread
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from workbench.cache.database import ALIVE, ENTRY, VECTOR
 from workbench.cache.scope import digest
-from workbench.cache.snapshots import Partition, Snapshots
-from workbench.cache.store import Entry, Neighbour, NewEntry, Rebuilding, Search, nearest_of
+from workbench.cache.snapshots import IndexFiles, PartitionIndex
+from workbench.cache.store import Entry, IndexRebuilding, Neighbour, NewEntry, VectorQuery, rerank_exactly
 from workbench.database import Database
 from workbench.errors import WorkbenchError, first_line, warn_once
+from workbench.fork import reset_in_child
 from workbench.progress import progress
 from workbench.vectors import SAMPLE_PER_CLUSTER, VectorIndex, Vectors
 
-CLUSTER_FROM = 30_000  # entries that no saved index holds
-MOST_EXHAUSTIVE = 250_000  # a larger partition takes too long and too much memory to load while it is clustered
-_FEWEST_KEPT = 32  # a smaller index is made for each search, so that a million keys hold no memory
-_MOST_PARTITIONS = 4096
+CLUSTER_FROM = 30_000  # A clustered index is built once this many entries are in no saved index.
+MOST_EXHAUSTIVE = 250_000  # A larger partition takes too much time and memory to load while it is being clustered.
+_SMALLEST_KEPT = 32  # A smaller index is made for each search, so that a million business keys take no memory.
+_MAX_LOADED = 4096
 _BATCH = 4096
-_OWN = "entries INDEXED BY entries_by_scope WHERE scope = :scope AND subject = :subject AND language = :language"
-_LISTED = "entries WHERE id IN (SELECT value FROM json_each(:ids))"
+_IN_PARTITION = (
+    "entries INDEXED BY entries_by_scope WHERE scope = :scope AND subject = :subject AND language = :language"
+)
+_WITH_IDS = "entries WHERE id IN (SELECT value FROM json_each(:ids))"
 
 Embed = Callable[[Sequence[str]], list[Vectors]]
 
 
-class _Place(NamedTuple):
+class _Partition(NamedTuple):
     scope: bytes
     subject: str
     language: str
@@ -41,161 +44,209 @@ class _Place(NamedTuple):
         return digest(repr(tuple(self))).hex()
 
 
-class Partitions:
-    def __init__(self, database: Database, folder: Path) -> None:
-        self._database, self._snapshots = database, Snapshots(database, folder)
-        self._loaded: OrderedDict[_Place, Partition] = OrderedDict()
-        self._building: dict[_Place, Thread] = {}
-        self._stopped = Event()
+class PartitionIndexes:
+    """Loads, updates, clusters and saves the indexes. The database's lock protects them too."""
 
-    def nearest(self, scope: bytes, search: Search, horizon: float) -> list[Neighbour]:
+    def __init__(self, database: Database, folder: Path) -> None:
+        self._database = database
+        self._files = IndexFiles(database, folder)
+        self._loaded: LRUCache[_Partition, PartitionIndex] = LRUCache(_MAX_LOADED)
+        self._building: dict[_Partition, Thread] = {}
+        self._stopped = Event()
+        reset_in_child(self)
+
+    def reset_after_fork(self) -> None:
+        """Forget the builds that the parent's threads are running."""
+        self._building.clear()
+
+    def nearest(
+        self, scope: bytes, query: VectorQuery, horizon: float, read_entry: Callable[[Sequence[Any]], Entry]
+    ) -> list[Neighbour]:
+        """Return the nearest entries that had not expired by `horizon`. `read_entry` reads the `ENTRY` columns.
+
+        Raises:
+            IndexRebuilding: The partition is large, and its index is being built in the background.
+        """
+        partition = _Partition(scope, query.subject, query.language, query.space)
+        sql = f"SELECT {ENTRY}, {VECTOR} FROM {_WITH_IDS} AND {ALIVE}"
         with self._database as connection:
-            index = self._current(_Place(scope, search.subject, search.language, search.space), search).index
-            enough = wanted = search.most * (1 if index.exhaustive else 2)
-            while ids := index.nearest(search.vector, wanted):
-                given = {"space": search.space, "ids": json.dumps(ids), "horizon": horizon}
-                query = f"SELECT {ENTRY}, {VECTOR} FROM {_LISTED} AND {ALIVE}"
-                rows = {row[0]: row for row in connection.execute(query, given)}
+            index = self._up_to_date(partition, query).index
+            enough = query.limit * (1 if index.exhaustive else 2)
+            wanted = enough
+            while ids := index.nearest(query.vector, wanted):
+                values = {"space": query.space, "ids": json.dumps(ids), "horizon": horizon}
+                rows = {row[0]: row for row in connection.execute(sql, values)}
                 if len(rows) < len(ids):
-                    index.remove([gone for gone in ids if gone not in rows])
-                if len(rows) >= search.most or len(ids) < wanted:
-                    live = [rows[found] for found in ids if found in rows][:enough]
-                    near = [Neighbour(Entry.of(row), np.frombuffer(row[-1], np.float16)) for row in live]
-                    return near if index.exhaustive else nearest_of(near, search)
+                    index.remove([entry_id for entry_id in ids if entry_id not in rows])
+                if len(rows) >= query.limit or len(ids) < wanted:
+                    live = [rows[entry_id] for entry_id in ids if entry_id in rows][:enough]
+                    neighbours = [Neighbour(read_entry(row), np.frombuffer(row[-1], np.float16)) for row in live]
+                    return neighbours if index.exhaustive else rerank_exactly(neighbours, query)
                 wanted = min(wanted * 4, 16_384)
             return []
 
-    def grown(self, scope: bytes, entries: Sequence[NewEntry], last: int) -> None:
-        """A bulk put leaves its index ready. Single ones see to it now and then, in the background."""
-        if len(entries) > 1 or last % CLUSTER_FROM == 0:
-            for place in {
-                _Place(scope, "", new.language, new.space) for new in entries if new.space and not new.subject
-            }:
-                if self._count(place, (self._snapshots.record(place.name) or ("", 0))[1]) >= CLUSTER_FROM:
-                    self._build(place, None) if len(entries) > 1 else self._build_later(place, None)
+    def entries_added(self, scope: bytes, entries: Sequence[NewEntry], last_id: int) -> None:
+        """Cluster partitions that have grown. A bulk put waits for that; single puts start it now and then."""
+        bulk = len(entries) > 1
+        if not bulk and last_id % CLUSTER_FROM:
+            return
+        grown = {_Partition(scope, "", new.language, new.space) for new in entries if new.space and not new.subject}
+        for partition in grown:
+            saved = self._files.saved(partition.name)
+            if self._count(partition, after=saved.newest if saved else 0) < CLUSTER_FROM:
+                continue
+            if bulk:
+                self._build(partition, None)
+            else:
+                self._build_in_background(partition, None)
 
-    def _current(self, place: _Place, search: Search) -> Partition:
-        # Out of the table while it changes: an interrupt then costs a reload, not a half-updated index.
-        partition = self._loaded.pop(place, None) or self._opened(place, search)
-        if self._mostly_gone(partition, place):
-            partition.unsaved = CLUSTER_FROM
-            if partition.index.exhaustive:
-                partition = Partition(VectorIndex(len(search.vector)))
-        while self._catch_up(partition, place, search.embed) == _BATCH:
+    def _up_to_date(self, partition: _Partition, query: VectorQuery) -> PartitionIndex:
+        # The index leaves the table while it changes, so an interrupt costs a reload and leaves no half-updated index.
+        loaded = self._loaded.pop(partition, None) or self._load(partition, query)
+        if self._is_mostly_deleted(loaded, partition):
+            loaded.unsaved = CLUSTER_FROM
+            if loaded.index.exhaustive:
+                loaded = PartitionIndex(VectorIndex(len(query.vector)))
+        while self._add_new_entries(loaded, partition, query.embed) == _BATCH:
             pass
-        if partition.unsaved >= CLUSTER_FROM:
-            partition.unsaved = 0
-            self._build_later(place, search.embed)
-        if len(partition.index) >= _FEWEST_KEPT:
-            self._loaded[place] = partition
-        if len(self._loaded) > _MOST_PARTITIONS:
-            self._loaded.popitem(last=False)
-        return partition
+        if loaded.unsaved >= CLUSTER_FROM:
+            loaded.unsaved = 0
+            self._build_in_background(partition, query.embed)
+        if len(loaded.index) >= _SMALLEST_KEPT:
+            self._loaded[partition] = loaded
+        return loaded
 
-    def _opened(self, place: _Place, search: Search) -> Partition:
-        if place not in self._building and (saved := self._snapshots.read(place.name)):
+    def _load(self, partition: _Partition, query: VectorQuery) -> PartitionIndex:
+        if partition not in self._building and (saved := self._files.read(partition.name)):
             return saved
-        if self._count(place) <= MOST_EXHAUSTIVE:
-            return Partition(VectorIndex(len(search.vector)))
-        self._build_later(place, search.embed)
-        raise Rebuilding("the vector index is being built, so only exact matches are served for now")
+        if self._count(partition) <= MOST_EXHAUSTIVE:
+            return PartitionIndex(VectorIndex(len(query.vector)))
+        self._build_in_background(partition, query.embed)
+        raise IndexRebuilding("the vector index is being built, so only exact matches are served for now")
 
-    def _count(self, place: _Place, after: int = 0) -> int:
+    def _count(self, partition: _Partition, after: int = 0) -> int:
         with self._database as connection:
-            query = f"SELECT count(*) FROM {_OWN} AND id > :after"
-            return int(connection.execute(query, {**place._asdict(), "after": after}).fetchall()[0][0])
+            sql = f"SELECT count(*) FROM {_IN_PARTITION} AND id > :after"
+            return int(connection.execute(sql, {**partition._asdict(), "after": after}).fetchall()[0][0])
 
-    def _mostly_gone(self, partition: Partition, place: _Place) -> bool:
-        """Deleted entries leave the index only when a search meets them. Count now and then, so they cannot pile up."""
-        size = len(partition.index)
-        if size < partition.recount_at:
+    def _is_mostly_deleted(self, loaded: PartitionIndex, partition: _Partition) -> bool:
+        """Deleted entries leave the index only when a search meets them. An occasional count limits their number."""
+        size = len(loaded.index)
+        if size < loaded.recount_at:
             return False
-        partition.recount_at = size + size // 2
-        return self._count(place) < size // 2
+        loaded.recount_at = size + size // 2
+        return self._count(partition) < size // 2
 
-    def _vectors(self, place: _Place, rows: str, embed: Embed | None, **given: object) -> tuple[list[int], Vectors]:
-        """Those that were stored under another embedder are embedded now, and kept."""
-        query = f"SELECT id, {VECTOR}, template, question FROM {rows}"
+    def _read_vectors(
+        self, partition: _Partition, source: str, embed: Embed | None, **values: object
+    ) -> tuple[list[int], Vectors]:
+        """Return ids and vectors. Entries that were stored under another embedder are embedded now, and kept."""
+        sql = f"SELECT id, {VECTOR}, template, question FROM {source}"
         with self._database as connection:
-            found = connection.execute(query, place._asdict() | given).fetchall()
-        vectors = {entry: vector for entry, vector, _, _ in found}
-        if missing := [row for row in found if row[1] is None]:
+            rows = connection.execute(sql, partition._asdict() | values).fetchall()
+        vectors = {entry_id: vector for entry_id, vector, _, _ in rows}
+        if missing := [row for row in rows if row[1] is None]:
             if embed is None:
-                raise Rebuilding("the vectors are made by the next search")
-            made = embed([template or question for _, _, template, question in missing])
+                raise IndexRebuilding("the next search makes the vectors")
+            embedded = embed([template or question for _, _, template, question in missing])
             with self._database.transaction() as connection:
-                for (entry, _, template, _), vector in zip(missing, made, strict=True):
-                    vectors[entry] = vector.tobytes()
-                    table, owner = ("shared", "template") if template else ("vectors", "id")
-                    keep = f"INSERT OR IGNORE INTO {table} SELECT {owner}, ?, ? FROM entries WHERE id = ?"
-                    connection.execute(keep, (place.space, vectors[entry], entry))
+                for (entry_id, _, template, _), vector in zip(missing, embedded, strict=True):
+                    vectors[entry_id] = vector.tobytes()
+                    target = "shared SELECT template" if template else "vectors SELECT id"
+                    insert = f"INSERT OR IGNORE INTO {target}, ?, ? FROM entries WHERE id = ?"
+                    connection.execute(insert, (partition.space, vectors[entry_id], entry_id))
         numbers = np.frombuffer(b"".join(vectors.values()), np.float16)
-        return list(vectors), numbers.reshape(len(found), -1) if found else numbers
+        return list(vectors), numbers.reshape(len(rows), -1) if rows else numbers
 
-    def _catch_up(self, partition: Partition, place: _Place, embed: Embed | None) -> int:
-        newer = f"{_OWN} AND id > :newest ORDER BY id LIMIT {_BATCH}"
-        ids, vectors = self._vectors(place, newer, embed, newest=partition.newest)
+    def _add_new_entries(self, loaded: PartitionIndex, partition: _Partition, embed: Embed | None) -> int:
+        """Add one batch of the rows that the index lacks, and return its size."""
+        newer = f"{_IN_PARTITION} AND id > :newest ORDER BY id LIMIT {_BATCH}"
+        ids, vectors = self._read_vectors(partition, newer, embed, newest=loaded.newest)
         if ids:
-            partition.index.add(ids, vectors)
-            partition.newest, partition.unsaved = ids[-1], partition.unsaved + len(ids)
+            loaded.index.add(ids, vectors)
+            loaded.newest = ids[-1]
+            loaded.unsaved += len(ids)
         return len(ids)
 
-    def _build_later(self, place: _Place, embed: Embed | None) -> None:
+    def _build_in_background(self, partition: _Partition, embed: Embed | None) -> None:
         with self._database:
-            if place not in self._building:
-                self._building[place] = Thread(target=self._build, args=(place, embed, True), daemon=True)
-                self._building[place].start()
+            if partition not in self._building:
+                self._building[partition] = Thread(target=self._build, args=(partition, embed, True), daemon=True)
+                self._building[partition].start()
 
-    def _build(self, place: _Place, embed: Embed | None, background: bool = False) -> None:
-        """Bring the saved index up to date. It is clustered anew once its entries have doubled, or many are gone."""
+    def _build(self, partition: _Partition, embed: Embed | None, background: bool = False) -> None:
+        """Update the saved index. It is clustered again once its entries have doubled, or a fifth are deleted."""
         try:
-            with self._snapshots.writing(place.name):
-                count, partition = self._count(place), self._snapshots.read(place.name)
-                if not partition or count > 2 * partition.trained_on or count < 0.8 * len(partition.index):
-                    partition = None  # its memory first
-                    partition = self._clustered(place, embed)
-                batches = iter(lambda: not self._stopped.is_set() and self._catch_up(partition, place, embed), 0)
+            with self._files.locked(partition.name):
+                count = self._count(partition)
+                loaded = self._files.read(partition.name)
+                if not loaded or count > 2 * loaded.trained_on or count < 0.8 * len(loaded.index):
+                    loaded = None  # Its memory is freed before the next one is made.
+                    loaded = self._cluster(partition, embed)
+                batches = iter(
+                    lambda: not self._stopped.is_set() and self._add_new_entries(loaded, partition, embed), 0
+                )
                 for _ in batches if background else progress(batches, "Indexing"):
                     pass
-                changed, partition.unsaved = partition.unsaved, 0
+                changed = loaded.unsaved
+                loaded.unsaved = 0
                 try:
-                    if changed and partition.trained_on:
-                        self._snapshots.write(place.name, partition)
+                    if changed and loaded.trained_on:
+                        self._files.write(partition.name, loaded)
                 finally:
                     with self._database:
-                        self._loaded[place] = partition
-        except Rebuilding:
+                        self._loaded[partition] = loaded
+        except IndexRebuilding:
             pass
         except (OSError, RuntimeError, WorkbenchError) as error:
             warn_once(f"the vector index was not saved ({first_line(error)}). No entry is lost")
         finally:
             if background:
                 with self._database:
-                    del self._building[place]
+                    del self._building[partition]
 
-    def _clustered(self, place: _Place, embed: Embed | None) -> Partition:
+    def _cluster(self, partition: _Partition, embed: Embed | None) -> PartitionIndex:
         with self._database as connection:
-            ids = np.fromiter((row[0] for row in connection.execute(f"SELECT id FROM {_OWN}", place._asdict())), int)
+            rows = connection.execute(f"SELECT id FROM {_IN_PARTITION}", partition._asdict())
+            ids = np.fromiter((row[0] for row in rows), int)
         size = min(len(ids), math.isqrt(len(ids)) * SAMPLE_PER_CLUSTER)
-        drawn = np.sort(np.random.default_rng(0).choice(ids, size, replace=False)).tolist()
-        pages = (json.dumps(drawn[at : at + _BATCH]) for at in range(0, size, _BATCH))
-        sample = [vector for page in pages for vector in self._vectors(place, _LISTED, embed, ids=page)[1]]
+        sampled_ids = np.sort(np.random.default_rng(0).choice(ids, size, replace=False)).tolist()
+        sample: list[Vectors] = []
+        for start in range(0, size, _BATCH):
+            page = json.dumps(sampled_ids[start : start + _BATCH])
+            sample.extend(self._read_vectors(partition, _WITH_IDS, embed, ids=page)[1])
         if not sample:
-            raise Rebuilding("nothing is left")
+            raise IndexRebuilding("the partition is empty")
         if len(ids) < CLUSTER_FROM // 2:
-            return Partition(VectorIndex(len(sample[0])))
-        return Partition(VectorIndex.clustered(np.array(sample)), trained_on=len(ids))
+            return PartitionIndex(VectorIndex(len(sample[0])))
+        return PartitionIndex(VectorIndex.clustered(np.array(sample)), trained_on=len(ids))
+
+    def delete_unused_files(self) -> None:
+        """Delete the saved indexes of partitions that have no entries left."""
+        self.wait()
+        with self._database as connection:
+            if not (saved := {row[0] for row in connection.execute("SELECT name FROM indexes")}):
+                return
+            in_use = connection.execute(
+                """SELECT DISTINCT scope, subject, language, space FROM entries,
+                (SELECT space FROM vectors UNION SELECT space FROM shared)"""
+            )
+            for name in saved - {_Partition(*row).name for row in in_use}:
+                connection.execute("DELETE FROM indexes WHERE name = ?", (name,))
+                self._files.delete(name)
 
     def wait(self) -> None:
+        """Wait for the builds that run in the background."""
         for thread in list(self._building.values()):
             thread.join()
 
     def stop(self) -> None:
-        """An index that is half built is saved as far as it got."""
+        """End the builds. An index that is half built is saved as far as it got."""
         self._stopped.set()
         self.wait()
 
-    def forget(self) -> None:
+    def clear(self) -> None:
+        """Drop all indexes, in memory and on disk."""
         with self._database:
             self._loaded.clear()
-        self._snapshots.delete()
+        self._files.delete()

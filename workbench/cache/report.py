@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.cache.history import HOUR, KEPT, MINUTE, STEPS_PER_DOUBLING, Cost
+from workbench.cache.history import COUNTER_RETENTION, HOUR, MINUTE, STEPS_PER_DOUBLING, Cost
 from workbench.cache.store import Store
 from workbench.config.schema import Config
 from workbench.errors import InputError
@@ -124,8 +124,8 @@ def _quantile(counts: dict[str, int], share: float) -> float:
 
 
 def report(store: Store, config: Config, hours: float, troubles: list[str]) -> Report:
-    if not (isinstance(hours, int | float) and 0 < hours * HOUR <= KEPT[HOUR]):
-        raise InputError(f"hours should be above 0 and at most {KEPT[HOUR] // HOUR:,}, not {hours!r}")
+    if not (isinstance(hours, int | float) and 0 < hours * HOUR <= COUNTER_RETENTION[HOUR]):
+        raise InputError(f"hours should be above 0 and at most {COUNTER_RETENTION[HOUR] // HOUR:,}, not {hours!r}")
     now, span = time.time(), hours * HOUR
     step = next(step for step in _STEPS if span / step <= _MOST_PERIODS)
     periods = {start: Counter[str]() for start in range(int((now - span) // step) * step, int(now) + 1, step)}

@@ -1,46 +1,54 @@
-"""A question with all three layers of its key: its wording, its business keys, and the versions of their state."""
+"""The immutable descriptions of a request, which every stage of the cache reads."""
 
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
-from itertools import islice
-from numbers import Real
-from typing import Any, NamedTuple
+import asyncio
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, Protocol
 
-from workbench import limits
-from workbench.cache.decision import LONGEST_COMPARED, Decider
-from workbench.cache.kinds import LIFETIMES, Keys
-from workbench.cache.scope import OF_FACTS, Scope, ScopeArguments, digest, narrowed, scope_of, tenancy
-from workbench.cache.store import Neighbour, marks_of
-from workbench.cache.versions import UnknownVersion, Versions
-from workbench.config.schema import Config
+from workbench.cache.keys import BusinessKeys
+from workbench.cache.scope import Owner, Scope, ScopeArguments, scope_marks
+from workbench.cache.store import marks_of
 from workbench.config.state import Lifetime
-from workbench.conversation.context import Contexts
-from workbench.errors import InputError
-from workbench.inputs import check_question, id_text
-from workbench.text.normal import normalise
-from workbench.text.prose import sentences
+from workbench.conversation.chat import Conversation
+from workbench.models.chat import ChatModel
 from workbench.tracing import Span
 
+# A longer question is past what the embedders read. It is matched exactly or not at all, and gets no vector.
+LONGEST_COMPARED = 1000
 
-class Setup(NamedTuple):
-    """Swapped whole, so that a lookup never sees half of a change of settings."""
-
-    config: Config
-    decider: Decider
-    digest: bytes
-    versions: Versions
-    contexts: Contexts
+# Who computes the answer to a miss. With `get` and `put` it is the caller.
+# Only a function can perform an action or read private data.
+AnsweredBy = Literal["caller", "model", "function"]
 
 
 class PutArguments(ScopeArguments, total=False):
+    """The keywords of `SemanticCache.put`, which describes them."""
+
     ttl: float | None
     lifetime: Lifetime | None
     tags: str | Iterable[Any] | None
     confidence: float | None
 
 
-class Terms(NamedTuple):
-    """How the caller wants an answer kept."""
+class AskArguments(PutArguments, total=False):
+    """The keywords of `SemanticCache.ask`, which describes them."""
+
+    threshold: float | None
+    refresh: bool
+    fallback: Any
+    chat: Conversation | None
+    bypass: str | None
+    verify: Callable[[], bool] | None
+
+
+class MissCause(NamedTuple):
+    """Why an answer is not served or not stored: a key of `CAUSES`, and a sentence for people."""
+
+    cause: str
+    reason: str
+
+
+class WriteOptions(NamedTuple):
+    """How the caller wants an answer to be stored."""
 
     ttl: float | None = None
     lifetime: Lifetime | None = None
@@ -48,142 +56,77 @@ class Terms(NamedTuple):
     confidence: float | None = None
 
 
-def terms_of(options: dict[str, Any]) -> Terms:
-    """Takes them out of `options`."""
-    ttl, lifetime, tags, confidence = (options.pop(name, None) for name in Terms._fields)
-    if ttl is not None and (isinstance(ttl, bool) or not (isinstance(ttl, Real) and float(ttl) > 0)):
-        raise InputError(f"ttl should be a positive number of seconds, not {ttl!r}")
-    if lifetime not in (None, *LIFETIMES):
-        raise InputError(f"lifetime should be one of {', '.join(LIFETIMES)}, not {lifetime!r}")
-    return Terms(
-        None if ttl is None else float(ttl),
-        lifetime,
-        texts_of("a tag", tags) + texts_of("a tag", tenancy(options.get("tenant"))),
-        check_share("confidence", confidence),
-    )
+class LoadShedder(Protocol):
+    """Lets a server reduce the work of a lookup when it is overloaded."""
+
+    def exact_only(self) -> bool:
+        """Return whether there is no time for a vector search."""
+
+    def check_capacity(self) -> None:
+        """Raise an exception if a new upstream call would be refused anyway."""
 
 
-def texts_of(name: str, given: Any) -> tuple[str, ...]:
-    """One id or several."""
-    several = isinstance(given, Iterable) and not isinstance(given, str)
-    return tuple(id_text(name, one) or "" for one in (given if several else [given]) if one is not None)
+class AskOptions(NamedTuple):
+    """How one call of `ask` is to be answered.
+
+    Attributes:
+        streaming: Whether the caller reads the answer piece by piece.
+        loop: The event loop of an async caller.
+        background: Whether the cache itself is asking. Such a request is not counted and takes no stale answer.
+        replaces: The id of an entry that the new answer replaces.
+        load: A server's control over the lookup.
+
+    `SemanticCache.ask` describes the other fields.
+    """
+
+    write: WriteOptions
+    threshold: float | None = None
+    refresh: bool = False
+    fallback: ChatModel | None = None
+    chat: Conversation | None = None
+    bypass: str | None = None
+    verify: Callable[[], bool] | None = None
+    streaming: bool = False
+    loop: asyncio.AbstractEventLoop | None = None
+    background: bool = False
+    replaces: int | None = None
+    load: LoadShedder | None = None
 
 
-def check_share(name: str, value: float | None) -> float | None:
-    if value is not None and not (isinstance(value, Real) and 0 <= value <= 1):
-        raise InputError(f"{name} should be between 0 and 1, not {value!r}")
-    return None if value is None else float(value)
+class Request(NamedTuple):
+    """A question with everything that decides which entries may answer it. `CachePolicy.classify` makes it.
 
-
-@dataclass(slots=True)
-class Request:
-    """`barred` is a cause and a reason why it can be neither looked up nor stored. `near` is what its search found,
-    and `lapsed` why an entry that it met no longer holds."""
+    Attributes:
+        previous_question: The user's last message in the history. A follow-up is as short-lived as that.
+        global_version: The knowledge and model versions, which hold for every entry.
+        state: The versions of the business keys.
+        function: The digest of the answer function's code, if no model is named.
+        uncacheable: Why it is neither looked up nor stored, if that is so.
+    """
 
     question: str
-    setup: Setup
+    question_digest: bytes
     scope: Scope
-    wording: bytes
-    keys: Keys
+    owner: Owner | None
+    keys: BusinessKeys
+    previous_question: str | None
+    global_version: str
+    state: str
+    write: WriteOptions
+    threshold: float | None
+    answered_by: AnsweredBy
+    function: str | None
+    uncacheable: MissCause | None
     trace: Span
-    threshold: float | None = None
-    earlier: tuple[str, ...] = ()  # the user's last messages, whose keys and liveness a follow-up shares
-    general: str = ""
-    state: str = ""
-    barred: tuple[str, str] | None = None
-    lapsed: tuple[str, str] | None = None
-    verify: Callable[[], bool] | None = None
-    near: list[Neighbour] = field(default_factory=list)
-
-    @classmethod
-    def of(
-        cls,
-        question: str,
-        setup: Setup,
-        given: ScopeArguments,
-        threshold: float | None = None,
-        trace: Span | None = None,
-        scope: Scope | None = None,
-    ) -> "Request":
-        trace = trace or Span("lookup", {"input": check_question(question)})
-        scope, earlier = scope or scope_of(given), _last_said(given.get("history"))
-        keys = setup.decider.kinds.keys(question, scope.key)
-        if earlier and not keys.subject:
-            inherited = next(filter(None, (setup.decider.kinds.keys(text).keys for text in earlier)), ())
-            keys = keys._replace(keys=(*keys.keys, *inherited))
-        made = cls(
-            question,
-            setup,
-            scope,
-            digest(normalise(question)),
-            keys,
-            trace,
-            check_share("threshold", threshold),
-            earlier,
-        )
-        if policy := setup.decider.policy(question, only="never"):
-            made.barred = "policy", f"the policy “{policy.name}” says never to cache this"
-            return made
-        if keys.too_many:
-            made.barred = "long", f"it names more than {limits.KEYS} business keys, so it is not cached"
-            return made
-        try:
-            made.general, made.state = made.versions_now()
-        except UnknownVersion as error:
-            made.barred = "version", str(error)
-        made.scope = narrowed(narrowed(scope, made.general), tenancy(given.get("tenant")))
-        return made
-
-    def versions_now(self) -> tuple[str, str]:
-        return self.setup.versions.now(self.setup.config.cache, self.keys.keys)
 
     @property
-    def versioned(self) -> bool:
-        """Whether a version stands for all that it asks about."""
-        of_facts = (self.scope.version or "").startswith(OF_FACTS)
-        if self.scope.version is not None and not of_facts:
-            return True
-        tracked = self.setup.decider.kinds.are_tracked(key for key in self.keys.keys if key != self.scope.key)
-        return tracked and (bool(self.state) or (of_facts and self._facts_suffice()))
-
-    def _facts_suffice(self) -> bool:
-        """A live fact stands only for the sentence that triggered it."""
-        parts = (self.question[start:end] for start, end in sentences(self.question))
-        return all(
-            self.setup.contexts.triggers(one) for one in parts if self.setup.decider.kinds.lifetime(one) == "live"
-        )
-
-    def lifetime(self) -> Lifetime | None:
-        """A follow-up is as short-lived as the question before it."""
-        found = filter(None, map(self.setup.decider.kinds.lifetime, self.earlier[:1]))
-        own = self.setup.decider.kinds.lifetime(self.question)
-        return min(
-            (*(one for one in found if one in ("live", "fast")), *filter(None, [own])),
-            key=LIFETIMES.index,
-            default=None,
-        )
+    def embedded_text(self) -> str | None:
+        """The text that is embedded for it, or None if the question is too long to compare by meaning."""
+        if len(self.question) > LONGEST_COMPARED:
+            return None
+        return self.keys.template or self.question
 
     @property
-    def embedded(self) -> str | None:
-        """The text behind its vector, if it has one."""
-        return (self.keys.template or self.question) if len(self.question) <= LONGEST_COMPARED else None
-
-    def marks(self, tags: tuple[str, ...]) -> tuple[str, ...]:
-        """All by which an invalidation may name its answer."""
-        return (*marks_of(self.keys.keys, tags), *scope_marks(self.scope))
-
-
-def _last_said(history: Any) -> tuple[str, ...]:
-    """Newest first."""
-    said = (
-        one.get("content") for one in reversed(history or ()) if isinstance(one, Mapping) and one.get("role") == "user"
-    )
-    return tuple(text[-LONGEST_COMPARED:] for text in islice(said, 3) if isinstance(text, str))
-
-
-def scope_mark(scope: Scope) -> str:
-    return f"scope:{scope.digest.hex()}"
-
-
-def scope_marks(scope: Scope) -> tuple[str, ...]:
-    return f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope)
+    def marks(self) -> tuple[str, ...]:
+        """All marks by which an invalidation can name its answer."""
+        return (*marks_of(self.keys.keys, self.write.tags), *scope_marks(self.scope))

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from workbench.cache.history import Cost
 from workbench.cache.review import Review
+from workbench.cache.scope import Owner, Scope
 from workbench.config.state import Lifetime
 from workbench.tracing import Span
 
@@ -16,6 +17,11 @@ CAUSES = {
     "changed": "the state changed",
     "version": "the version is unknown",
     "live": "live state",
+    "personal": "personal data without a user",
+    "action": "an action",
+    "random": "a new result each time",
+    "failure": "the stored answer is an error",
+    "function": "another function's answer",
     "policy": "a never-cache policy",
     "long": "a new long prompt",
     "refused": "marked wrong before",
@@ -28,11 +34,32 @@ CAUSES = {
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Result:
-    """On a miss `answer` is None from `get`, and the fresh answer from `ask`.
+    """The outcome of `get` or `ask`. It is true for a hit.
 
-    `matched` is the stored question that answered. `similarity` is that question's, or on a miss the best
-    candidate's. `cost` is what the answer took to compute: saved on a hit, spent on a miss. `cause` is a miss's
-    key in `CAUSES`. `expires` is a Unix time.
+    Attributes:
+        question: The question that was asked.
+        hit: Whether the answer came from the cache, or from another caller's upstream call.
+        reason: What happened, as a sentence for people. Programs should read `tier`, `cause` and `not_stored`.
+        trace: The timed steps of the request.
+        answer: The answer. On a miss it is None from `get`, and the new answer from `ask`.
+        matched: The stored question that answered.
+        similarity: The cosine similarity to `matched`, or on a miss to the best candidate.
+        tier: How a hit was found: "exact", "semantic", or "joined" for a shared call.
+        reviews: The candidates that were considered, and what each stage found.
+        cost: What the answer took to compute. It is saved on a hit, and spent on a miss.
+        stored: Whether this call stored the answer.
+        entry: The id of the entry that answered, or that was stored.
+        cause: Why it is a miss, as a key of `CAUSES`.
+        stale: Whether an outdated answer was served while it is refreshed.
+        expires: When the entry expires, as a Unix time.
+        lifetime: The lifetime class of a new answer.
+        keys: The business keys of the question.
+        model: The model in the scope.
+        cut: Why a new answer is incomplete, if it is.
+        finish_reason: The finish reason that an endpoint gave for an incomplete answer.
+        not_stored: Why a new answer was not stored, if there is more to say than `reason` said of the miss.
+        scope: The scope of the request. Feedback on the result applies to it.
+        owner: The user and the tenant who asked.
     """
 
     question: str
@@ -54,9 +81,14 @@ class Result:
     keys: tuple[str, ...] = ()
     model: str | None = None
     cut: str | None = None
+    finish_reason: str | None = None
+    not_stored: str | None = None
+    scope: Scope | None = None
+    owner: Owner | None = None
 
     @property
     def seconds(self) -> float:
+        """How long the request took."""
         return self.trace.seconds
 
     def __bool__(self) -> bool:

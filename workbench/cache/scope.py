@@ -1,4 +1,4 @@
-"""The scope: all that must match exactly before two questions are even compared."""
+"""The scope: everything that must match exactly before two questions are compared."""
 
 import hashlib
 import json
@@ -8,8 +8,13 @@ from typing import Any, NamedTuple, TypedDict
 from workbench.errors import InputError
 from workbench.inputs import id_text
 
+FACTS_VERSION_PREFIX = "facts:"  # It begins a version that only live facts have made.
+_encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
 
 class ScopeArguments(TypedDict, total=False):
+    """The keywords that make a scope. `SemanticCache.ask` describes them."""
+
     model: str | None
     system: str | None
     params: Mapping[str, Any] | None
@@ -21,7 +26,7 @@ class ScopeArguments(TypedDict, total=False):
 
 
 class Scope(NamedTuple):
-    """The system prompt, parameters and history are kept only inside the digest."""
+    """A partition of the cache. The system prompt, parameters and history are kept only inside the digest."""
 
     digest: bytes
     model: str | None
@@ -30,36 +35,60 @@ class Scope(NamedTuple):
     version: str | None
 
 
-OF_FACTS = "facts:"  # begins a version that live facts alone have made
-_ENCODE = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+class Owner(NamedTuple):
+    """The user who asked a question, and the tenant that the user belongs to."""
+
+    user: str
+    tenant: str | None
 
 
 def digest(text: str) -> bytes:
+    """Return the 16-byte hash that identifies a text. It is part of the stored formats."""
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 
-def narrowed(scope: Scope, by: str | None) -> Scope:
-    """A scope of its own for each knowledge version and tenant."""
-    return scope._replace(digest=digest(scope.digest.hex() + by)) if by else scope
+def scope_of(arguments: ScopeArguments) -> Scope:
+    """Return the scope that the keywords describe, before any tenant or knowledge version narrows it.
 
-
-def tenancy(tenant: Any) -> str | None:
-    """The tag that a tenant's entries carry, and what their scope is narrowed by."""
-    return None if tenant is None else f"tenant:{id_text('tenant', tenant)}"
-
-
-def _canonical(value: Any) -> Any:
-    """1.0 and 1 are one temperature."""
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def scope_of(given: ScopeArguments) -> Scope:
-    if unknown := given.keys() - ScopeArguments.__optional_keys__:
+    Raises:
+        InputError: A keyword is unknown, or its value cannot be part of a scope.
+    """
+    if unknown := arguments.keys() - ScopeArguments.__optional_keys__:
         raise InputError(f"unknown argument {min(unknown)!r}; the scope is {', '.join(ScopeArguments.__annotations__)}")
-    model, user, key, version = (id_text(field, given.get(field)) for field in ("model", "user", "key", "version"))
+    model = id_text("model", arguments.get("model"))
+    user = id_text("user", arguments.get("user"))
+    key = id_text("key", arguments.get("key"))
+    version = id_text("version", arguments.get("version"))
+    system = arguments.get("system") or None
+    history = arguments.get("history") or []
     try:
-        params = {name: _canonical(value) for name, value in (given.get("params") or {}).items()}
-        text = _ENCODE([model, given.get("system") or None, params, given.get("history") or [], user, key, version])
+        params = {name: _canonical(value) for name, value in (arguments.get("params") or {}).items()}
+        text = _encode([model, system, params, history, user, key, version])
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"params must be a dict, and params and history JSON values: {error}") from None
     return Scope(digest(text), model, user, key, version)
+
+
+def narrowed(scope: Scope, by: str | None) -> Scope:
+    """Return a separate scope for a knowledge version or a tenant, or the same scope if `by` is empty."""
+    return scope._replace(digest=digest(scope.digest.hex() + by)) if by else scope
+
+
+def tenant_tag(tenant: Any) -> str | None:
+    """Return the tag that a tenant's entries carry, which also narrows their scope."""
+    return None if tenant is None else f"tenant:{id_text('tenant', tenant)}"
+
+
+def scope_mark(scope: Scope) -> str:
+    """Return the mark that invalidates the answers being computed in this scope."""
+    return f"scope:{scope.digest.hex()}"
+
+
+def scope_marks(scope: Scope) -> tuple[str, ...]:
+    """Return all marks that an answer has because of its scope."""
+    return f"model:{scope.model}", f"user:{scope.user}", scope_mark(scope)
+
+
+def _canonical(value: Any) -> Any:
+    """A temperature of 1.0 is the same as one of 1."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value

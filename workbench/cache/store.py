@@ -1,74 +1,85 @@
-"""What a cache needs from its storage, and the records that it keeps there."""
+"""The interface between a cache and its storage, and the records that pass through it.
+
+Three terms recur. A *question digest* is the hash of a normalised question. A *subject* is the business keys that rules
+found in a question. A *mark* is a string by which an entry can be invalidated, such as "key:order:7" or "tag:faq".
+"""
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from workbench.cache.history import Cost, Counts, Lookup
+from workbench.cache.history import Cost, Counts, LookupRecord
 from workbench.cache.labels import Pair
-from workbench.cache.scope import Scope, digest
+from workbench.cache.scope import Owner, Scope, digest
 from workbench.errors import StoreError
 from workbench.text.normal import normalise
 from workbench.vectors import Vectors, cosines
 
-UNRATED = 0.8  # the confidence of an entry that has none of its own
-_HALF_LIFE = 7 * 86_400
-EVERYTHING = "*"  # a mark that every answer carries
+DEFAULT_CONFIDENCE = 0.8
+EVERYTHING = "*"  # Every answer carries this mark.
+_DAY = 86_400
+_HALF_LIFE = 7 * _DAY
 
 
-def standing_of(confidence: float | None) -> float:
-    """Seconds to add to the time of last use, so that this sum orders entries as confidence x recency does."""
-    return 0.0 if confidence is None else _HALF_LIFE * math.log2(max(confidence, 0.01) / UNRATED)
+def eviction_offset(confidence: float | None) -> float:
+    """Return the seconds to add to an entry's last use, so that the sum orders entries as confidence x recency does."""
+    if confidence is None:
+        return 0.0
+    return _HALF_LIFE * math.log2(max(confidence, 0.01) / DEFAULT_CONFIDENCE)
 
 
 def marks_of(keys: Sequence[str], tags: Sequence[str]) -> tuple[str, ...]:
+    """Return the marks of these business keys and tags."""
     return tuple({f"key:{key.casefold()}" for key in keys} | {f"tag:{tag}" for tag in tags})
 
 
 class NewEntry(NamedTuple):
-    wording: bytes  # the digest of the normalised question
+    """An entry to be written. The fields that it shares with `Entry` are described there."""
+
+    question_digest: bytes
     question: str
-    answer: str  # JSON
-    language: str  # empty for a question that is only ever matched exactly
-    space: str
+    answer: str
+    language: str  # It is empty for a question that is only matched exactly.
+    space: str  # It names the embedder that made the vector.
     vector: Vectors | None
-    created: float  # when the work on the answer began
+    created: float
     expires: float | None
     cost: Cost = Cost()
     subject: str = ""
-    state: str = ""  # the versions of its keys
-    template: str | None = None  # entries with one template share a vector
+    state: str = ""
+    template: str | None = None  # Entries with the same template share one vector.
     marks: tuple[str, ...] = ()
     confidence: float | None = None
+    lifetime: str | None = None
+    function: str | None = None
 
 
 class Entry(NamedTuple):
+    """A stored answer, as a lookup reads it. Times are Unix times."""
+
     id: int
     question: str
-    answer: str  # JSON
+    answer: str  # It is JSON.
     cost: Cost
-    created: float
+    created: float  # It is when the work on the answer began.
     expires: float | None
     confidence: float | None
     subject: str
-    state: str
-
-    @classmethod
-    def of(cls, row: Sequence[Any]) -> "Entry":
-        """From a row that starts with these fields, the cost's three spelt out."""
-        return cls(row[0], row[1], row[2], Cost(*row[3:6]), *row[6:11])
+    state: str  # It holds the versions of the business keys.
+    lifetime: str | None  # It is a lifetime class, "default" or "explicit". Release 0.3 stored none.
+    function: str | None  # It is the digest of the code that computed the answer, if no model was named.
 
     def weight(self, now: float) -> float:
-        """Confidence x recency. Age counts in whole days, so that a replay chooses as the live cache did."""
-        days = max(0.0, now - self.created) // 86_400
-        return float(2 ** ((standing_of(self.confidence) - days * 86_400) / _HALF_LIFE))
+        """Return confidence x recency. Age counts in whole days, so that a replay chooses as the live cache did."""
+        days = max(0.0, now - self.created) // _DAY
+        return float(2 ** ((eviction_offset(self.confidence) - days * _DAY) / _HALF_LIFE))
 
 
-class Filed(NamedTuple):
-    """An entry with all that it is filed under. `supported` says that a check once found it in the sources."""
+class EntryRecord(NamedTuple):
+    """An entry with everything that it is indexed by. `supported` says that a recheck once found it in the sources."""
 
     entry: Entry
     scope: Scope
@@ -78,41 +89,61 @@ class Filed(NamedTuple):
     supported: bool
     vector: Vectors | None
 
-    def anew(self, space: str = "") -> NewEntry:
-        """To be stored again. `space` is that of its vector."""
+    def as_new_entry(self, space: str = "") -> NewEntry:
+        """Return the entry in the form in which it can be written again. `space` is that of its vector."""
         entry = self.entry
-        texts = digest(normalise(entry.question)), entry.question, entry.answer, self.language, space
-        filing = entry.subject, entry.state, self.template, self.marks, entry.confidence
-        return NewEntry(*texts, self.vector, entry.created, entry.expires, entry.cost, *filing)
+        return NewEntry(
+            question_digest=digest(normalise(entry.question)),
+            question=entry.question,
+            answer=entry.answer,
+            language=self.language,
+            space=space,
+            vector=self.vector,
+            created=entry.created,
+            expires=entry.expires,
+            cost=entry.cost,
+            subject=entry.subject,
+            state=entry.state,
+            template=self.template,
+            marks=self.marks,
+            confidence=entry.confidence,
+            lifetime=entry.lifetime,
+            function=entry.function,
+        )
 
 
 class Neighbour(NamedTuple):
+    """An entry that a vector search found."""
+
     entry: Entry
     vector: Vectors
 
 
-class Search(NamedTuple):
-    """`embed` supplies the vectors of entries that were stored under another embedder."""
+class VectorQuery(NamedTuple):
+    """A search for the `limit` nearest entries. `embed` makes vectors for entries stored under another embedder."""
 
     subject: str
     language: str
     space: str
     vector: Vectors
-    most: int
+    limit: int
     embed: Callable[[Sequence[str]], list[Vectors]]
 
 
-def nearest_of(near: list[Neighbour], search: Search) -> list[Neighbour]:
-    """The nearest by their true vectors, of those that an approximate index found."""
-    if not near:
-        return near
-    similarities = cosines(np.array([vector for _, vector in near]), search.vector)
-    return [near[at] for at in sorted(range(len(near)), key=lambda at: -similarities[at])[: search.most]]
+def rerank_exactly(neighbours: list[Neighbour], query: VectorQuery) -> list[Neighbour]:
+    """Return the nearest by their true vectors, of the entries that an approximate index found."""
+    if not neighbours:
+        return neighbours
+    similarities = cosines(np.array([neighbour.vector for neighbour in neighbours]), query.vector)
+    order = sorted(range(len(neighbours)), key=lambda index: -similarities[index])
+    return [neighbours[index] for index in order[: query.limit]]
 
 
-class Selection(NamedTuple):
-    """The entries that meet all of these. `text` is looked for in the question and the answer. `model` may
-    leave out an endpoint's address or a function's digest."""
+class EntryFilter(NamedTuple):
+    """Selects the entries that meet all the given conditions.
+
+    `text` is searched in the question and the answer. `model` may omit an endpoint's address or a function's digest.
+    """
 
     marks: tuple[str, ...] = ()
     model: str | None = None
@@ -122,23 +153,25 @@ class Selection(NamedTuple):
 
 
 def mentions(question: str, answer: str, text: str) -> bool:
-    """Whatever the letter case. `answer` is JSON."""
+    """Return whether the question or the JSON answer contains `text`, in any letter case."""
     value = json.loads(answer)
-    said = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text.casefold() in f"{question}\n{said}".casefold()
+    answer_text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text.casefold() in f"{question}\n{answer_text}".casefold()
 
 
-class Guard(NamedTuple):
-    """Store an answer only if none of its marks was invalidated after `since`, and no newer one is there.
-    It takes over the tags of what it replaces."""
+class WritePrecondition(NamedTuple):
+    """Allows a write only if none of `marks` was invalidated after revision `since`, and no newer answer exists.
+
+    The new entry replaces the entry `replaces`, and inherits its tags.
+    """
 
     since: int
     marks: tuple[str, ...]
     replaces: int | None = None
 
 
-class Room(NamedTuple):
-    """Entries that expired before `horizon` may go, and so do the weakest beyond `capacity`."""
+class EvictionLimits(NamedTuple):
+    """A write may delete entries that expired before `horizon`, and the lowest-weighted ones beyond `capacity`."""
 
     capacity: int
     now: float
@@ -146,6 +179,8 @@ class Room(NamedTuple):
 
 
 class Totals(NamedTuple):
+    """The live entries, and the lookups, hits and savings since the history was last cleared."""
+
     entries: int
     lookups: int
     exact_hits: int
@@ -153,105 +188,143 @@ class Totals(NamedTuple):
     saved: Cost
 
 
-class Superseded(StoreError):
-    """A guard held."""
+class PreconditionFailed(StoreError):
+    """A `WritePrecondition` did not hold, so nothing was written."""
 
 
-class Rebuilding(StoreError):
-    """There is no index to search just now."""
+class IndexRebuilding(StoreError):
+    """There is no vector index to search at the moment."""
 
 
-class Claim(NamedTuple):
-    """To make the call of this name. `guard` is that of the process that holds it."""
+class Lease(NamedTuple):
+    """The right of one process to make the upstream call `name`. `own` says whether this process holds it."""
 
     name: str
     token: str
     text: str
-    guard: Guard
+    precondition: WritePrecondition
     own: bool
 
 
-class Relay(Protocol):
-    """How the processes that share a store share their calls."""
+class CallRelay(Protocol):
+    """Lets the processes that share a store share their upstream calls."""
 
-    def claim(self, name: str, guard: Guard) -> Claim: ...
+    def acquire(self, name: str, precondition: WritePrecondition) -> Lease:
+        """Take the lease for a call, or return the lease that another process holds."""
 
-    def publish(self, claim: Claim, messages: Sequence[str], last: bool) -> bool:
-        """It also renews the claim, or with `last` ends it. True if another process is listening."""
+    def publish(self, lease: Lease, messages: Sequence[str], last: bool) -> bool:
+        """Send messages and renew the lease, or with `last` release it. Return whether another process listens."""
 
-    def follow(self, claim: Claim) -> Iterator[str | None]:
-        """All messages from the first, and None now and then while there is none, until the claim has ended."""
+    def follow(self, lease: Lease) -> Iterator[str | None]:
+        """Yield all messages from the first until the lease ends, and None at intervals while there is no message."""
 
 
 class Store(Protocol):
-    """Safe to call from several threads. A write is durable when it returns. Failures raise `StoreError`."""
+    """Storage for one cache. It is thread-safe, a write is durable when it returns, and failures raise `StoreError`."""
 
-    place: str  # to show: it holds no password
-    relay: Relay | None
+    place: str  # It is the folder or URL to show, and holds no password.
+    relay: CallRelay | None
 
-    def exact(self, scope: Scope, wording: bytes, settings: bytes) -> list[tuple[Entry, float | None]]:
-        """The entry with this wording, then the one that `settings` accepted it for, with their similarity.
-        They may have expired."""
+    def exact(self, scope: Scope, question_digest: bytes, settings: bytes) -> list[tuple[Entry, float | None]]:
+        """Return the entry for this question, then the one accepted for it under `settings` with their similarity.
 
-    def nearest(self, scope: Scope, search: Search, horizon: float) -> list[Neighbour]:
-        """The nearest entries of the scope and subject that had not expired by `horizon`."""
+        The entries may have expired.
+        """
 
-    def put(self, scope: Scope, entries: Sequence[NewEntry], room: Room, guard: Guard | None = None) -> int | None:
-        """Add all or none, in place of entries with the same wording. Returns the last one's id."""
+    def nearest(self, scope: Scope, query: VectorQuery, horizon: float) -> list[Neighbour]:
+        """Return the nearest entries of the scope and subject that had not expired by `horizon`."""
 
-    def accept(self, scope: Scope, wording: bytes, settings: bytes, entry: int, similarity: float) -> None:
-        """Remember that a wording matched, for as long as its entry lives."""
+    def put(
+        self,
+        scope: Scope,
+        entries: Sequence[NewEntry],
+        limits: EvictionLimits,
+        precondition: WritePrecondition | None = None,
+    ) -> int | None:
+        """Write all entries or none, replacing those with the same question. Return the id of the last one."""
 
-    def retire(self, scope: Scope, subject: str, state: str, now: float) -> None:
-        """Let the subject's entries of any other state expire now."""
+    def accept(self, scope: Scope, question_digest: bytes, settings: bytes, entry: int, similarity: float) -> None:
+        """Remember that a rewording matched an entry, for as long as the entry lives."""
 
-    def entries(self, only: Selection, horizon: float, spaces: Mapping[str, str] | None = None) -> Iterator[Filed]:
-        """Newest first. With `spaces`, one for each language, they come with the vectors that there are."""
+    def expire_other_states(self, scope: Scope, subject: str, state: str, now: float) -> None:
+        """Let the subject's entries expire now, unless they were stored under `state`."""
 
-    def remove(self, ids: Sequence[int]) -> None: ...
+    def entries(
+        self, only: EntryFilter, horizon: float, spaces: Mapping[str, str] | None = None
+    ) -> Iterator[EntryRecord]:
+        """Yield entries, newest first. With `spaces`, one for each language, they come with their stored vectors."""
 
-    def announce(self, marks: Sequence[str]) -> None:
-        """Note an invalidation, for the answers that are being computed."""
+    def remove(self, ids: Sequence[int]) -> None:
+        """Delete entries."""
+
+    def log_invalidation(self, marks: Sequence[str]) -> None:
+        """Record an invalidation, so that answers which are being computed for these marks are not stored."""
 
     def revision(self) -> int:
-        """The number of the last invalidation."""
+        """Return the number of the last invalidation."""
 
-    def invalidated(self, guard: Guard) -> bool: ...
+    def invalidated(self, precondition: WritePrecondition) -> bool:
+        """Return whether one of the marks was invalidated after the precondition's revision."""
 
-    def rate(self, entry: int, confidence: float | None = None, supported: bool | None = None) -> None: ...
+    def rate(self, entry: int, confidence: float | None = None, supported: bool | None = None) -> None:
+        """Set an entry's confidence, or whether the sources support it."""
 
     def label(self, pair: Pair) -> None:
-        """Keep a person's word on a match as a label. If it was wrong, forget the accepted wordings."""
+        """Keep a label. If it says that a match was wrong, block that match and forget all accepted rewordings."""
 
-    def labels(self) -> list[Pair]: ...
+    def labels(self) -> list[Pair]:
+        """Return all labels."""
 
-    def refusals(self, stored: Sequence[str]) -> list[tuple[str, str]]:
-        """For these stored questions, the (stored, asked) matches that were marked wrong."""
+    def blocked_matches(self, stored: Sequence[str]) -> list[tuple[str, str]]:
+        """Return the (stored, asked) matches of these stored questions that were marked wrong."""
+
+    def set_rejected(self, scope: Scope, question: str, answer_digest: bytes, rejected: bool) -> None:
+        """Remember that an answer to a question was marked wrong, or forget that."""
+
+    def rejections(self, scope: Scope, answer_digest: bytes) -> list[str]:
+        """Return the questions of this scope for which this answer was marked wrong."""
+
+    def record_author(self, owner: Owner, questions: Collection[str]) -> None:
+        """Remember who asked questions that labels or rejections will keep, so that `erase_user` can find them."""
+
+    def delete_history(self, owner: Owner) -> None:
+        """Delete a user's lookups, and those whose user is unknown. An owner without a tenant means every tenant."""
+
+    def erase_user(self, owner: Owner, questions: Collection[str]) -> Collection[str]:
+        """Delete a user's history, and the labels and rejections of questions that only this user is known to ask.
+
+        `questions` are those of the user's entries. Return the questions whose labels were deleted.
+        """
 
     def is_new_version(self, model: str, version: str, only: bool) -> bool:
-        """Note a model's version. True if it had others and not this one. With `only`, those are forgotten."""
+        """Record a model's version. Return True if it had others and not this one. `only` forgets the others."""
 
-    def record(self, lookup: Lookup, keep: int) -> None:
-        """Note a lookup, and keep the last `keep`. This write and `count` alone may be delayed, and never fail."""
+    def record(self, lookup: LookupRecord, keep: int) -> None:
+        """Add a lookup to the history, and keep the last `keep`. The write may be delayed, and never fails."""
 
-    def count(self, counts: Counts) -> None: ...
+    def count(self, counts: Counts) -> None:
+        """Add to named counters. The write may be delayed, and never fails."""
 
     def counts(self, step: int, since: float) -> dict[int, dict[str, float]]:
-        """For each period of `step` seconds, by its start."""
+        """Return the counters for each period of `step` seconds, by the period's start."""
 
-    def flush(self) -> None: ...
+    def flush(self) -> None:
+        """Write the delayed lookups and counters now."""
 
-    def prepare(self) -> None:
-        """Wait for any index that is being built."""
+    def wait_for_indexes(self) -> None:
+        """Wait for any vector index that is being built."""
 
     def questions(self) -> list[str]:
-        """The questions in the history, oldest first."""
+        """Return the questions in the history, oldest first."""
 
-    def totals(self, now: float) -> Totals: ...
+    def totals(self, now: float) -> Totals:
+        """Return the all-time figures."""
 
     def confidence(self, now: float) -> tuple[int, float]:
-        """How many entries have a confidence, and its sum."""
+        """Return how many live entries have a confidence, and its sum."""
 
-    def clear(self, history: bool) -> int: ...
+    def clear(self, history: bool) -> int:
+        """Delete all entries, and with `history` the lookups and counters too. Return the number of entries."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Write what is delayed, and release the connections."""

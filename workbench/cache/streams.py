@@ -1,136 +1,167 @@
 """An answer piece by piece, for threads and for asyncio. A hit comes as one piece."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator
 from concurrent.futures import Executor
 from contextlib import aclosing
 from contextvars import copy_context
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from workbench.cache.asking import Asker
+from workbench.cache.ask import AskPipeline, AskProgress, Attempt, Question
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
 from workbench.errors import InputError
 from workbench.models.pieces import askers_loop
 
-_LEFT = "the stream was left before its end, so it has no result"
+_NO_RESULT = "the stream was left before its end, so it has no result"
 
 
 class Stream:
-    """`hit` says that the answer was stored already. If the last asker leaves early, nothing is stored."""
+    """An iterator over the pieces of an answer. If the last reader of a call leaves early, nothing is stored.
 
-    def __init__(self, asker: Asker) -> None:
-        self._asker, self._results = asker, list[Result]()
-        asker.begin()
-        self.hit = asker.found.hit
-        self._run = _read(asker, self._results)
+    Attributes:
+        hit: Whether the answer was stored already.
+    """
+
+    _progress: AskProgress | None = None
+
+    def __init__(self, pipeline: AskPipeline, question: Question) -> None:
+        attempt = pipeline.start(question)
+        self.hit = attempt.found.hit
+        self._progress = AskProgress(attempt)
+        self._pieces = pipeline.pieces(self._progress)
 
     def __iter__(self) -> Self:
         return self
 
+    def __next__(self) -> Any:
+        return next(self._pieces)
+
     @property
     def scope(self) -> ScopeArguments:
-        """The one that it was looked up in, after the gate, memory and live facts."""
-        return self._asker.source.scope
-
-    def __next__(self) -> Any:
-        return next(self._run)
+        """The scope of the lookup, after the context gate, memory and live facts have changed it."""
+        return self._progress.attempt.question.upstream.scope if self._progress else {}
 
     @property
     def result(self) -> Result:
-        """The outcome. Reads the rest of the stream if there is any."""
-        for _ in self._run:
+        """The outcome, after reading the rest of the stream. Raises `InputError` if the stream was closed early."""
+        for _ in self._pieces:
             pass
-        if not self._results:
-            raise InputError(_LEFT)
-        return self._results[0]
+        if self._progress is None or self._progress.result is None:
+            raise InputError(_NO_RESULT)
+        return self._progress.result
 
     def close(self) -> None:
-        self._run.close()
-        self._asker.leave()
+        """Stop reading. The upstream call is cancelled unless others are reading it."""
+        self._pieces.close()
+        self.__del__()
 
     def __del__(self) -> None:
-        self._asker.leave()
+        if self._progress:
+            self._progress.attempt.cancel()
 
 
-def _read(asker: Asker, results: list[Result]) -> Generator[Any, None, None]:
-    shown = False
-    while True:
-        try:
-            if asker.departure:
-                for piece in asker.departure.flight.read(asker.first, asker.wishes.whole):
-                    shown = True
-                    yield piece
-            results.append(asker.result())
-            break
-        except Exception as error:
-            if not asker.recovers(error, shown):
-                raise
-        finally:
-            asker.leave()
-        asker.begin()
-    if not asker.departure:
-        yield results[0].answer
+class StreamStatus(NamedTuple):
+    """What is known of an answer before it is complete.
+
+    Attributes:
+        lookup: The result of the lookup. On a miss it has no answer.
+        own_call: Whether this request calls the upstream, and does not share another's call.
+        model: The name of the model that answers, which may be the fallback.
+    """
+
+    lookup: Result
+    own_call: bool
+    model: str
 
 
 class AsyncStream:
-    """The same with `async for`. The lookup is made at the first step, and `result` is there after the last."""
+    """The same for `async for`. The lookup is made at the first step, and `result` is there after the last."""
 
-    def __init__(self, asker: Asker, *, begun: bool = False) -> None:
-        self._results = list[Result]()
-        self._run = _aread(asker, self._results, begun)
+    def __init__(self, pipeline: AskPipeline, question: Question) -> None:
+        self._pipeline = pipeline
+        self._question = question
+        self._progress: AskProgress | None = None
+        self._pieces: AsyncGenerator[Any, None] | None = None
 
     def __aiter__(self) -> Self:
         return self
 
     async def __anext__(self) -> Any:
-        return await anext(self._run)
+        return await anext(self._pieces or await self.start())
+
+    async def start(self, threads: Executor | None = None) -> AsyncGenerator[Any, None]:
+        """Make the lookup now, in one of `threads` or in the loop's default executor, and return the pieces."""
+        self._progress = AskProgress(await _start(self._pipeline, self._question, threads))
+        self._pieces = _pieces(self._pipeline, self._progress)
+        return self._pieces
+
+    @property
+    def started(self) -> bool:
+        """Whether the lookup has been made."""
+        return self._progress is not None
+
+    @property
+    def status(self) -> StreamStatus:
+        """What the lookup found. Raises `InputError` before it is made."""
+        if self._progress is None:
+            raise InputError("the stream has not started")
+        question, _, found, subscription = self._progress.attempt
+        return StreamStatus(found, bool(subscription and subscription.own), question.upstream.name)
 
     @property
     def result(self) -> Result:
-        if not self._results:
-            raise InputError(_LEFT)
-        return self._results[0]
+        """The outcome. Raises `InputError` if the stream has not been read to its end."""
+        if self._progress is None or self._progress.result is None:
+            raise InputError(_NO_RESULT)
+        return self._progress.result
 
     async def aclose(self) -> None:
-        await self._run.aclose()
+        """Stop reading. The upstream call is cancelled unless others are reading it."""
+        if self._pieces and self._progress:
+            await self._pieces.aclose()
+            self._progress.attempt.cancel()
 
 
-async def begin(asker: Asker, threads: Executor | None = None) -> None:
+async def _start(pipeline: AskPipeline, question: Question, threads: Executor | None = None) -> Attempt:
     loop = asyncio.get_running_loop()
-    asker.wishes = asker.wishes._replace(loop=loop)
 
-    def blocking() -> None:
-        askers_loop.set(asker.wishes.loop)
-        asker.begin()
+    def start_in_thread() -> Attempt:
+        askers_loop.set(loop)
+        return pipeline.start(question._replace(options=question.options._replace(loop=loop)))
 
-    begun = loop.run_in_executor(threads, copy_context().run, blocking)
+    started = loop.run_in_executor(threads, copy_context().run, start_in_thread)
     try:
-        await asyncio.shield(begun)
-    except asyncio.CancelledError:  # the thread goes on, and may yet take a seat
-        begun.add_done_callback(lambda _: asker.leave())
+        return await asyncio.shield(started)
+    except asyncio.CancelledError:  # The thread goes on, and may still subscribe to a call.
+        started.add_done_callback(_cancel_attempt)
         raise
     finally:
-        del begun  # it holds any error, which holds this frame
+        del started  # It holds any exception, which holds this frame.
 
 
-async def _aread(asker: Asker, results: list[Result], begun: bool) -> AsyncGenerator[Any, None]:
-    shown = False
-    while not results:
-        if not begun:
-            await begin(asker)
-        begun = False
+def _cancel_attempt(started: asyncio.Future[Attempt]) -> None:
+    if not started.cancelled() and not started.exception():
+        started.result().cancel()
+
+
+async def _pieces(pipeline: AskPipeline, progress: AskProgress) -> AsyncGenerator[Any, None]:
+    """This is `AskPipeline.pieces` for asyncio."""
+    while True:
+        attempt = progress.attempt
+        delivered = False
         try:
-            if asker.departure:
-                async with aclosing(asker.departure.flight.aread(asker.wishes.whole)) as pieces:
+            if attempt.subscription:
+                async with aclosing(attempt.subscription.call.aread(attempt.question.options.streaming)) as pieces:
                     async for piece in pieces:
-                        shown = True
+                        delivered = True
                         yield piece
-            results.append(asker.result())
+            progress.result = pipeline.finish(attempt)
+            break
         except Exception as error:
-            if not asker.recovers(error, shown):
-                raise
+            question = pipeline.retry_or_raise(attempt, error, delivered)
         finally:
-            asker.leave()
-    if not asker.departure:
-        yield results[0].answer
+            attempt.cancel()
+        progress.attempt = await _start(pipeline, question)
+    if attempt.subscription is None:
+        yield progress.result.answer

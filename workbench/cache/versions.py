@@ -1,54 +1,79 @@
 """The present versions of the state behind answers, from the functions that the user registered."""
 
 import pkgutil
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from workbench.config.schema import Cache
-from workbench.errors import InputError, WorkbenchError, first_line
+from workbench.breaker import Breaker
+from workbench.config.schema import Config
+from workbench.errors import WorkbenchError, first_line
 from workbench.inputs import id_text
 from workbench.models.pieces import awaited
+from workbench.workers import Job
 
-_OF_EVERYTHING = ("knowledge", "model")
+_GLOBAL_KINDS = ("knowledge", "model")
+_TIMEOUTS_IN_A_ROW = 3
 
 
 class UnknownVersion(WorkbenchError):
-    """Without the version nothing can be served or stored."""
+    """A version could not be found. Without it, nothing is served or stored."""
 
 
-class Versions:
-    def __init__(self) -> None:
-        self.functions: dict[str, Callable[..., Any]] = {}
+class VersionTracker:
+    """Calls the version functions: those in `functions`, by kind of key, or else those that the settings name."""
 
-    def track(self, kind: str, function: Callable[..., Any]) -> None:
-        if not (isinstance(kind, str) and kind and ":" not in kind and callable(function)):
-            raise InputError('track takes a kind of key and a function of the id, as in track("order", version_of)')
-        self.functions[kind.casefold()] = function
+    def __init__(self, config: Config, functions: Mapping[str, Callable[..., Any]]) -> None:
+        self._functions = functions
+        self._names = {kind.casefold(): name for kind, name in config.cache.versions.items()}
+        self._fixed = (config.cache.knowledge_version, config.cache.model_version)
+        self._faults = config.faults
+        self._breakers = {kind: Breaker() for kind in self._names}
 
-    def now(self, settings: Cache, keys: tuple[str, ...]) -> tuple[str, str]:
-        """The version of all that every answer rests on, and that of these keys. Each is empty if there is none."""
-        fixed = (settings.knowledge_version, settings.model_version)
-        if not settings.versions:
-            return repr(fixed) if any(fixed) else "", ""
-        named = {kind.casefold(): name for kind, name in settings.versions.items()}
-        general = [self._ask(kind, named.get(kind)) for kind in _OF_EVERYTHING if kind in named]
-        parts = [(kind.casefold(), own) for kind, _, own in (key.partition(":") for key in keys)]
-        own = {
-            (kind, self._ask(kind, named.get(kind), which), which.casefold())
-            for kind, which in parts
-            if kind in named and kind not in _OF_EVERYTHING
-        }
-        return repr((*fixed, *general)) if general or any(fixed) else "", repr(sorted(own)) if own else ""
+    def current(self, keys: tuple[str, ...]) -> tuple[str, str]:
+        """Return the version that holds for every answer, and that of these keys. Each is empty if there is none.
 
-    def _ask(self, kind: str, name: str | None, *which: str) -> str:
-        about = ":".join((kind, *which))
-        if kind not in self.functions and name is None:
-            raise UnknownVersion(f"the version of {about} is unknown: no function tracks “{kind}”")
+        Raises:
+            UnknownVersion: A function is missing, failed, returned None or took too long.
+        """
+        global_versions = [self._version(kind) for kind in _GLOBAL_KINDS if kind in self._names]
+        key_versions = set()
+        for key in keys:
+            kind, _, key_id = key.partition(":")
+            kind = kind.casefold()
+            if kind in self._names and kind not in _GLOBAL_KINDS:
+                key_versions.add((kind, self._version(kind, key_id), key_id.casefold()))
+        global_version = repr((*self._fixed, *global_versions)) if global_versions or any(self._fixed) else ""
+        return global_version, repr(sorted(key_versions)) if key_versions else ""
+
+    def _version(self, kind: str, *key_id: str) -> str:
+        unknown = f"the version of {':'.join((kind, *key_id))} is unknown"
+        name = self._names[kind]
+        if kind not in self._functions and name is None:
+            raise UnknownVersion(f"{unknown}: no function tracks “{kind}”")
+        # A call that hangs keeps its thread, so such a function is not called for every lookup.
+        breaker = self._breakers[kind]
+        if breaker.wait(self._faults.rest):
+            raise UnknownVersion(f"{unknown}: its function keeps taking too long")
         try:
-            version = awaited((self.functions.get(kind) or pkgutil.resolve_name(name or ""))(*which))
-            if version is not None:
-                return id_text("a version", version) or ""
-            problem = "gave None"
+            function = self._functions.get(kind) or pkgutil.resolve_name(name or "")
+            version = id_text("a version", self._call(lambda: function(*key_id)))
+        except TimeoutError:
+            breaker.failed(_TIMEOUTS_IN_A_ROW)
+            raise UnknownVersion(f"{unknown}: its function took too long (faults.version)") from None
         except Exception as error:
-            problem = f"failed ({type(error).__name__}: {first_line(error)})"
-        raise UnknownVersion(f"the version of {about} is unknown: its function {problem}")
+            raise UnknownVersion(
+                f"{unknown}: its function failed ({type(error).__name__}: {first_line(error)})"
+            ) from None
+        breaker.succeeded()
+        if version is None:
+            raise UnknownVersion(f"{unknown}: its function gave None")
+        return version
+
+    def _call(self, function: Callable[[], Any]) -> Any:
+        seconds = self._faults.version
+        try:
+            returned = function() if seconds is None else Job(function, seconds).result()
+        except sqlite3.ProgrammingError:
+            returned = function()  # A sqlite3 connection works only in its own thread, and has its own time limit.
+        return awaited(returned, seconds=seconds)

@@ -41,6 +41,7 @@ class Faults(Settings):
     failures: Count | None = Field(None, description="Failures in a row after which a model is given a rest (5).")
     rest: Seconds = Field(30, description="Seconds until a resting model, or the vector search, is tried again.")
     fallback: Endpoint | None = Field(None, description="Answers when the model does not, under its own name.")
+    version: Seconds | None = Field(3, description="Seconds for a version function; null for no limit or thread.")
     slow_search: Seconds = Field(1, description="After three vector searches this slow, exact matches only.")
 
     @field_validator("fallback", mode="before")

@@ -4,6 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterable
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,8 @@ from workbench.conversation.statements import Statement, extract, in_force
 from workbench.database import Database, Migrations
 from workbench.errors import InputError
 from workbench.inputs import check_question, id_text
+
+_FILE = "memory.sqlite"
 
 MIGRATIONS: Migrations = [
     (
@@ -45,7 +48,7 @@ class Memory:
 
     def __init__(self, folder: str | os.PathLike[str] | None = None, tenant: Any = None) -> None:
         self._tenant = id_text("tenant", tenant)
-        file = None if folder is None else Path(folder).expanduser() / "memory.sqlite"
+        file = None if folder is None else Path(folder).expanduser() / _FILE
         self._database = Database(file, MIGRATIONS, "memory")
 
     def _run(self, query: str, *values: object) -> list[Any]:
@@ -111,7 +114,25 @@ class Memory:
     def close(self) -> None:
         self._database.close()
 
+    def erase(self, user: str) -> None:
+        """Delete a user's facts so that no file holds their text. Without a tenant, this covers every tenant."""
+        self._run(
+            """DELETE FROM facts WHERE json_extract(user, '$[1]') = ?
+            AND (? IS NULL OR json_extract(user, '$[0]') = ?)""",
+            user,
+            self._tenant,
+            self._tenant,
+        )
+        self._database.purge()
+
     def _name(self, user: Any) -> str:
         if (name := id_text("user", user)) is None:
             raise InputError("memory belongs to a user: say which")
         return json.dumps([self._tenant, name])
+
+
+def erase_from_folder(folder: Path, user: str, tenant: str | None) -> None:
+    """Do `Memory.erase` in a folder, if it holds any memory."""
+    if (folder / _FILE).exists():
+        with closing(Memory(folder, tenant)) as memory:
+            memory.erase(user)

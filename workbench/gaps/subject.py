@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench.agent.agent import Agent
 from workbench.cache.semantic import SemanticCache
-from workbench.cache.sources import Scoped
+from workbench.cache.upstream import ScopedFunction
 from workbench.config.schema import Config
 from workbench.conversation.chat import Conversation
 from workbench.conversation.context import Context, Contexts
@@ -163,7 +163,7 @@ class Subject:
         if self.cache:
             scope: Any = {"history": prompt.history, "system": self.config.chat.system, "params": self.params}
             # The subject is one model for the whole probe, even if it is a function whose variables change.
-            source = self.model if self.model and not self._is_callable else Scoped(self._answer_in_scope)
+            source = self.model if self.model and not self._is_callable else ScopedFunction(self._answer_in_scope)
             returned = self.cache.ask(question, source, **scope, model=self.name).answer
         else:
             returned = self._call(question, *self._context(prompt)[:2])

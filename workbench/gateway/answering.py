@@ -8,8 +8,7 @@ from contextlib import aclosing
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from workbench.cache.asking import Asker
-from workbench.cache.streams import AsyncStream, begin
+from workbench.cache.streams import StreamStatus
 from workbench.config.parts import Endpoint
 from workbench.errors import InputError
 from workbench.gateway.admission import Admission, Admitted, expected_tokens
@@ -37,10 +36,10 @@ class _Load(NamedTuple):
     priority: int
     late: bool
 
-    def hurried(self) -> bool:
+    def exact_only(self) -> bool:
         return self.late or self.slots.crowded
 
-    def check_room(self) -> None:
+    def check_capacity(self) -> None:
         if self.slots.refuses(self.tokens, self.priority, as_if_full=self.late):
             raise Full
 
@@ -93,46 +92,46 @@ class Answering:
         tokens = sum(expected_tokens(exchange.body["messages"], scope.get("params") or {}))
         slots = self._admission.slots_of(name)
         load = _Load(slots, tokens, exchange.caller.priority, slots.spoken_for)
-        asker = cache.asker(asked.question, model, options, whole=not streams, load=load)
+        stream = cache.open_stream(asked.question, model, options, streaming=streams, load=load)
         text = _Text(exchange)
         try:
-            with slots.looking(not load.late):
-                await begin(asker, self._door if load.late else None)
-            async with aclosing(AsyncStream(asker, begun=True)) as stream:
+            async with aclosing(stream):
+                with slots.looking(not load.late):
+                    await stream.start(self._door if load.late else None)
                 async for piece in stream:
                     if streams:
-                        text.add(piece, asker)
+                        text.add(piece, stream.status)
         finally:
-            if hasattr(asker, "request"):
-                exchange.trace.children.append(asker.request.trace)
+            if stream.started:
+                exchange.trace.children.append(stream.status.lookup.trace)
         result = stream.result
         exchange.tokens = result.cost[1:]
         if not isinstance(result.answer, str):
             raise Refusal(500, "not_text", "the cached answer is not text: invalidate it")
         if streams:
-            text.add("", asker)
+            text.add("", stream.status)
             if not exchange.out.streams:  # shorter than what the client has
                 raise Refusal(410, "stream_gone", GONE)
             text.close([encoded(one) for one in text.shapes.endings(result, wants_usage(exchange.body))])
         else:
-            exchange.out.whole(200, encoded(_begun(exchange, asker).completion(result)), {})
+            exchange.out.whole(200, encoded(_begun(exchange, stream.status).completion(result)), {})
 
 
-def _begun(exchange: Exchange, asker: Asker) -> Shapes:
+def _begun(exchange: Exchange, status: StreamStatus) -> Shapes:
     """The headers give the cause of a miss and not its reason, which quotes stored questions."""
-    found, keys = asker.found, asker.request.keys.keys
-    own = asker.first and not asker.listens
+    found = status.lookup
+    own = status.own_call
     exchange.outcome = "stale" if found.stale else "hit" if found.hit else "miss" if own else "joined"
     exchange.cause = (found.cause if own else found.tier) or ""
     exchange.first_token = time.perf_counter() - exchange.trace.started
     told = {
         "": exchange.outcome.upper(),
         "-detail": exchange.cause,
-        "-key": ",".join(keys),
+        "-key": ",".join(found.keys),
         "-version": exchange.header("x-cache-version"),
     }
     exchange.out.headers |= {f"x-cache{name}": quote(value, safe=":,/")[:1000] for name, value in told.items() if value}
-    return Shapes(asker.source.name.rpartition(" at ")[0], exchange.out.name[12:])
+    return Shapes(status.model.rpartition(" at ")[0], exchange.out.name[12:])
 
 
 class _Text:
@@ -150,7 +149,7 @@ class _Text:
     def _mark(self, endings: int = 0) -> str:
         return f"{self._length}-{endings}-{self._sum.hexdigest()}"
 
-    def add(self, piece: Any, asker: Asker) -> None:
+    def add(self, piece: Any, status: StreamStatus) -> None:
         out = self._exchange.out
         if not isinstance(piece, str):
             return
@@ -162,7 +161,7 @@ class _Text:
                 return
             if self._place and self._sum.hexdigest() != self._place.checksum:
                 raise Refusal(410, "stream_gone", GONE)
-            self.shapes = _begun(self._exchange, asker)
+            self.shapes = _begun(self._exchange, status)
             out.start_stream()
         if piece or (first and not self._place):
             self._count(piece)

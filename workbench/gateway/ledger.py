@@ -44,7 +44,7 @@ class Ledger:
                     found = None
                     with suppress(StoreError):
                         found = self._connection and self._connection.run(
-                            "swap", name=name, old=old, new=new, lease=int(kept * 1000)
+                            "compare_and_set", name=name, old=old, new=new, milliseconds=int(kept * 1000)
                         )
                     if found is None:
                         old = new

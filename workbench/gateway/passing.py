@@ -9,7 +9,7 @@ from typing import Any
 
 import httpx
 
-from workbench.errors import ModelUnavailable
+from workbench.errors import ModelTimeout, ModelUnavailable
 from workbench.gateway.admission import Admission, Spending, expected_tokens
 from workbench.gateway.exchange import Exchange
 from workbench.models.guard import limits_for
@@ -66,7 +66,7 @@ class Passing:
                     )
                 exchange.tokens = spent.input_tokens, spent.output_tokens
         except (TimeoutError, httpx.TimeoutException):
-            raise ModelUnavailable("the upstream server did not answer in time (faults.total)") from None
+            raise ModelTimeout("the upstream server did not answer in time (faults.total)") from None
         except httpx.HTTPError:
             raise ModelUnavailable("the connection to the upstream server failed") from None
 

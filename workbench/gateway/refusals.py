@@ -5,7 +5,16 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from workbench.errors import InputError, ModelError, ModelUnavailable, Throttled, WorkbenchError, first_line, warn_once
+from workbench.errors import (
+    InputError,
+    ModelError,
+    ModelTimeout,
+    ModelUnavailable,
+    Throttled,
+    WorkbenchError,
+    first_line,
+    warn_once,
+)
 
 _TYPES = {401: "authentication_error", 429: "rate_limit_error"}
 _LIMIT_CODES = {"quota": "insufficient_quota"}
@@ -45,7 +54,7 @@ def refusal_of(error: Exception, own_key: bool = False) -> Refusal:
     if isinstance(error, Throttled):
         made = Refusal(429, _LIMIT_CODES.get(error.kind, "rate_limit_exceeded"), first_line(error), wait or 1)
     else:
-        status = error.status or (503 if wait else 504 if "(faults." in str(error) else 502)
+        status = error.status or (503 if wait else 504 if isinstance(error, ModelTimeout) else 502)
         made = Refusal(status, "upstream_error", first_line(error), wait)
     if isinstance(error.body, dict) and "error" in error.body:
         made.body = error.body

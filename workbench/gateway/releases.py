@@ -1,6 +1,5 @@
 """The settings in force: the file's, and a canary's. A new release is whole and warm before it takes over."""
 
-import copy
 import hashlib
 import logging
 import os
@@ -81,8 +80,7 @@ class Releases:
         return Release(settings, _keys(settings), self._variant(config), canary)
 
     def _variant(self, config: Config) -> Variant:
-        cache = copy.copy(self.cache)  # the store, the calls under way and the breakers are shared
-        cache.config = config
+        cache = self.cache.with_config(config)
         local = {"gateway": True, "cache": {"learned": {"weights"}}, "conversation": {"gate": {"weights"}}}
         return Variant(cache, digest(cache.config.model_dump_json(exclude=local)).hex()[:8])  # type: ignore[arg-type]
 

@@ -7,7 +7,8 @@ from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast
 
-from workbench.cache.semantic import AskArguments, SemanticCache
+from workbench.cache.request import AskArguments
+from workbench.cache.semantic import SemanticCache
 from workbench.errors import InputError, warn_once
 from workbench.models.fingerprint import InputsChanged, fingerprint
 

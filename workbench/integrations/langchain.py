@@ -4,19 +4,18 @@ import inspect
 import json
 import re
 import time
-from collections import OrderedDict
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from threading import Lock
 from typing import Any, NamedTuple
 
-from workbench.cache.answers import Draft
-from workbench.cache.request import Request, terms_of
-from workbench.cache.result import Result
+from cachetools import LRUCache
+
+from workbench.cache.policy import pop_write_options
 from workbench.cache.scope import digest
 from workbench.cache.semantic import SemanticCache
-from workbench.cache.store import Guard
-from workbench.errors import InputError, StoreError, warn_once
+from workbench.cache.write import PendingAnswer
+from workbench.errors import InputError, warn_once
+from workbench.fork import fork_safe_lock
 from workbench.integrations.protocol import cacheable
 from workbench.models.fingerprint import Fingerprint, fingerprint
 from workbench.models.remote import cut_by
@@ -37,10 +36,7 @@ _LONGEST_CALL = 900.0  # LangChain does not say when a call has failed
 
 
 class _Miss(NamedTuple):
-    request: Request
-    found: Result
-    draft: Draft
-    guard: Guard
+    answer: PendingAnswer
     model: Fingerprint
 
 
@@ -102,9 +98,12 @@ class LangChainCache(BaseCache):
 
     def __init__(self, cache: SemanticCache, *, ignore: Collection[str] = (), **options: Any) -> None:
         self._ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
-        self._cache, self._terms, self._scope = cache, terms_of(options), options
+        self._cache = cache
+        self._options = options
+        pop_write_options(dict(options))  # An invalid option is reported now, and not at the first call.
         self._model_name = options.get("model") or "langchain"
-        self._missed, self._lock = OrderedDict[bytes, list[_Miss]](), Lock()
+        self._missed: LRUCache[bytes, list[_Miss]] = LRUCache(_WAITING)
+        self._lock = fork_safe_lock()
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
         """Return the cached generation for a prompt, or None on a miss."""
@@ -136,26 +135,21 @@ class LangChainCache(BaseCache):
         return taken
 
     def _lookup(self, prompt: str, llm_string: str, caller: _Caller | None) -> list[Generation] | None:
-        messages, desk = _messages(prompt), self._cache.desk
+        messages = _messages(prompt)
         asked = cacheable({"model": "any", "messages": messages or [{"role": "user", "content": prompt}]})
         if asked is None or _TOOLS.search(llm_string):
             return None
         if (model := self._identify(llm_string, caller)) is None:
             return None
-        scope: Any = {**asked.scope, **self._scope, "model": f"{self._model_name}#{model.digest}"}
-        request = Request.of(asked.question, self._cache.setup, scope)
-        found = desk.finder.note(request, desk.finder.find(request))
-        if found.hit:
-            return [ChatGeneration(message=AIMessage(found.answer)) if messages else Generation(text=found.answer)]
-        with suppress(StoreError):
-            guard = Guard(desk.store.revision(), request.marks(self._terms.tags))
-            draft = Draft(asked.question, request.trace.child("answer"))
-            with self._lock:
-                waiting = self._missed.setdefault(_pending_key(prompt, llm_string, caller), [])
-                waiting[:] = [one for one in waiting if one.draft.began > time.time() - _LONGEST_CALL]
-                waiting.append(_Miss(request, found, draft, guard, model))
-                if len(self._missed) > _WAITING:
-                    self._missed.popitem(last=False)
+        options: Any = {**asked.scope, **self._options, "model": f"{self._model_name}#{model.digest}"}
+        pending = self._cache.reserve(asked.question, **options)
+        if pending.result.hit:
+            text = pending.result.answer
+            return [ChatGeneration(message=AIMessage(text)) if messages else Generation(text=text)]
+        key = _pending_key(prompt, llm_string, caller)
+        with self._lock:
+            recent = [miss for miss in self._missed.get(key, ()) if miss.answer.started > time.time() - _LONGEST_CALL]
+            self._missed[key] = [*recent, _Miss(pending, model)]
         return None
 
     def _update(self, prompt: str, llm_string: str, return_val: Sequence[Generation], caller: _Caller | None) -> None:
@@ -163,21 +157,19 @@ class LangChainCache(BaseCache):
             if not (waiting := self._missed.get(name := _pending_key(prompt, llm_string, caller))):
                 return
             # This may be the answer to any of the misses, so it is held to the state of the oldest.
-            request, found, first, guard, model = waiting[0]
+            oldest, model = waiting[0]
             ambiguous = any(miss.model.name != model.name for miss in waiting)
-            draft = waiting.pop().draft
-            draft.began = first.began
+            seconds = time.time() - waiting.pop().answer.started
             if not waiting:
                 del self._missed[name]
         if change := model.change():
             warn_once(f"LangChainCache did not store an answer, because {change}. See its option ignore=[...].")
-        elif not ambiguous and not request.barred and len(return_val) == 1 and _is_whole_text(return_val[0]):
-            draft.add(return_val[0].text)
-            self._cache.desk.keeper.keep(request, found, draft, self._terms, guard)
+        elif not ambiguous and len(return_val) == 1 and _is_whole_text(return_val[0]):
+            oldest.store(return_val[0].text, seconds)
 
     def clear(self, **kwargs: Any) -> None:
         """Only what LangChain stored, and only for this user and tenant."""
-        own: Any = {name: self._scope[name] for name in ("user", "tenant") if self._scope.get(name) is not None}
+        own: Any = {name: self._options[name] for name in ("user", "tenant") if self._options.get(name) is not None}
         self._cache.invalidate(model=self._model_name, **own)
 
 

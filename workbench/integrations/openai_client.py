@@ -1,9 +1,9 @@
 """`wrap_openai`: the official client, with its chat completions cached."""
 
 import inspect
+import os
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import aclosing, closing
-from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
 import openai
@@ -15,7 +15,7 @@ from workbench.integrations.protocol import Cacheable, Shapes, cacheable, wants_
 from workbench.models.chat import ChatModel, Message, Usage, estimated
 from workbench.models.fingerprint import fingerprint
 from workbench.models.object_state import NoStableContent, api_client_state
-from workbench.models.remote import cut_by, name_at
+from workbench.models.remote import finished, name_at
 
 C = TypeVar("C", openai.OpenAI, openai.AsyncOpenAI)
 
@@ -94,7 +94,7 @@ class _Through(ChatModel):
             raise ModelUnavailable(f"{self.name} stopped before the answer was finished")
         used = self._last.usage
         counted = Usage(used.prompt_tokens, used.completion_tokens) if used else estimated(messages, self._text)
-        return replace(counted, cut=cut_by(self._reason), version=self._last.model)
+        return finished(counted, self._reason, self._last.model)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
         if isinstance(returned := self._create(messages, params), ChatCompletion):
@@ -149,7 +149,8 @@ def _account(client: Any, body: Mapping[str, Any]) -> dict[str, Any]:
         return {"client": client}
     if not client.base_url.userinfo and not client.base_url.query:
         del account["base_url"]
-    if account.get("api_key") == "none":
+    # The key in the environment is the notebook's too, so that answers which were warmed there are served here.
+    if account.get("api_key") in ("none", os.environ.get("OPENAI_API_KEY", "none")):
         del account["api_key"]
     return account | {name: dict(body[name]) for name in ("extra_headers", "extra_query") if body.get(name)}
 

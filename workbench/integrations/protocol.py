@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
-from workbench.models.remote import finish_reason
 
 # With one of these, the answer is more than one text, or has an effect.
 _UNSAFE = frozenset(
@@ -92,7 +91,7 @@ class Shapes:
         choice = {
             "index": 0,
             "message": {"role": "assistant", "content": result.answer},
-            "finish_reason": finish_reason(result.cut),
+            "finish_reason": result.finish_reason or "stop",
         }
         return {**self._head, "object": "chat.completion", "choices": [choice], "usage": _usage(result)}
 
@@ -104,7 +103,7 @@ class Shapes:
         return self.chunk({"role": "assistant", "content": text} if first else {"content": text})
 
     def endings(self, result: Result, usage: bool) -> list[dict[str, Any]]:
-        last = self.chunk({}, finish_reason(result.cut))
+        last = self.chunk({}, result.finish_reason or "stop")
         return [last, {**last, "choices": [], "usage": _usage(result)}] if usage else [last]
 
 

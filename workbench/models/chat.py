@@ -25,6 +25,7 @@ class Usage:
     cut: str | None = None
     seconds: float | None = None
     version: str | None = None
+    finish_reason: str | None = None  # It is the endpoint's own word for why the answer was cut.
 
 
 class ChatModel(ABC):

@@ -1,6 +1,6 @@
 """From the way a user names a chat model to the model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from importlib import import_module
 from typing import Any
 
@@ -12,15 +12,18 @@ from workbench.models.local import LocalModel
 from workbench.models.remote import RemoteModel
 
 
-def chat_model(model: str | Endpoint | ChatModel | Callable[..., Any], **endpoint: str) -> ChatModel:
+def chat_model(
+    model: str | Endpoint | ChatModel | Callable[..., Any], *, ignore: Collection[str] = (), **endpoint: str
+) -> ChatModel:
     """A transformers name or folder, `openai:NAME`, a name at `base_url=`, an exported bias, or a function.
 
     `api_key_env=` names another variable than OPENAI_API_KEY. Nothing is loaded or contacted until the first answer.
+    `ignore` names the variables of a function that do not shape its answers, such as a call counter.
     """
     if isinstance(model, ChatModel):
         return model
     if callable(model):
-        return FunctionModel(model)
+        return FunctionModel(model, ignore)
     if not isinstance(model, Endpoint):
         model = validated(Endpoint, {"model": model, **endpoint})
     if not model.base_url and model.model.lower().endswith((".yaml", ".yml")):

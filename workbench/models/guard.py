@@ -9,7 +9,7 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_aft
 
 from workbench.breaker import Breaker
 from workbench.config.state import Faults
-from workbench.errors import ModelError, ModelUnavailable, Throttled, WorkbenchError
+from workbench.errors import ModelError, ModelTimeout, ModelUnavailable, Throttled, WorkbenchError
 from workbench.models.pieces import async_pieces_of
 
 _ENDPOINT = {"first_token": 120.0, "silence": 60.0, "total": 600.0, "retries": 2, "failures": 5}
@@ -51,7 +51,7 @@ async def _next(pieces: AsyncGenerator[Any, None], seconds: float | None, late: 
                 pass
     except TimeoutError:
         if limit.expired():
-            raise ModelUnavailable(late) from None
+            raise ModelTimeout(late) from None
         raise
     return piece
 

@@ -39,9 +39,10 @@ def cut_by(reason: str) -> str | None:
     return None if reason.lower() in _WHOLE else _CUT.get(reason, _OTHER + reason)
 
 
-def finish_reason(cut: str | None) -> str:
-    known = (reason for reason, words in _CUT.items() if words == cut)
-    return cut.removeprefix(_OTHER) if cut and cut.startswith(_OTHER) else next(known, "stop")
+def finished(usage: Usage, reason: str, version: str | None) -> Usage:
+    """Return `usage` with what an endpoint said at the end of an answer: its finish reason and the model's version."""
+    cut = cut_by(reason)
+    return replace(usage, cut=cut, finish_reason=reason if cut else None, version=version)
 
 
 def name_at(model: str, url: str) -> str:
@@ -110,7 +111,7 @@ class RemoteModel(ChatModel):
         if reason is None:
             raise ModelUnavailable(f"the endpoint {self._place} stopped before the answer was finished")
         counted = Usage(usage.prompt_tokens, usage.completion_tokens) if usage else estimated(messages, text)
-        yield replace(counted, cut=cut_by(reason), version=version)
+        yield finished(counted, reason, version)
 
     def _worded(self, error: Exception, key: str) -> ModelError:
         import openai

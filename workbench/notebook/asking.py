@@ -10,11 +10,11 @@ from typing import Any, cast
 
 from IPython.display import display
 
-from workbench.cache.kinds import LIFETIMES
+from workbench.cache.policy import LIFETIMES
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
-from workbench.cache.sources import Scoped
 from workbench.cache.streams import Stream
+from workbench.cache.upstream import ScopedFunction
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import ChatModel
 from workbench.models.choice import chat_model
@@ -138,7 +138,7 @@ def _function(
     def answer(question: str, scope: ScopeArguments) -> Iterator[Any]:
         yield from pieces_of(function(question, **arguments(scope)))
 
-    return Scoped(answer), cast("ScopeArguments", scope | fingerprint(function, ignore=ignore).ask_options())
+    return ScopedFunction(answer), cast("ScopeArguments", scope | fingerprint(function, ignore=ignore).ask_options())
 
 
 def _show(stream: Stream, live: Session) -> Result:

@@ -5,10 +5,10 @@ from typing import Any
 
 import traitlets
 
+from workbench.cache.invalidation import StoredEntry
 from workbench.cache.report import Rate, Report
 from workbench.cache.result import CAUSES
 from workbench.cache.semantic import SemanticCache
-from workbench.cache.upkeep import Stored
 from workbench.charts.style import plain
 from workbench.charts.traffic import lookup_chart, savings_chart
 from workbench.markup import shortened
@@ -59,7 +59,7 @@ def _charts(report: Report) -> list[Any]:
     return [plain(chart) for chart in charts]
 
 
-def entry_facts(entry: Stored) -> str:
+def entry_facts(entry: StoredEntry) -> str:
     def when(moment: float) -> str:
         return f"{datetime.fromtimestamp(min(moment, 2.5e11)):%Y-%m-%d %H:%M}"
 

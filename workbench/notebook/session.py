@@ -91,7 +91,7 @@ class Session:
         old = self._cache
         self._cache = SemanticCache(folder, old.config if old else Config(), **settings)
         self._cache.lookups.update(old.lookups if old else {})
-        for kind, function in old.setup.versions.functions.items() if old else ():
+        for kind, function in old.version_functions.items() if old else ():
             self._cache.track(kind, function)
 
     @property

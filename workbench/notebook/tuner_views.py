@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from workbench.cache.decision import LONGEST_COMPARED
+from workbench.cache.request import LONGEST_COMPARED
 from workbench.charts.pattern_map import pattern_map
 from workbench.charts.style import MARGIN, plain
 from workbench.charts.thresholds import AXIS, outcome_chart, score_chart

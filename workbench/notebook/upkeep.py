@@ -5,7 +5,7 @@ from typing import Any
 
 from IPython.display import display
 
-from workbench.cache.upkeep import Stored
+from workbench.cache.invalidation import StoredEntry
 from workbench.errors import InputError
 from workbench.markup import shortened
 from workbench.notebook import displays
@@ -73,7 +73,7 @@ def _track(options: argparse.Namespace, live: Session) -> displays.Bundle:
     return displays.note(f"{name} now gives the version of {options.kind}.")
 
 
-def _listed(entries: list[Stored], heading: str) -> displays.Bundle:
+def _listed(entries: list[StoredEntry], heading: str) -> displays.Bundle:
     from workbench.notebook.dashboard import entry_facts
 
     lines = [(str(entry.id), shortened(entry.question), entry_facts(entry)) for entry in entries[:_LISTED]]

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import wordfreq
 
-from workbench.cache.decision import LONGEST_COMPARED, Decider
+from workbench.cache.decision import Decider
+from workbench.cache.request import LONGEST_COMPARED
 from workbench.config.schema import Config
 from workbench.errors import InputError
 from workbench.progress import progress

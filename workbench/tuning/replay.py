@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.cache.decision import LONGEST_COMPARED, Candidate, Decider
-from workbench.cache.kinds import Kinds
+from workbench.cache.decision import Candidate, Decider
+from workbench.cache.policy import CachePolicy
+from workbench.cache.request import LONGEST_COMPARED
 from workbench.cache.review import Decision
 from workbench.config.schema import Cache
 from workbench.models.embed import Embedders
@@ -18,7 +19,7 @@ from workbench.tuning.labels import Labels, Logged
 from workbench.vectors import VectorIndex, Vectors
 
 _UNMATCHED = Decision(())
-_NEVER, _LIVE = "a policy says never to cache this", "it is about live state, and has no state version"
+_NEVER, _LIVE = "a policy says never to cache this", "it is about live state without a version, or wants a new result"
 
 
 class Asked(NamedTuple):
@@ -26,20 +27,19 @@ class Asked(NamedTuple):
     language: str
     vector: Vectors | None
     subject: str  # its business keys: only questions with the same ones are compared
-    live: bool  # about live state that no version stands for, so that `ask` stores no answer
+    live: bool  # `ask` stores no answer to it, for example because it is about live state
 
 
 class Questions(dict[str, Asked]):
     """Each text normalised and embedded once, however many settings are tried on it."""
 
     def __init__(self, texts: Iterable[str], embedders: Embedders, settings: Cache) -> None:
-        kinds = Kinds(settings, embedders.one)
-        keyed = {text: kinds.keys(text) for text in dict.fromkeys(texts)}
+        policy = CachePolicy(settings, embedders)
+        keyed = {text: policy.keys(text) for text in dict.fromkeys(texts)}
         compared = {text: keys.template or text for text, keys in keyed.items() if len(text) <= LONGEST_COMPARED}
         vectors = dict(zip(compared, embedders.many(list(compared.values())), strict=True))
         for text, keys in keyed.items():
-            versioned = keys.keys and settings.versions and kinds.are_tracked(keys.keys)
-            live = not versioned and kinds.lifetime(text) == "live"
+            live = not policy.would_store(text, vectors.get(text))
             self[text] = Asked(normalise(text), language_of(text), vectors.get(text), keys.subject, live)
 
 
@@ -99,7 +99,7 @@ def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], question
         wordings = frozenset((stored.wording, asked.wording))
         fresh = wordings not in seen and len(wordings) == 2
         seen.add(wordings)
-        if decider.policy(a, only="never") or decider.policy(b, only="never"):
+        if decider.policy.matching_policy(a, only="never") or decider.policy.matching_policy(b, only="never"):
             outcome = Outcome(b, a, False, same, np.nan, fresh, _NEVER)
         elif len(wordings) == 1:
             outcome = Outcome(b, a, True, same, np.nan, fresh, "the same question")
@@ -124,7 +124,7 @@ def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Ou
     rows = []
     for text, group in log:
         wording, language, vector, subject, live = questions[text]
-        if live or decider.policy(text, only="never"):
+        if live or decider.policy.matching_policy(text, only="never"):
             rows.append(Outcome(text, None, False, False, np.nan, False, _LIVE if live else _NEVER))
             continue
         if wording in exact:

@@ -9,8 +9,7 @@ from typing import Any, Unpack
 from workbench.cache.decision import Decider
 from workbench.cache.request import PutArguments
 from workbench.cache.semantic import SemanticCache
-from workbench.cache.sources import AnswerSource, Source
-from workbench.cache.streams import Stream
+from workbench.cache.upstream import AnswerSource, Upstream
 from workbench.errors import InputError, first_line
 from workbench.models.chat import estimate_tokens
 from workbench.progress import progress
@@ -70,13 +69,14 @@ def warm(
         follows = _follows(cache, rows, heads)
         cache.configure(**{"prefetch.follows": follows})
         done.follow_ups = len(follows)
-    source, price = Source.of(answer_fn, scope, cache.config.chat), cache.config.chat.price
+    source = Upstream.of(answer_fn, scope, cache.config.chat)
+    price = cache.config.chat.price
     longest = (source.scope.get("params") or {}).get("max_tokens")
     dearest, failures = 0.0, 0
     for question, count in progress(Counter(heads).most_common(), "Warming"):
-        asker = cache.asker(question, source.origin, source.scope, chore=True)
-        if not asker.worth_asking():
-            done.covered += count * asker.found.hit
+        found, would_store = cache.preview(question, answer_fn, **scope)
+        if not would_store:
+            done.covered += count * found.hit
             continue
         asked = estimate_tokens(f"{source.scope.get('system') or ''}{question}")
         expected = max(dearest, price(asked, longest or (0 if dearest else _USUAL_ANSWER)))
@@ -84,7 +84,7 @@ def warm(
             break
         done.calls += 1
         try:
-            result = Stream(asker).result
+            result = cache.fill(question, answer_fn, **scope)
         except Exception as error:  # the answers so far are kept, and the report says what went wrong
             done.problem, failures = first_line(error), failures + 1
             if failures < _MOST_FAILURES:
@@ -93,13 +93,13 @@ def warm(
         spent, failures = price(*result.cost[1:]), 0
         done.dollars, dearest = done.dollars + spent, max(dearest, spent)
         done.stored, done.covered = done.stored + result.stored, done.covered + count * result.stored
-        done.problem = done.problem if result.stored else result.reason.rpartition("; ")[2]
+        done.problem = done.problem if result.stored else result.not_stored or result.reason
     return done
 
 
 def _heads(cache: SemanticCache, rows: list[Logged]) -> list[str]:
     """For each request, the question whose answer would serve it. The commonest wordings are stored first."""
-    settings, embedders = cache.config.cache, cache.setup.decider.embedders
+    settings, embedders = cache.config.cache, cache.decider.embedders
     texts = [text for text, _ in Counter(row.text for row in rows).most_common()]
     log = progress([Logged(text, None) for text in texts], "Finding patterns")
     outcomes = try_log(Decider(settings, embedders), log, Questions(texts, embedders, settings))
@@ -113,9 +113,11 @@ def _follows(cache: SemanticCache, rows: list[Logged], heads: list[str]) -> dict
         sessions[row.group].append(head)
     asked = Counter(head for session in sessions.values() for head in set(session))
     steps = Counter(step for session in sessions.values() for step in dict.fromkeys(pairwise(session)))
-    decider, follows = cache.setup.decider, dict[str, str]()
+    decider, follows = cache.decider, dict[str, str]()
     for (first, then), count in steps.most_common():
-        general = not any(decider.kinds.keys(text).keys or decider.policy(text, "never") for text in (first, then))
+        general = not any(
+            decider.policy.keys(text).keys or decider.policy.matching_policy(text, "never") for text in (first, then)
+        )
         if first != then and general and count >= max(_FEWEST_SESSIONS, _LIKELY * asked[first]):
             follows.setdefault(first, then)
     return follows

@@ -1,16 +1,16 @@
-"""A connection to one Redis or to a cluster, which fails fast while Redis is away."""
+"""A connection to one Redis or to a cluster, which fails fast while Redis is unreachable."""
 
 import json
 import re
 import time
 from collections.abc import Callable
 from pathlib import Path
-from threading import Lock
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from workbench.breaker import Breaker
 from workbench.errors import InputError, StoreError, first_line
+from workbench.fork import fork_safe_lock
 
 try:
     import redis
@@ -21,17 +21,26 @@ except ImportError:
 
 T = TypeVar("T")
 
-LEASE = 0.02  # seconds for which a process may serve from its own tier without asking Redis
-_REST = 1.0
+LOCAL_CACHE_SECONDS = 0.02  # A process may serve exact hits from its own memory for this long without asking Redis.
+_RETRY_SECONDS = 1.0
+_FSYNC_MILLISECONDS = 1500  # By default Redis syncs its append-only file once a second.
 _SCRIPT = Path(__file__).with_name("store.lua").read_text(encoding="utf-8")
+# A full Redis refuses these operations. It runs all others, so that lookups, invalidation and feedback keep working.
+_NEED_MEMORY = frozenset({"put", "accept", "write_counters", "acquire"})
+_UNREACHABLE = (
+    redis.ConnectionError,
+    redis.TimeoutError,
+    redis.exceptions.ClusterError,
+    redis.exceptions.RedisClusterException,
+)
 
 
-class Unreachable(StoreError):
-    """Redis may come back."""
+class RedisUnreachable(StoreError):
+    """Redis does not answer. It may come back."""
 
 
-class Connection:
-    """`?name=` in the URL tells caches apart on one Redis. A cluster is recognised from any of its nodes."""
+class RedisConnection:
+    """Runs the operations of store.lua. `?name=` in the URL separates caches, and any node's URL finds a cluster."""
 
     def __init__(self, url: str) -> None:
         parts = urlsplit(url)
@@ -39,31 +48,44 @@ class Connection:
         name = options.pop("name", "default")
         if not re.fullmatch(r"[\w.-]+", name):
             raise InputError("a cache's name in a Redis URL may hold letters, digits, dots and dashes")
-        self.prefix, self._url = f"semcache:{{{name}}}:", parts._replace(query=urlencode(options)).geturl()
+        self.prefix = f"semcache:{{{name}}}:"
         self.place = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}?name={name}"
-        self._breaker, self._lock = Breaker(), Lock()
+        self._url = parts._replace(query=urlencode(options)).geturl()
+        self._breaker = Breaker()
+        self._lock = fork_safe_lock()
         self._client: Any = None
         self._script: Any = None
+        self._script_when_full: Any = None
         self._closed = False
 
     def _connect(self) -> Any:
-        options: Any = {"socket_connect_timeout": 0.5, "socket_timeout": 2, "retry": Retry(NoBackoff(), 0)}
-        options |= {"protocol": 2, "max_connections": 10_000}
-        client: Any = redis.Redis.from_url(self._url, **options)
+        options: Any = {
+            "socket_connect_timeout": 0.5,
+            "socket_timeout": 2,
+            "protocol": 2,
+            "max_connections": 10_000,
+        }
+        client: Any = redis.Redis.from_url(self._url, retry=Retry(NoBackoff(), 0), **options)
         if not client.execute_command("COMMAND INFO", "VSIM", **{"NEVER_DECODE": True})[0]:
             raise StoreError(f"{self.place} has no vector sets: the cache needs Redis 8")
         if client.info("cluster").get("cluster_enabled"):
             client.close()
-            client = redis.RedisCluster.from_url(self._url, **options | {"retry": Retry(NoBackoff(), 1)})
-        self._script = client.register_script(_SCRIPT)
+            client = redis.RedisCluster.from_url(self._url, retry=Retry(NoBackoff(), 1), **options)
+        self._script = client.register_script(f"#!lua\n{_SCRIPT}")
+        self._script_when_full = client.register_script(f"#!lua flags=allow-oom\n{_SCRIPT}")
         return client
 
     def use(self, work: Callable[[Any], T]) -> T:
-        """`work` gets the client."""
+        """Call `work` with the redis-py client.
+
+        Raises:
+            RedisUnreachable: Redis does not answer, or did not within the last second.
+            StoreError: Redis refused the connection or the command.
+        """
         if self._closed:
             raise StoreError(f"the cache in {self.place} is closed")
-        if self._breaker.wait(_REST):
-            raise Unreachable(f"cannot reach {self.place}")
+        if self._breaker.wait(_RETRY_SECONDS):
+            raise RedisUnreachable(f"cannot reach {self.place}")
         try:
             if self._client is None:
                 with self._lock:
@@ -71,33 +93,52 @@ class Connection:
             result = work(self._client)
         except (redis.AuthenticationError, ValueError, TypeError) as error:
             raise StoreError(f"cannot open {self.place}: {first_line(error)}") from None
-        except (
-            redis.ConnectionError,
-            redis.TimeoutError,
-            redis.exceptions.ClusterError,
-            redis.exceptions.RedisClusterException,
-        ):
+        except _UNREACHABLE:
             self._breaker.failed(1)
-            raise Unreachable(f"cannot reach {self.place}") from None
+            raise RedisUnreachable(f"cannot reach {self.place}") from None
+        except redis.OutOfMemoryError:
+            raise StoreError(f"{self.place} is full: lower the cache's capacity, or raise maxmemory") from None
         except redis.RedisError as error:
             raise StoreError(f"the cache in {self.place} cannot be used: {first_line(error)}") from None
         if self._breaker.open:
             self._breaker.succeeded()
         return result
 
-    def run(self, operation: str, *vectors: bytes, **given: Any) -> Any:
-        """An operation of store.lua. One that changed a hit returns only when no process can still serve the old."""
-        arguments = [
-            operation,
-            json.dumps({name: one for name, one in given.items() if one is not None}, ensure_ascii=False),
-            *vectors,
-        ]
-        changed, result = self.use(lambda _: self._script([self.prefix], arguments))
+    def run(self, operation: str, *vectors: bytes, **arguments: Any) -> Any:
+        """Run an operation. One that changes a hit returns only when no process can still serve the old answer."""
+        given = {name: value for name, value in arguments.items() if value is not None}
+        argv = [operation, json.dumps(given, ensure_ascii=False), *vectors]
+
+        def run_script(_: object) -> Any:
+            script = self._script if operation in _NEED_MEMORY else self._script_when_full
+            return script([self.prefix], argv)
+
+        changed, result = self.use(run_script)
         if changed:
-            time.sleep(LEASE * 1.05)
+            time.sleep(LOCAL_CACHE_SECONDS * 1.05)
         return result
 
+    def wait_until_durable(self) -> None:
+        """Wait until a deletion is on disk, if this Redis keeps entries over a restart.
+
+        If Redis does not sync its append-only file in time, entries are no longer kept over a restart.
+        """
+
+        def wait_for_fsync(client: Any) -> Any:
+            if isinstance(client, redis.RedisCluster):
+                client = client.get_redis_connection(client.get_node_from_key(self.prefix))
+            commands = client.pipeline(transaction=False)  # WAITAOF waits for the writes of its own connection.
+            commands.evalsha(self._script_when_full.sha, 1, self.prefix, "durable", "{}")
+            commands.execute_command("WAITAOF", 1, 0, _FSYNC_MILLISECONDS)
+            return commands.execute(raise_on_error=False)[-1]
+
+        if self.run("durable"):
+            reply = self.use(wait_for_fsync)
+            if isinstance(reply, Exception) or not reply[0]:
+                self.run("durable", revoke=True)
+
     def close(self) -> None:
+        """Close the client. Any later use raises `StoreError`."""
         self._closed = True
         if self._client:
             self._client.close()

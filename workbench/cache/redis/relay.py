@@ -1,44 +1,51 @@
-"""One call for the askers of many processes: the first claims it, and streams what it says through Redis."""
+"""Single-flight across processes: the first takes a lease on the call, and streams its answer through Redis."""
 
 import json
 import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from workbench.cache.redis.connection import Connection
-from workbench.cache.store import Claim, Guard
+from workbench.cache.redis.connection import RedisConnection
+from workbench.cache.store import Lease, WritePrecondition
 
-_CLAIM_MS = 5000  # a process that is silent for so long is taken for dead
-_WANTED_MS = 1500
+_LEASE_MS = 5000  # A process that is silent for this long is considered dead.
+_LISTENER_MS = 1500
 _BLOCK_MS = 250
 
 
 class RedisRelay:
-    def __init__(self, connection: Connection) -> None:
+    """The `CallRelay` of the Redis store, which documents the methods."""
+
+    def __init__(self, connection: RedisConnection) -> None:
         self._connection = connection
 
-    def claim(self, name: str, guard: Guard) -> Claim:
-        mine = json.dumps([secrets.token_hex(12), guard.since, guard.marks])
-        theirs = self._connection.run("claim", name=name, claim=mine, lease=_CLAIM_MS)
-        token, since, marks = json.loads(text := theirs.decode() if theirs else mine)
-        return Claim(name, token, text, Guard(since, tuple(marks)), own=not theirs)
+    def acquire(self, name: str, precondition: WritePrecondition) -> Lease:
+        offered = json.dumps([secrets.token_hex(12), precondition.since, precondition.marks])
+        held = self._connection.run("acquire", name=name, lease=offered, milliseconds=_LEASE_MS)
+        text = held.decode() if held else offered
+        token, since, marks = json.loads(text)
+        return Lease(name, token, text, WritePrecondition(since, tuple(marks)), own=not held)
 
-    def publish(self, claim: Claim, messages: Sequence[str], last: bool) -> bool:
-        given = {"name": claim.name, "token": claim.token, "claim": claim.text, "lease": _CLAIM_MS}
-        return bool(self._connection.run("publish", messages=list(messages), last=last, **given))
+    def _run(self, operation: str, lease: Lease, **arguments: Any) -> bool:
+        return bool(self._connection.run(operation, name=lease.name, token=lease.token, lease=lease.text, **arguments))
 
-    def follow(self, claim: Claim) -> Iterator[str | None]:
-        stream, place = f"{self._connection.prefix}pieces:{claim.token}", "0"
+    def publish(self, lease: Lease, messages: Sequence[str], last: bool) -> bool:
+        return self._run("publish", lease, messages=list(messages), last=last, milliseconds=_LEASE_MS)
+
+    def follow(self, lease: Lease) -> Iterator[str | None]:
+        stream = f"{self._connection.prefix}pieces:{lease.token}"
+        position = "0"
 
         def read(client: Any) -> Any:
-            return client.xread({stream: place}, block=_BLOCK_MS)
+            return client.xread({stream: position}, block=_BLOCK_MS)
 
         while True:
-            alive = self._connection.run("want", name=claim.name, token=claim.token, claim=claim.text, lease=_WANTED_MS)
-            if not (found := self._connection.use(read)):
-                if not alive:
-                    return
+            held = self._run("listen", lease, milliseconds=_LISTENER_MS)
+            if reply := self._connection.use(read):
+                messages = reply[0][1]
+                position = messages[-1][0]
+                yield from (fields[b"m"].decode() for _, fields in messages)
+            elif held:
                 yield None
-                continue
-            place = found[0][1][-1][0]
-            yield from (fields[b"m"].decode() for _, fields in found[0][1])
+            else:
+                return

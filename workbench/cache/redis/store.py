@@ -1,285 +1,444 @@
-"""The store in Redis. store.lua has the layout and does the work; this turns records into its arguments and back."""
+"""The store in Redis. store.lua has the layout and does the work, and `Store` documents the methods."""
 
 import json
 import time
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from workbench.cache.history import KEPT, SUMS, Batch, Cost, History
+from workbench.cache.history import ALL_TIME_COUNTERS, COUNTER_RETENTION, Cost, CounterBatch, CounterBuffer
 from workbench.cache.labels import Pair
-from workbench.cache.redis.connection import LEASE, Connection, Unreachable
+from workbench.cache.redis.connection import LOCAL_CACHE_SECONDS, RedisConnection, RedisUnreachable
 from workbench.cache.redis.relay import RedisRelay
-from workbench.cache.scope import Scope, digest
+from workbench.cache.scope import Owner, Scope, digest
 from workbench.cache.store import (
     EVERYTHING,
+    CallRelay,
     Entry,
-    Filed,
-    Guard,
+    EntryFilter,
+    EntryRecord,
+    EvictionLimits,
     Neighbour,
     NewEntry,
-    Relay,
-    Room,
-    Search,
-    Selection,
-    Superseded,
+    PreconditionFailed,
     Totals,
+    VectorQuery,
+    WritePrecondition,
+    eviction_offset,
     marks_of,
     mentions,
-    nearest_of,
-    standing_of,
+    rerank_exactly,
 )
 from workbench.errors import StoreError, warn_once
 from workbench.progress import progress
 from workbench.vectors import Vectors
 
-_TIER = 1024
-_BATCH = 500  # entries a script: Redis serves nobody else meanwhile
+_LOCAL_CACHE_SIZE = 1024
+_BATCH = 500  # Entries for one script call, during which Redis serves nobody else.
 _LANGUAGES = ("english", "multilingual", "")
 
-Known = list[tuple[Entry, float | None]]
+ExactMatches = list[tuple[Entry, float | None]]
 
 
-def _part(scope: Scope, subject: str, language: str) -> str:
-    return f"{scope.digest.hex()}:{digest(subject).hex() if subject else ''}:{language}"
+class _LocalCache(NamedTuple):
+    """Exact matches that were read at `epoch`, and may be served until the monotonic time `until`."""
 
-
-def _text(number: float | None) -> str:
-    """Lua would round it."""
-    return "" if number is None else repr(number)
-
-
-def _filed(row: Sequence[Any]) -> Filed:
-    data, expires, confidence, supported, marks, template, vector, number = row
-    question, answer, cost, created, subject, state, language, (scope, *named) = json.loads(data)
-    ends, trust = (float(value) if value else None for value in (expires, confidence))
-    entry = Entry(int(number), question, answer, Cost(*cost), created, ends, trust, subject, state)
-    filing = language, template.decode() or None, tuple(set(json.loads(marks))), supported == b"1"
-    return Filed(entry, Scope(bytes.fromhex(scope), *named), *filing, vector and np.frombuffer(vector, np.float16))
-
-
-def _arguments(scope: Scope, new: NewEntry) -> dict[str, Any]:
-    data = [new.question, new.answer, new.cost, new.created, new.subject, new.state, new.language]
-    return {
-        "data": json.dumps([*data, [scope.digest.hex(), *scope[1:]]]),
-        "wording": (scope.digest + new.wording).hex(),
-        "part": _part(scope, new.subject, new.language),
-        "template": new.template or "",
-        "standing": standing_of(new.confidence),
-        **{name: getattr(new, name) for name in ("marks", "state", "space")},
-        **{name: _text(getattr(new, name)) for name in ("created", "expires", "confidence")},
-    }
-
-
-def _meets(filed: Filed, only: Selection) -> bool:
-    model, entry, text = filed.scope.model or "", filed.entry, only.text
-    return (
-        set(only.marks) <= set(filed.marks)
-        and only.user in (None, filed.scope.user)
-        and (only.model is None or model == only.model or model.startswith((f"{only.model} at ", f"{only.model}#")))
-        and (
-            not text
-            or mentions(entry.question, entry.answer, text)
-            or not set(marks_of([text], [text])).isdisjoint(filed.marks)
-        )
-    )
+    epoch: int
+    until: float
+    matches: dict[bytes, ExactMatches]
 
 
 class RedisStore:
-    """Exact hits are served from a small tier in this process for `LEASE` seconds after Redis last said that nothing
-    has changed. Whoever changes a hit waits that long before returning, so the tier never outlives an invalidation."""
+    """Keeps a cache in Redis.
+
+    Exact hits are served from this process's memory for a short time after Redis last said that nothing had changed.
+    Whoever changes a hit waits for that time before returning, so no process serves the old answer afterwards.
+    """
 
     def __init__(self, url: str) -> None:
-        self.connection = Connection(url)
-        self.place, self._run = self.connection.place, self.connection.run
-        self.relay: Relay | None = RedisRelay(self.connection)
-        self._tier: tuple[int, float, dict[bytes, Known]] = (0, 0.0, {})
-        history = History(partial(_write, self.connection))
-        self.record, self.count, self.flush = history.record, history.count, history.flush
-        self._close = weakref.finalize(self, _close, self.connection, history)
+        self.connection = RedisConnection(url)
+        self.place = self.connection.place
+        self.relay: CallRelay | None = RedisRelay(self.connection)
+        self._run = self.connection.run
+        self._local = _LocalCache(0, 0.0, {})
+        counters = CounterBuffer(partial(_write_counters, self.connection))
+        self.record = counters.record
+        self.count = counters.count
+        self.flush = counters.flush
+        self._close = weakref.finalize(self, _close, self.connection, counters)
         try:
             self.revision()
-        except Unreachable as error:
+        except RedisUnreachable as error:
             warn_once(f"{error}: nothing is cached until it answers")
 
-    def exact(self, scope: Scope, wording: bytes, settings: bytes) -> Known:
-        name, asked = scope.digest + wording + settings, time.monotonic()
-        _, until, tier = self._tier
-        if asked < until and (known := tier.get(name)) and (known[0][0].expires or float("inf")) > time.time():
-            return known
-        epoch, own, accepted, similarity = self._run(
-            "exact", wording=(scope.digest + wording).hex(), settings=settings.hex()
-        )
-        known = [
-            (_filed(row).entry, score and float(score)) for row, score in ((own, None), (accepted, similarity)) if row
-        ]
-        seen, _, tier = self._tier
-        tier = tier if int(epoch) == seen and len(tier) < _TIER else {}
-        tier[name] = known
-        self._tier = int(epoch), asked + LEASE, tier
-        return known
+    def exact(self, scope: Scope, question_digest: bytes, settings: bytes) -> ExactMatches:
+        name = scope.digest + question_digest + settings
+        started = time.monotonic()
+        local = self._local
+        if started < local.until and (matches := local.matches.get(name)):
+            expires = matches[0][0].expires
+            if expires is None or expires > time.time():
+                return matches
+        wording = (scope.digest + question_digest).hex()
+        epoch, own, accepted, similarity = self._run("exact", wording=wording, settings=settings.hex())
+        matches = []
+        if own:
+            matches.append((_record(own).entry, None))
+        if accepted:
+            matches.append((_record(accepted).entry, float(similarity)))
+        local = self._local
+        kept = local.matches if int(epoch) == local.epoch and len(local.matches) < _LOCAL_CACHE_SIZE else {}
+        kept[name] = matches
+        self._local = _LocalCache(int(epoch), started + LOCAL_CACHE_SECONDS, kept)
+        return matches
 
-    def nearest(self, scope: Scope, search: Search, horizon: float) -> list[Neighbour]:
-        part, query = _part(scope, search.subject, search.language), search.vector.astype(np.float32).tobytes()
-        near = self._caught_up(part, search.space, search.embed, horizon, query, most=2 * search.most)
-        return nearest_of(near, search)
+    def nearest(self, scope: Scope, query: VectorQuery, horizon: float) -> list[Neighbour]:
+        partition = _partition(scope, query.subject, query.language)
+        vector = query.vector.astype(np.float32).tobytes()
+        neighbours = self._index_and_search(partition, query.space, query.embed, horizon, vector, limit=2 * query.limit)
+        return rerank_exactly(neighbours, query)
 
-    def _caught_up(
-        self, part: str, space: str, embed: Any, horizon: float, *query: bytes, most: int = 0
+    def _index_and_search(
+        self,
+        partition: str,
+        space: str,
+        embed: Callable[[Sequence[str]], list[Vectors]] | None,
+        horizon: float,
+        *query: bytes,
+        limit: int = 0,
     ) -> list[Neighbour]:
-        """The newest few of a partition are compared here. When they are more, they enter its vector set first."""
+        """The few newest entries of a partition are compared here. More of them enter its vector set first."""
         while True:
-            reply = self._run("nearest", *query, part=part, space=space, most=most, horizon=_text(horizon))
+            reply = self._run("nearest", *query, part=partition, space=space, limit=limit, horizon=_exactly(horizon))
             if reply == b"again":
                 continue
-            newest, rows = reply[0], list(map(_filed, reply[1]))
-            if (missing := [one for one in rows if one.vector is None]) and embed is None:
+            newest = reply[0] and reply[0].decode()
+            records = list(map(_record, reply[1]))
+            missing = [record.template or record.entry.question for record in records if record.vector is None]
+            if missing and embed is None:
                 return []
-            made = iter(embed([one.template or one.entry.question for one in missing]) if missing else ())
-            vectors: list[Vectors] = [next(made) if one.vector is None else one.vector for one in rows]
+            embedded = iter(embed(missing) if embed and missing else ())
+            vectors = [next(embedded) if record.vector is None else record.vector for record in records]
             if missing or newest:
                 both = (form.tobytes() for vector in vectors for form in (vector, vector.astype(np.float32)))
-                ids = [str(one.entry.id) for one in rows]
-                self._run("vectors", *both, part=part, space=space, ids=ids, newest=newest and newest.decode())
+                ids = [str(record.entry.id) for record in records]
+                self._run("write_vectors", *both, part=partition, space=space, ids=ids, newest=newest)
             if not newest:
-                return [Neighbour(one.entry, vector) for one, vector in zip(rows, vectors, strict=True)]
+                return [Neighbour(record.entry, vector) for record, vector in zip(records, vectors, strict=True)]
 
-    def put(self, scope: Scope, entries: Sequence[NewEntry], room: Room, guard: Guard | None = None) -> int | None:
-        held = guard and {"since": str(guard.since), "marks": [EVERYTHING, *guard.marks]}
-        if held and guard and guard.replaces:
-            held["replaces"] = str(guard.replaces)
-        added, size, starts = None, 0, range(0, len(entries), _BATCH)
+    def put(
+        self,
+        scope: Scope,
+        entries: Sequence[NewEntry],
+        limits: EvictionLimits,
+        precondition: WritePrecondition | None = None,
+    ) -> int | None:
+        last_id = None
+        size = 0
+        starts = range(0, len(entries), _BATCH)
         for start in progress(starts, "Storing") if len(starts) > 1 else starts:
             batch = entries[start : start + _BATCH]
-            vectors = (b"" if new.vector is None else new.vector.tobytes() for new in batch)
-            listed = [_arguments(scope, new) for new in batch]
-            added, size = self._run(
-                "put", *vectors, entries=listed, guard=held, now=room.now, horizon=_text(room.horizon)
+            last_id, size = self._run(
+                "put",
+                *(b"" if new.vector is None else new.vector.tobytes() for new in batch),
+                entries=[_entry_arguments(scope, new) for new in batch],
+                precondition=precondition and _precondition_arguments(precondition),
+                now=limits.now,
+                horizon=_exactly(limits.horizon),
             )
-            if added is None:
-                raise Superseded(size.decode())
+            if last_id is None:
+                raise PreconditionFailed(size.decode())
             for language, space in {(new.language, new.space) for new in batch if len(batch) > 1 and new.space}:
-                self._caught_up(_part(scope, "", language), space, None, room.horizon)
-        if added and size > room.capacity:
+                self._index_and_search(_partition(scope, "", language), space, None, limits.horizon)
+        if last_id and size > limits.capacity:
             self.flush()
-            with suppress(StoreError):  # the entries are stored, and the next put tries again
-                while gone := self._run("evict", keep=room.capacity - room.capacity // 1000, spared=added.decode()):
-                    self.count({"evicted": gone})
-        return added and int(added)
+            keep = limits.capacity - limits.capacity // 1000
+            with suppress(StoreError):  # The entries are stored, and the next put tries again.
+                while evicted := self._run("evict", keep=keep, spared=last_id.decode()):
+                    self.count({"evicted": evicted})
+        return last_id and int(last_id)
 
-    def accept(self, scope: Scope, wording: bytes, settings: bytes, entry: int, similarity: float) -> None:
+    def accept(self, scope: Scope, question_digest: bytes, settings: bytes, entry: int, similarity: float) -> None:
         value = f"{settings.hex()} {entry} {similarity!r}"
-        self._run("accept", id=str(entry), wording=(scope.digest + wording).hex(), value=value)
+        self._run("accept", id=str(entry), wording=(scope.digest + question_digest).hex(), value=value)
 
-    def retire(self, scope: Scope, subject: str, state: str, now: float) -> None:
-        self._run("retire", parts=[_part(scope, subject, one) for one in _LANGUAGES], state=state, now=_text(now))
-        self._tier = (0, 0.0, {})
+    def expire_other_states(self, scope: Scope, subject: str, state: str, now: float) -> None:
+        partitions = [_partition(scope, subject, language) for language in _LANGUAGES]
+        self._run("expire_other_states", parts=partitions, state=state, now=_exactly(now))
+        self._local = _LocalCache(0, 0.0, {})
 
-    def entries(self, only: Selection, horizon: float, spaces: Mapping[str, str] | None = None) -> Iterator[Filed]:
-        ids = None if only.ids is None else [str(one) for one in sorted(only.ids, reverse=True)]
-        before, listed = "+inf", f"m:{only.marks[0]}" if only.marks else "all"
+    def entries(
+        self, only: EntryFilter, horizon: float, spaces: Mapping[str, str] | None = None
+    ) -> Iterator[EntryRecord]:
+        ids = None if only.ids is None else [str(entry_id) for entry_id in sorted(only.ids, reverse=True)]
+        index = f"m:{only.marks[0]}" if only.marks else "all"
+        before = "+inf"
         while before:
-            last, rows = self._run("page", ids=ids, set=listed, before=before, spaces=dict(spaces or {}))
-            alive = (one for one in map(_filed, rows) if (one.entry.expires or float("inf")) > horizon)
-            yield from (one for one in alive if _meets(one, only))
+            last, rows = self._run("page", ids=ids, set=index, before=before, spaces=dict(spaces or {}))
+            for record in map(_record, rows):
+                if (record.entry.expires or float("inf")) > horizon and _meets(record, only):
+                    yield record
             before = f"({last.decode()}" if last and ids is None else ""
 
     def remove(self, ids: Sequence[int]) -> None:
-        for start in range(0, len(ids), _BATCH):
-            self._run("remove", ids=[str(one) for one in ids[start : start + _BATCH]])
+        self._remove(ids)
+        if ids:
+            self.connection.wait_until_durable()
 
-    def announce(self, marks: Sequence[str]) -> None:
-        self._run("announce", marks=list(marks))
+    def _remove(self, ids: Sequence[int]) -> None:
+        for start in range(0, len(ids), _BATCH):
+            self._run("remove", ids=[str(entry_id) for entry_id in ids[start : start + _BATCH]])
+
+    def log_invalidation(self, marks: Sequence[str]) -> None:
+        self._run("log_invalidation", marks=list(marks))
 
     def revision(self) -> int:
         return int(self._run("revision"))
 
-    def invalidated(self, guard: Guard) -> bool:
-        return bool(self._run("invalidated", since=str(guard.since), marks=[EVERYTHING, *guard.marks]))
+    def invalidated(self, precondition: WritePrecondition) -> bool:
+        return bool(self._run("invalidated", **_precondition_arguments(precondition)))
 
     def rate(self, entry: int, confidence: float | None = None, supported: bool | None = None) -> None:
-        given = {"confidence": _text(confidence) or None, "supported": None if supported is None else int(supported)}
-        self._run("rate", id=str(entry), standing=standing_of(confidence), **given)
+        self._run(
+            "rate",
+            id=str(entry),
+            standing=eviction_offset(confidence),
+            confidence=_exactly(confidence) or None,
+            supported=None if supported is None else int(supported),
+        )
 
     def label(self, pair: Pair) -> None:
-        given = {"pair": digest(repr(pair[:2])).hex(), "label": json.dumps(pair), "refuse": pair.refuses}
-        self._run("label", stored=digest(pair.a).hex(), asked=pair.b, **given)
+        self._write_label(pair, label=json.dumps(pair), block=pair.refuses)
+        if pair.refuses:
+            self.connection.wait_until_durable()
+
+    def _write_label(self, pair: Pair, label: str | None, block: bool) -> None:
+        name = digest(repr((pair.a, pair.b))).hex()
+        self._run("label", pair=name, label=label, stored=digest(pair.a).hex(), asked=pair.b, block=block)
 
     def labels(self) -> list[Pair]:
-        return sorted(Pair(*json.loads(one)) for one in self._read("hvals", "labels"))
+        return sorted(Pair(*json.loads(label)) for label in self._read("hvals", "labels"))
 
-    def refusals(self, stored: Sequence[str]) -> list[tuple[str, str]]:
-        found = self._run("refusals", stored=[digest(text).hex() for text in stored])
-        return [(text, asked.decode()) for text, own in zip(stored, found, strict=True) for asked in own]
+    def blocked_matches(self, stored: Sequence[str]) -> list[tuple[str, str]]:
+        sets = self._run("members", names=[f"refused:{digest(text).hex()}" for text in stored])
+        return [(text, asked.decode()) for text, members in zip(stored, sets, strict=True) for asked in members]
+
+    def set_rejected(self, scope: Scope, question: str, answer_digest: bytes, rejected: bool) -> None:
+        self._run("set_members", name=_rejections_name(scope, answer_digest), members=[question], present=rejected)
+
+    def rejections(self, scope: Scope, answer_digest: bytes) -> list[str]:
+        (questions,) = self._run("members", names=[_rejections_name(scope, answer_digest)])
+        return [question.decode() for question in questions]
+
+    def record_author(self, owner: Owner, questions: Collection[str]) -> None:
+        rows = [json.dumps([question, *owner]) for question in questions]
+        self._run("set_members", name=_authors_name(owner), members=rows, present=True)
+
+    def delete_history(self, owner: Owner) -> None:
+        self.flush()
+        self._run("delete_history", user=owner.user, tenant=owner.tenant, now=_exactly(time.time()))
+
+    def erase_user(self, owner: Owner, questions: Collection[str]) -> Collection[str]:
+        self.flush()
+        authored = [row for rows in self._sets("authors:").values() for row in rows]
+        own_rows = []
+        private = set(questions)
+        shared = set()
+        for row in (*authored, *self._read("lrange", "history", 0, -1)):
+            question, user, tenant = json.loads(row)
+            if user == owner.user and owner.tenant in (None, tenant):
+                private.add(question)
+                own_rows.append(row)
+            else:
+                shared.add(question)
+        private -= shared
+        for pair in self.labels():
+            if pair.a in private or pair.b in private:
+                self._write_label(pair, label=None, block=False)
+        for name, rejected in self._sets("rejected:").items():
+            if members := list(private.intersection(rejected)):
+                self._run("set_members", name=name, members=members, present=False)
+        self._run("set_members", name=_authors_name(owner), members=list({*own_rows} & {*authored}), present=False)
+        self.delete_history(owner)
+        self._delete_discarded()
+        self.connection.wait_until_durable()
+        return private
+
+    def _sets(self, prefix: str) -> dict[str, list[str]]:
+        """Return the small sets in `meta` whose names start with `prefix`."""
+        meta = f"{self.connection.prefix}meta"
+        found = self.connection.use(lambda client: list(client.hscan_iter(meta, f"{prefix}*")))
+        return {name.decode(): json.loads(members) for name, members in found}
+
+    def _delete_discarded(self) -> None:
+        while self._run("delete_discarded"):
+            pass
 
     def is_new_version(self, model: str, version: str, only: bool) -> bool:
-        return bool(self._run("version", model=model, version=version, only=only))
+        return bool(self._run("model_version", model=model, version=version, only=only))
 
     def counts(self, step: int, since: float) -> dict[int, dict[str, float]]:
         self.flush()
-        return {int(start): _numbers(own) for start, own in self._run("counts", step=step, since=f"({since - step!r}")}
+        periods = self._run("counts", step=step, since=f"({since - step!r}")
+        return {int(start): _numbers(counters) for start, counters in periods}
 
-    def prepare(self) -> None:
-        """Nothing is built in the background."""
+    def wait_for_indexes(self) -> None:
+        """Return at once, because nothing is built in the background."""
 
-    def _read(self, command: str, name: str, *more: object) -> Any:
-        return self.connection.use(lambda client: getattr(client, command)(self.connection.prefix + name, *more))
+    def _read(self, command: str, name: str, *arguments: object) -> Any:
+        return self.connection.use(lambda client: getattr(client, command)(self.connection.prefix + name, *arguments))
 
     def questions(self) -> list[str]:
         self.flush()
-        return [text.decode() for text in self._read("lrange", "questions", 0, -1)]
+        of_format_1 = [question.decode() for question in self._read("lrange", "questions", 0, -1)]
+        return of_format_1 + [json.loads(row)[0] for row in self._read("lrange", "history", 0, -1)]
 
     def totals(self, now: float) -> Totals:
         self.flush()
-        entries, flat = self._run("totals", now=_text(now))
-        lookups, exact, semantic, seconds, *tokens = (_numbers(flat).get(name, 0) for name in ("lookups", *SUMS))
-        return Totals(entries, int(lookups), int(exact), int(semantic), Cost(seconds, *map(int, tokens)))
+        entries, counters = self._run("totals", now=_exactly(now))
+        numbers = _numbers(counters)
+        exact, semantic, seconds, *tokens = (numbers.get(name, 0) for name in ALL_TIME_COUNTERS)
+        lookups = int(numbers.get("lookups", 0))
+        return Totals(entries, lookups, int(exact), int(semantic), Cost(seconds, *map(int, tokens)))
 
     def confidence(self, now: float) -> tuple[int, float]:
         expired = set(self._read("zrangebyscore", "expiry", "-inf", now))
-        rated = [float(value) for number, value in self._read("hgetall", "rated").items() if number not in expired]
+        rated = [float(value) for entry_id, value in self._read("hgetall", "rated").items() if entry_id not in expired]
         return len(rated), sum(rated)
 
     def clear(self, history: bool) -> int:
         self.flush()
-        self.announce([EVERYTHING])
-        removed, listed = 0, self.entries(Selection(), 0)
-        while ids := [one.entry.id for one in islice(listed, _BATCH)]:
-            self.remove(ids)
+        self.log_invalidation([EVERYTHING])
+        removed = 0
+        records = self.entries(EntryFilter(), 0)
+        while ids := [record.entry.id for record in islice(records, _BATCH)]:
+            self._remove(ids)
             removed += len(ids)
+        self._delete_discarded()
         if history:
-            self._run("forget", steps=list(KEPT))
+            self._run("clear_counters", steps=list(COUNTER_RETENTION))
+        self.connection.wait_until_durable()
         return removed
 
     def close(self) -> None:
         self._close()
 
 
-def _numbers(flat: Sequence[bytes]) -> dict[str, float]:
-    return {name.decode(): float(value) for name, value in zip(flat[::2], flat[1::2], strict=True)}
+def _partition(scope: Scope, subject: str, language: str) -> str:
+    return f"{scope.digest.hex()}:{digest(subject).hex() if subject else ''}:{language}"
 
 
-def _write(connection: Connection, batch: Batch) -> None:
-    lookups = batch.lookups
+def _rejections_name(scope: Scope, answer_digest: bytes) -> str:
+    return f"rejected:{(scope.digest + answer_digest).hex()}"
+
+
+def _authors_name(owner: Owner) -> str:
+    return f"authors:{digest(owner.user).hex()}"
+
+
+def _exactly(number: float | None) -> str:
+    """Return a number as text, because Lua would round it."""
+    return "" if number is None else repr(number)
+
+
+def _numbers(names_and_values: Sequence[bytes]) -> dict[str, float]:
+    pairs = zip(names_and_values[::2], names_and_values[1::2], strict=True)
+    return {name.decode(): float(value) for name, value in pairs}
+
+
+def _record(row: Sequence[Any]) -> EntryRecord:
+    data, expires, confidence, supported, marks, template, vector, entry_id = row
+    question, answer, cost, created, subject, state, language, scope, *added = json.loads(data)
+    lifetime, function = added or (None, None)  # Format 1 has neither.
+    entry = Entry(
+        id=int(entry_id),
+        question=question,
+        answer=answer,
+        cost=Cost(*cost),
+        created=created,
+        expires=float(expires) if expires else None,
+        confidence=float(confidence) if confidence else None,
+        subject=subject,
+        state=state,
+        lifetime=lifetime,
+        function=function,
+    )
+    return EntryRecord(
+        entry=entry,
+        scope=Scope(bytes.fromhex(scope[0]), *scope[1:]),
+        language=language,
+        template=template.decode() or None,
+        marks=tuple(set(json.loads(marks))),
+        supported=supported == b"1",
+        vector=vector and np.frombuffer(vector, np.float16),
+    )
+
+
+def _entry_arguments(scope: Scope, new: NewEntry) -> dict[str, Any]:
+    data = [new.question, new.answer, new.cost, new.created, new.subject, new.state, new.language]
+    data += [[scope.digest.hex(), *scope[1:]], new.lifetime, new.function]
+    return {
+        "data": json.dumps(data),
+        "wording": (scope.digest + new.question_digest).hex(),
+        "part": _partition(scope, new.subject, new.language),
+        "template": new.template or "",
+        "standing": eviction_offset(new.confidence),
+        "marks": new.marks,
+        "state": new.state,
+        "space": new.space,
+        "created": _exactly(new.created),
+        "expires": _exactly(new.expires),
+        "confidence": _exactly(new.confidence),
+    }
+
+
+def _precondition_arguments(precondition: WritePrecondition) -> dict[str, Any]:
+    arguments: dict[str, Any] = {"since": str(precondition.since), "marks": [EVERYTHING, *precondition.marks]}
+    if precondition.replaces:
+        arguments["replaces"] = str(precondition.replaces)
+    return arguments
+
+
+def _meets(record: EntryRecord, only: EntryFilter) -> bool:
+    model = record.scope.model or ""
+    if not set(only.marks) <= set(record.marks) or only.user not in (None, record.scope.user):
+        return False
+    if only.model not in (None, model) and not model.startswith((f"{only.model} at ", f"{only.model}#")):
+        return False
+    if not only.text or mentions(record.entry.question, record.entry.answer, only.text):
+        return True
+    return not set(marks_of([only.text], [only.text])).isdisjoint(record.marks)
+
+
+def _write_counters(connection: RedisConnection, batch: CounterBatch) -> None:
+    history = [
+        {
+            "row": json.dumps([lookup.question, *(lookup.owner or (None, None))]),
+            **({"user": lookup.owner.user, "time": lookup.time} if lookup.owner else {}),
+        }
+        for lookup in batch.lookups
+        if lookup.question and batch.keep
+    ]
+    periods = [
+        {"step": step, "start": minute - minute % step, "retention": retention, "counts": counts}
+        for step, retention in COUNTER_RETENTION.items()
+        for minute, counts in batch.counts.items()
+    ]
     connection.run(
-        "history",
-        used={str(lookup.entry): lookup.time for lookup in lookups if lookup.entry},
-        totals={"lookups": len(lookups)} | {name: batch.total(name) for name in SUMS},
-        periods=[
-            {"step": step, "start": at - at % step, "kept": kept, "counts": counts}
-            for step, kept in KEPT.items()
-            for at, counts in batch.counts.items()
-        ],
-        questions=[lookup.question for lookup in lookups if lookup.question and batch.keep],
+        "write_counters",
+        used={str(lookup.entry): lookup.time for lookup in batch.lookups if lookup.entry},
+        totals={"lookups": len(batch.lookups)} | {name: batch.total(name) for name in ALL_TIME_COUNTERS},
+        periods=periods,
+        lookups=history,
         keep=batch.keep,
     )
 
 
-def _close(connection: Connection, history: History) -> None:
-    history.flush()
+def _close(connection: RedisConnection, counters: CounterBuffer) -> None:
+    counters.flush()
     connection.close()

@@ -1,0 +1,240 @@
+"""The upstream: the function or chat model that computes the answer to a miss."""
+
+import asyncio
+import enum
+import functools
+import inspect
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+from types import CodeType, FunctionType, MethodType
+from typing import Any, NamedTuple
+
+from workbench.breaker import Breaker
+from workbench.cache.history import Cost
+from workbench.cache.request import AnsweredBy
+from workbench.cache.scope import FACTS_VERSION_PREFIX, ScopeArguments, digest
+from workbench.config.parts import Chat
+from workbench.config.state import Faults
+from workbench.conversation.context import Context
+from workbench.errors import InputError
+from workbench.inputs import id_text
+from workbench.models.chat import ChatModel, Usage, estimate_tokens, prompt_of
+from workbench.models.choice import chat_model
+from workbench.models.fingerprint import fingerprint
+from workbench.models.guard import guarded, limits_for
+from workbench.models.pieces import async_pieces_of, background_loop, loop_for_functions
+from workbench.tracing import Span
+
+_SCALARS = (str, bytes, int, float, complex, type(None))
+_DEEPEST_WRAPPING = 8
+
+
+class ScopedFunction(NamedTuple):
+    """An answer function that takes the scope as a second argument."""
+
+    function: Callable[[str, ScopeArguments], Any]
+
+
+AnswerSource = Callable[[str], Any] | ChatModel | ScopedFunction | None
+
+
+def configured_model(chat: Chat, model: ChatModel | None, scope: ScopeArguments) -> tuple[ChatModel, ScopeArguments]:
+    """Return a chat model, by default the configured one, and its scope with the configured prompt and parameters."""
+    model = model or chat_model(chat.changed({"model": scope["model"]}) if scope.get("model") else chat)
+    system = chat.system if scope.get("system") is None else scope["system"]
+    params = {**chat.params, **(scope.get("params") or {})}
+    return model, {**scope, "model": model.name, "system": system, "params": params}
+
+
+class Upstream(NamedTuple):
+    """A source of answers, and the scope that its answers belong to.
+
+    Attributes:
+        function: The digest of a function's code, if the scope names no model.
+        bypass: Why a function model cannot be cached, if it cannot.
+        verify: Checks that the values which a function model reads did not change during the call.
+    """
+
+    source: Callable[[str], Any] | ChatModel | ScopedFunction
+    scope: ScopeArguments
+    answered_by: AnsweredBy
+    function: str | None = None
+    bypass: str | None = None
+    verify: Callable[[], bool] | None = None
+
+    @classmethod
+    def of(cls, source: AnswerSource, scope: ScopeArguments, chat: Chat) -> "Upstream":
+        """Describe what the caller gave as `answer_fn`. None means the configured chat model.
+
+        Raises:
+            InputError: `source` cannot compute answers.
+        """
+        if source is None:
+            return cls(*configured_model(chat, None, scope), "model")
+        if isinstance(source, ChatModel):
+            if (state := source.fingerprint()) is None:
+                return cls(source, {**scope, "model": source.name}, "model")
+            options = state.ask_options()
+            scope = {**scope, "model": options["model"]}
+            return cls(source, scope, "function", bypass=options.get("bypass"), verify=options.get("verify"))
+        function = source.function if isinstance(source, ScopedFunction) else source
+        if not callable(function):
+            raise InputError(f"answer_fn should be a function or a chat model, not a {type(source).__name__}")
+        return cls(source, scope, "function", None if scope.get("model") else code_digest(function))
+
+    @property
+    def model(self) -> ChatModel | None:
+        """The chat model, or None if the source is a function."""
+        return self.source if isinstance(self.source, ChatModel) else None
+
+    @property
+    def name(self) -> str:
+        """What messages call it."""
+        if model := self.scope.get("model"):
+            return str(model)
+        function = getattr(self.source, "func", self.source)
+        name = getattr(function, "__qualname__", type(function).__name__)
+        line = getattr(getattr(function, "__code__", None), "co_firstlineno", None)
+        return f"{name} (line {line})" if line else name
+
+    @property
+    def breaker_name(self) -> str:
+        """Each tenant has its own circuit breaker, so that one tenant's failures do not stop the others."""
+        tenant = self.scope.get("tenant")
+        return self.name if tenant is None else f"{self.name}, for {tenant},"
+
+    @property
+    def reads_context(self) -> bool:
+        """Whether it is given the system prompt and the history. Only then may the cache change those."""
+        return isinstance(self.source, ChatModel | ScopedFunction)
+
+    def with_context(self, context: Context) -> "Upstream":
+        """Return it with another prompt and history. The version of live facts joins the caller's version."""
+        scope: ScopeArguments = {**self.scope, "system": context.system, "history": context.history}
+        if context.version:
+            given = id_text("version", scope.get("version"))
+            prefix = FACTS_VERSION_PREFIX if given is None else ""
+            scope["version"] = prefix + digest(repr((given, context.version))).hex()
+        return self._replace(scope=scope)
+
+    def call(self, question: str) -> Any:
+        """Make one attempt. The result may be a value, an awaitable or a stream."""
+        if isinstance(self.source, ChatModel):
+            messages = prompt_of(question, self.scope.get("system"), self.scope.get("history"))
+            return self.source.pieces(messages, self.scope.get("params") or {})
+        if isinstance(self.source, ScopedFunction):
+            return self.source.function(question, self.scope)
+        return self.source(question)
+
+    def event_loop(self, faults: Faults, callers: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop | None:
+        """Return the event loop that its call runs on, or None if it runs in the caller's thread."""
+        if self.model and self.model.remote:
+            return background_loop("endpoints")
+        return callers or (loop_for_functions() if self._limits(faults) else None)
+
+    async def pieces(self, question: str, faults: Faults, breaker: Breaker) -> AsyncGenerator[Any, None]:
+        """Return the stream of its answer, under the time limits, retries and circuit breaker that apply to it."""
+        if (limits := self._limits(faults)) is None:
+            return async_pieces_of(lambda: self.call(question))
+        if self.model and type(self.model).prepare is not ChatModel.prepare:
+            await asyncio.to_thread(self.model.prepare)
+        return guarded(lambda: self.call(question), self.name, limits, breaker)
+
+    def _limits(self, faults: Faults) -> Faults | None:
+        return limits_for(faults, endpoint=bool(self.model and self.model.remote))
+
+
+def code_digest(function: Callable[..., Any]) -> str:
+    """Return a digest of a function's code that is the same after a restart.
+
+    It covers the code, the default arguments, what `functools.partial` bound, the class of a method's object, and the
+    same for the functions that it wraps. The data that the function reads belongs in the scope.
+    """
+    return digest(_describe(function, _DEEPEST_WRAPPING)).hex()
+
+
+def _describe(value: Any, depth: int) -> str:
+    if isinstance(value, _SCALARS):
+        return repr(value)
+    if not depth:
+        return ""
+    if isinstance(value, FunctionType):
+        parts = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        for cell in value.__closure__ or ():
+            with suppress(ValueError):  # The variable is not assigned yet.
+                if isinstance(cell.cell_contents, FunctionType | MethodType | functools.partial):
+                    parts.append(cell.cell_contents)
+        described = [_describe(part, depth - 1) for part in parts if part is not value]
+        return f"{value.__module__} {_describe_code(value.__code__)} {described}"
+    if isinstance(value, functools.partial):
+        # Unlike a default, a bound argument is never a scratch list, so all of its content counts.
+        bound = fingerprint(None, {"args": value.args, "keywords": value.keywords})
+        return f"{_describe(value.func, depth - 1)} {bound.digest}"
+    if isinstance(value, MethodType):
+        return f"{type(value.__self__).__qualname__} {_describe(value.__func__, depth - 1)}"
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return f"{getattr(value, '__module__', '')} {getattr(value, '__qualname__', '')}"
+    if callable(value):
+        return f"{type(value).__qualname__} {_describe(getattr(value, '__wrapped__', type(value).__call__), depth - 1)}"
+    if isinstance(value, tuple):
+        return repr([_describe(item, depth - 1) for item in value])
+    return repr(value) if isinstance(value, enum.Enum) else type(value).__qualname__
+
+
+@functools.lru_cache(maxsize=1024)
+def _describe_code(code: CodeType) -> str:
+    constants = [_describe_constant(constant) for constant in code.co_consts]
+    return digest(repr((code.co_code, code.co_names, code.co_freevars, constants))).hex()
+
+
+def _describe_constant(constant: Any) -> str:
+    if isinstance(constant, CodeType):
+        return _describe_code(constant)
+    if isinstance(constant, frozenset):  # Its order differs between processes.
+        return repr(sorted(map(_describe_constant, constant)))
+    return repr(constant)
+
+
+class ComputedAnswer(NamedTuple):
+    """A finished upstream call. `started` is a Unix time, and `usage` is what the model reported."""
+
+    answer: Any
+    cost: Cost
+    usage: Usage
+    started: float
+    span: Span
+
+
+class AnswerCollector:
+    """Collects an answer while it is streamed. Pieces of text are joined, and several other values make a list."""
+
+    def __init__(self, question: str, span: Span) -> None:
+        self._question = question
+        self._span = span
+        self._started = time.time()
+        self._pieces: list[Any] = []
+        self._usage: Usage | None = None
+
+    def add(self, piece: Any) -> bool:
+        """Take the next piece. Return whether it is part of the answer, which the caller should see."""
+        if isinstance(piece, Usage):
+            self._usage = piece
+            return False
+        self._span.attributes.setdefault("first_piece_seconds", time.perf_counter() - self._span.started)
+        self._pieces.append(piece)
+        return True
+
+    def finish(self) -> ComputedAnswer:
+        """End the span, and return the whole answer with its cost."""
+        self._span.end()
+        pieces = self._pieces
+        answer: Any = pieces
+        if len(pieces) == 1:
+            answer = pieces[0]
+        elif all(piece is None or isinstance(piece, str) for piece in pieces):
+            answer = "".join(filter(None, pieces))  # A stream of an API's deltas often opens or closes with None.
+        usage = self._usage or Usage(estimate_tokens(self._question), estimate_tokens(str(answer)))
+        self._span.attributes.update(input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
+        cost = Cost(usage.seconds or self._span.seconds, usage.input_tokens, usage.output_tokens)
+        return ComputedAnswer(answer, cost, usage, self._started, self._span)
