@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import transformers
 
 from workbench import AttentionLab, Bias
 from workbench.attention import backend, diagnostics, running
@@ -130,3 +131,14 @@ def test_the_doctor_notices_a_kernel_that_drops_the_bias(capsys, monkeypatch):
     monkeypatch.setattr(backend, "_SDPA", faulty)
     status, report = run_doctor(capsys)
     assert (status, "FAILED  parity, llama" in report) == (1, True)
+
+
+def test_a_model_with_offloaded_weights_fits_the_same_bias(lab, chains, tmp_path):
+    tiny_model("llama").save_pretrained(tmp_path / "model")
+    places = {"model.embed_tokens": "disk", "model.layers.0": "disk"}
+    places |= dict.fromkeys(["model.layers.1", "model.norm", "model.rotary_emb", "lm_head"], "cpu")
+    model = transformers.AutoModelForCausalLM.from_pretrained(
+        tmp_path / "model", device_map=places, offload_folder=tmp_path / "offload"
+    )
+    labs = (lab, AttentionLab(model, byte_tokenizer()))
+    torch.testing.assert_close(*(one.fit(chains[:1], blind=True, epochs=1).weights.projection for one in labs))
