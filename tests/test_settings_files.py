@@ -2,10 +2,14 @@
 
 import random
 import re
+import shutil
 
 import pytest
 
-from workbench import SemanticCache, tune
+from helpers import PACKS, ROOT
+from real_kernel import kernel_in
+from workbench import Agent, SemanticCache, tune
+from workbench.attention.exported import read_export, write_export
 from workbench.cli import main
 from workbench.config.agent import AgentSettings
 from workbench.config.exporting import write_config, write_section
@@ -13,6 +17,7 @@ from workbench.config.files import read_config
 from workbench.config.parsing import parse_value
 from workbench.config.schema import Config
 from workbench.errors import ConfigError
+from workbench.gaps.gaps import Gaps
 from workbench.gateway.releases import Releases
 
 LABELS = "a,b,same\nHow do I pay?,How can I pay?,1\n"
@@ -101,6 +106,8 @@ def test_a_file_imports_code_only_when_it_is_trusted(folder, monkeypatch, key):
         "warm prod.yaml labels.csv cache",
         "copy cache other --config prod.yaml",
         "export prod.yaml labels.csv --to litellm",
+        "check prod.yaml labels.csv",
+        "check prod.yaml --glossary labels.csv",
     ],
 )
 def test_each_command_refuses_code_without_its_flag(folder, capsys, line):
@@ -128,6 +135,41 @@ def test_code_in_a_section_that_is_not_used_needs_no_trust(folder):
     assert read_config("both.yaml").cache.ttl == 5
     with pytest.raises(ConfigError, match=r"line 2: agent\.tools would run"):
         read_config("both.yaml", sections=["agent"])
+
+
+def test_an_agents_tools_run_only_from_a_trusted_file_or_a_named_folder(folder, capsys):
+    (folder / "pack").mkdir()
+    (folder / "pack/tools.py").write_text("open('ran', 'w').close()\n")
+    (folder / "pack/agent.yaml").write_text("agent: {tools: tools.py}\n")
+    (folder / "plain.yaml").write_text("agent: {}\n")
+    for load in (Agent, Agent.from_yaml, Agent().load, Gaps):
+        with pytest.raises(ConfigError, match=r"agent\.tools would run"):
+            load("pack/agent.yaml")
+    assert command("ask", "Why?", "--pack", "pack/agent.yaml") == 2
+    assert "--trust-code" in capsys.readouterr().err
+    running = Agent("plain.yaml")
+    (folder / "plain.yaml").write_text("agent: {tools: pack/tools.py}\n")
+    assert running.settings.tools is None
+    assert "agent.tools would run" in running.setup.problem
+    assert not (folder / "ran").exists()
+    for load in (Agent, Gaps):
+        for name, options in (("pack", {}), ("plain.yaml", {"trust_code": True})):
+            load(name, **options)
+            (folder / "ran").unlink()
+
+
+def test_the_magics_load_code_only_with_their_flag_and_share_one_file(folder):
+    (folder / "tools.py").write_text("")
+    (folder / "prod.yaml").write_text(f"{PRODUCTION}agent: {{tools: tools.py}}\n", encoding="utf-8")
+    with kernel_in(folder) as kernel:
+        for line in ("%semcache load prod.yaml", "%agent load prod.yaml", "%gaps drift missing.csv --on prod.yaml"):
+            assert "would run the Python code" in kernel.run(line)
+            assert re.search("now decides|Loaded|cannot read missing.csv", kernel.run(f"{line} --trust-code"))
+        kernel.run("%semcache config knowledge_version=2.10\n%agent config threshold=0.9")
+        assert kernel.run("%agent export prod.yaml\n%semcache export prod.yaml").count("Wrote") == 2
+    config = read_config("prod.yaml", trust_code=True)
+    assert (config.cache.knowledge_version, config.agent.arbiter.threshold) == ("2.10", 0.9)
+    assert GATEWAY in (folder / "prod.yaml").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -239,3 +281,26 @@ def test_an_export_keeps_a_link_and_the_permissions(folder):
     write_config(Config().with_settings({"ttl": 5}), "link.yaml")
     assert read_config("prod.yaml").cache.ttl == 5
     assert (folder / "prod.yaml").stat().st_mode & 0o777 == 0o600
+
+
+def test_tuning_keeps_the_gate_and_the_attention_bias_with_their_weights(folder):
+    formats = ROOT / "tests" / "formats"
+    for file in (*formats.glob("1/bias.*"), *formats.glob("2/gate.*")):
+        shutil.copy(file, folder)
+    bias = read_export("bias.yaml")
+    gate = read_config("gate.yaml").conversation.gate
+    write_export(folder / "gate.yaml", bias.settings.model, bias.settings.bias, bias.weights, bias.graph)
+    tune("labels.csv").at(0.9).export("gate.yaml")
+    config = read_config("gate.yaml")
+    assert (config.cache.threshold, config.conversation.gate) == (0.9, gate)
+    assert read_export("gate.yaml").weights == bias.weights
+
+
+@pytest.mark.parametrize("name", ["contracts", "orders", "pensions"])
+def test_exporting_an_agent_into_its_own_pack_keeps_each_line(folder, name):
+    pack = shutil.copytree(PACKS / name, folder / name)
+    before = (pack / "agent.yaml").read_text(encoding="utf-8")
+    Agent(pack, threshold=0.93).export(pack / "agent.yaml")
+    assert Agent(pack).settings.arbiter.threshold == 0.93
+    after = iter((pack / "agent.yaml").read_text(encoding="utf-8").splitlines())
+    assert all(line in after for line in before.splitlines() if "threshold:" not in line)

@@ -38,6 +38,14 @@ class Chat(NamedTuple):
     cells: list[str]
 
 
+class Erased(NamedTuple):
+    """How much `Session.erase_user` deleted."""
+
+    entries: int
+    verdicts: int
+    conversations: int
+
+
 @dataclass
 class Session:
     shell: Any
@@ -47,7 +55,7 @@ class Session:
     lab: "AttentionLab | None" = None
     learned: "Bias | None" = None  # the last one, to come back to from a fixed bias
     report: "Report | None" = None
-    _runs: dict[object, int | None] = field(default_factory=dict)
+    _runs: dict[tuple[str, str | None, str, str], int | None] = field(default_factory=dict)
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None
 
@@ -93,6 +101,25 @@ class Session:
         self._cache.lookups.update(old.lookups if old else {})
         for kind, function in old.version_functions.items() if old else ():
             self._cache.track(kind, function)
+
+    def erase_user(self, user: str) -> Erased:
+        """Delete all that this notebook's cache, agent and conversations hold about a user."""
+        from workbench.agent.journal import FILE
+
+        keys = [key for key in self.chats if key[1] == user]
+        for key in keys:
+            # This first waits for facts that are still being extracted, which would otherwise be stored afterwards.
+            self.chats.pop(key).conversation.forget()
+        self._runs = {key: run for key, run in self._runs.items() if key[1] != user}
+        if self.last and self.last[1].get("user") == user:
+            self.last = None
+        if self.verdict and self.verdict.user == user:
+            self.verdict = None
+        entries = self.cache.erase_user(user)
+        own_folder = location.folder_for(location.current_notebook(), Path(self.shell.starting_dir))
+        has_agent = self._agent is not None or (own_folder / FILE).exists()
+        verdicts = self.agent.erase_user(user) if has_agent else 0
+        return Erased(entries, verdicts, len(keys))
 
     @property
     def cell(self) -> str | None:

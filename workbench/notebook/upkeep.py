@@ -35,6 +35,9 @@ def add_commands(parser: Parser) -> None:
     add("--entry", type=int, nargs="+", metavar="ID")
     add("--dry-run", action="store_true", help="only list them")
     add("--format", action="store_true", help="fill {name} from the notebook")
+    add = parser.command(_erase, "erase", "Delete everything about a user: answers, history, memory and verdicts.")
+    add("--user", required=True)
+    add("--format", action="store_true", help="fill {name} from the notebook")
     for word in ("right", "wrong"):
         parser.command(_rate, word, f"Mark the last answer as {word}.")(
             "--as", dest="word", default=word, help=argparse.SUPPRESS
@@ -91,6 +94,18 @@ def _invalidate(options: argparse.Namespace, live: Session) -> displays.Bundle:
     gone = live.cache.invalidate(dry_run=options.dry_run, **given)
     done = "Would delete" if options.dry_run else "Deleted"
     return _listed(gone, f"{done} {len(gone):,} {'entry' if len(gone) == 1 else 'entries'}.")
+
+
+def _erase(options: argparse.Namespace, live: Session) -> displays.Bundle:
+    literal(options, "user")
+    user = filled(options.user, live.shell.user_ns) if options.format else options.user
+    if not user.strip():
+        raise InputError("--user is empty: give the name of the user to erase")
+    counts = ", ".join(f"{name}: {count:,}" for name, count in live.erase_user(user)._asdict().items())
+    return displays.note(
+        f"Erased the user's data, with their history and memory ({counts}). "
+        "Cell outputs, variables and exported files are unchanged."
+    )
 
 
 def _rate(options: argparse.Namespace, live: Session) -> displays.Bundle:
