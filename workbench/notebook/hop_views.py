@@ -28,6 +28,7 @@ def shown_claims(verdict: Verdict) -> list[tuple[Claim, str, str]]:
         for claim in (claim for claim in verdict.claims if claim.fact == fact.name):
             if not any(claim.tool == other.tool and _spots(claim) == _spots(other) for other, _, _ in ranked):
                 ranked.append((claim, "wrong" if claim.problem else "quiet", _why_not_counted(claim)))
+    ranked.sort(key=lambda row: _is_only_a_passage(row[0]))
     return ranked[:_MOST_PATHS]
 
 
