@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median
 
 from workbench.retrieval.grids import is_value
@@ -13,6 +13,7 @@ from workbench.retrieval.loaders.pdf_text import LIST_MARKER, PdfPage
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
 from workbench.retrieval.structure import Cell, positions_of
 
+_DIGIT = re.compile(r"\d")
 _SYMBOL = re.compile("[$€£¥￥]")
 _MAX_HEADER_ROWS = 2
 _MAX_CELL_WORDS = 25
@@ -40,9 +41,10 @@ class _Band:
 
 def with_aligned_tables(page: PdfPage, lines: Sequence[Line]) -> Iterator[Line]:
     """Yield the lines of a column of text, with the lines of each table replaced by one run that has its cells."""
-    spaced = [word.follows_space for line in lines for run in line for word in run.words[1:]]
+    runs = [run for line in lines for run in line if not run.cells]
+    bare_gaps = sum(not word.follows_space for run in runs for word in run.words[1:] if word.text.isascii())
     # Where a file has space characters between words, a gap with no such character is between cells.
-    has_spaces = 2 * sum(spaced) > len(spaced)
+    has_spaces = bare_gaps < 0.6 * sum(len(run.words) for run in runs)
     pieces = [_split_at_cell_gaps(line) if has_spaces else line for line in lines]
     done = 0
     for start, end in _candidates(pieces):
@@ -74,9 +76,13 @@ def _split_at_cell_gaps(line: Line) -> Line:
 
 
 def _split_like(run: Run, lines: Sequence[Line]) -> list[Run]:
-    """Cut a run at a narrow gap if another line has two cells on either side of that gap."""
+    """Cut a run at a narrow gap if it is between two numbers, or if another line has cells on both sides of it."""
+    finest = _split(run, lambda *_: True)
+    numbers = {word for piece in finest if any(_DIGIT.search(one.text) for one in piece.words) for word in piece.words}
 
     def is_cut(last: PageWord, word: PageWord) -> bool:
+        if last in numbers and word in numbers and not word.follows_space:
+            return True
         pairs = (pair for line in lines for pair in pairwise(line) if run.overlaps(pair[0]) and run.overlaps(pair[1]))
         if not any(one.right < word.left and last.right < other.left for one, other in pairs):
             return False
@@ -157,17 +163,14 @@ def _table(page: PdfPage, lines: Sequence[Line]) -> Run | None:
     if len(columns) < 2 or _is_text(page, split, blocks, len(columns)):
         return None
     rows, row_spans = _bands(fullest_first, lambda run: (run.top, run.bottom))
-    cells = []
-    for run in blocks:
-        top, bottom = row_spans[run]
-        left, right = column_spans[run]
-        text = page.cell_text(run)
-        cells.append(Cell(top, left, text, bottom - top, right - left, run.is_bold, page.box(run.words)))
+    if _collide(row_spans, column_spans):
+        # A line of cells that each span two rows can be as full as a row. Then the fullest column shows the rows.
+        fullest_first.sort(key=lambda run: -columns[column_spans[run][0]].count)
+        rows, row_spans = _bands(fullest_first, lambda run: (run.top, run.bottom))
     filled = Counter(row for run in blocks for row in range(*row_spans[run]))
     if len(rows) < 2 or 2 * sum(count > 1 for count in filled.values()) <= len(rows):
         return None
-    positions = [position for cell in cells for position in positions_of(cell)]
-    if len(set(positions)) < len(positions):
+    if _collide(row_spans, column_spans):
         is_short = median(run.word_count for run in blocks) < 4 and median(map(len, split)) > 1 and len(rows) > 2
         listed = [
             Cell(row, column, page.cell_text(run), box=page.box(run.words))
@@ -175,9 +178,21 @@ def _table(page: PdfPage, lines: Sequence[Line]) -> Run | None:
             for column, run in enumerate(line)
         ]
         return Run(joined(blocks).words, listed, "the columns of a table do not line up") if is_short else None
-    cells = _spread_between(*_join_misaligned(cells, columns))
-    cells = _transposed(_spread_between(_transposed(cells), rows))
+    cells = []
+    for run in blocks:
+        top, bottom = row_spans[run]
+        left, right = column_spans[run]
+        text = page.cell_text(run)
+        cells.append(Cell(top, left, text, bottom - top, right - left, run.is_bold, page.box(run.words)))
+    cells = _spread_between(*_join_misaligned(cells, columns), keep_headed=True)
+    cells = _transposed(_spread_between(_transposed(cells), rows, keep_headed=False))
     return Run(joined(blocks).words, _with_group_rows(cells))
+
+
+def _collide(row_spans: dict[Run, tuple[int, int]], column_spans: dict[Run, tuple[int, int]]) -> bool:
+    """Return whether two runs would fill the same position of the grid."""
+    positions = [at for run in row_spans for at in product(range(*row_spans[run]), range(*column_spans[run]))]
+    return len(set(positions)) < len(positions)
 
 
 def _with_symbols(line: Line) -> Line:
@@ -271,8 +286,11 @@ def _without_column(cells: Sequence[Cell], column: int) -> list[Cell]:
     ]
 
 
-def _spread_between(cells: list[Cell], bands: Sequence[_Band]) -> list[Cell]:
-    """Read text that is centred between two columns, where both are empty, as a cell that spans the two."""
+def _spread_between(cells: list[Cell], bands: Sequence[_Band], *, keep_headed: bool) -> list[Cell]:
+    """Read text that is centred between two columns, where both are empty, as a cell that spans the two.
+
+    With `keep_headed`, a column that has a header of its own above its values always stays a column.
+    """
     for column in range(len(bands) - 2, 0, -1):
         before, band, after = bands[column - 1 : column + 2]
         own = [cell for cell in cells if cell.column == column and cell.column_span == 1]
@@ -281,8 +299,7 @@ def _spread_between(cells: list[Cell], bands: Sequence[_Band]) -> list[Cell]:
         distance = after.middle - before.middle
         is_centred = abs(band.middle - before.middle - distance / 2) < 0.3 * distance
         is_rare = band.count <= min(before.count, after.count)
-        # A column that has a header of its own above its values is a real column.
-        has_header = len(own) > 1 and any(cell.row == 0 for cell in own)
+        has_header = keep_headed and len(own) > 1 and any(cell.row == 0 for cell in own)
         if own and is_centred and is_rare and not has_header and not beside & taken:
             cells = [cell._replace(column=column - 1, column_span=3) if cell in own else cell for cell in cells]
             cells = _without_column(cells, column)

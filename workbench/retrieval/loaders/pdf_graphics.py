@@ -75,6 +75,7 @@ def read_graphics(page: Any) -> PageGraphics:
             graphics.picture_area += abs(matrix.a * matrix.d - matrix.b * matrix.c)
     graphics.horizontal += _strike_out_annotations(page, graphics.to_shown)
     graphics.horizontal.sort()
+    graphics.vertical.sort()
     return graphics
 
 

@@ -93,7 +93,7 @@ def _continues(group: list[PageWord], word: PageWord) -> bool:
     gap = word.left - last.right
     if _RIGHT_TO_LEFT.match(word.text) or _RIGHT_TO_LEFT.match(last.text):
         gap = max(gap, last.left - word.right)
-    if not -0.5 * size < gap < (_WIDE_SPACE if word.follows_space else _WIDE_GAP) * size:
+    if word.follows_rule or not -0.5 * size < gap < (_WIDE_SPACE if word.follows_space else _WIDE_GAP) * size:
         return False
     if abs(word.baseline - last.baseline) < 0.1 * size:
         word.is_raised = last.is_raised and word.size == last.size
@@ -137,7 +137,7 @@ def _merged(line: Line) -> Line:
     """Join neighbours that the file holds apart, although there is no gap between them."""
     merged = line[:1]
     for run in line[1:]:
-        if abs(run.left - merged[-1].right) < 0.15 * run.size:
+        if abs(run.left - merged[-1].right) < 0.15 * run.size and not run.words[0].follows_rule:
             merged[-1] = joined([merged[-1], run])
         else:
             merged.append(run)

@@ -50,6 +50,7 @@ class PageWord:
         size: The font size.
         order: The word's place among those of its page, in the order in which the file holds them.
         follows_space: Whether the file has a space character before the word. A gap alone is no space character.
+        follows_rule: Whether a vertical line separates the word from the one before it.
         starts_object: Whether the file starts a new piece of text with this word.
         is_hyphenated: Whether the word continues on the next line.
         is_raised: Whether the word stands above its line, as an exponent or a footnote mark does.
@@ -66,6 +67,7 @@ class PageWord:
     is_bold: bool = False
     is_upright: bool = True
     follows_space: bool = False
+    follows_rule: bool = False
     starts_object: bool = False
     is_hyphenated: bool = False
     is_raised: bool = False
@@ -115,6 +117,7 @@ class TypedWordReader:
                 gap = range(previous_end, start)
                 word.follows_space = any(raw.FPDFText_IsGenerated(self._handle, at) == 0 for at in gap)
                 word.starts_object = first_object != previous_object
+                word.follows_rule = bool(drawn) and self._has_rule_between(drawn[-1][0], word)
                 word.order = len(drawn)
                 previous_end = end
                 previous_object = last_object
@@ -218,6 +221,11 @@ class TypedWordReader:
         last = bisect_left(rules, (word.baseline - 0.12 * word.size,))
         crossing = rules[first:last] if word.is_upright else []
         return [(rule.start, rule.end) for rule in crossing if rule.start < word.right and rule.end > word.left]
+
+    def _has_rule_between(self, last: PageWord, word: PageWord) -> bool:
+        rules = self._graphics.vertical
+        between = rules[bisect_left(rules, (last.right - 1,)) : bisect_left(rules, (word.left + 1,))]
+        return any(rule.start < word.baseline - 0.7 * word.size and word.baseline < rule.end for rule in between)
 
     def _is_visible(self, word: PageWord, style: _Style) -> bool:
         """Look at the drawn page. That finds text that is white, clipped, painted over or off the page."""
