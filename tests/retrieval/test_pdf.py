@@ -22,6 +22,8 @@ STYLES = {
     "left": "td, th {padding: 4px 14px; text-align: left}",
     "centred and wide": "table {width: 100%} td {text-align: center}",
     "numbers on the right": "table {width: 100%} th {text-align: left} td + td {text-align: right}",
+    "wide": "table {width: 100%}",
+    "wide, with numbers on the right": "table {width: 100%} td + td {text-align: right}",
     "grid": "table {border-collapse: collapse} td, th {border: 1px solid}",
     "separate borders": "table, td, th {border: 1px solid}",
     "horizontal lines": "table {border-collapse: collapse} td, th {border-bottom: 1px solid; padding: 8px}",
@@ -108,6 +110,31 @@ def test_printed_columns_are_read_one_after_the_other(printed, count):
     text = " ".join(f"The parcel number {at} costs {at + 3} euros when it is sent by post." for at in range(14))
     body = printed(f"<h1>Rates</h1><div style='columns: {count}; text-align: justify'>{text}</div><p>The end.</p>")
     assert " ".join(body.text.split()) == f"Rates {text} The end."
+
+
+def test_a_table_keeps_its_cells_above_columns_and_inside_one(printed):
+    table = "<table width=100%><tr><th>Size<th>Price<th>Days<tr><td>Small<td>3 euros<td>2<tr><td>Large<td>12 euros<td>4"
+    text = "Our couriers collect parcels every morning and deliver them on the same day. " * 6
+    cells = "- Small, Price: 3 euros - Small, Days: 2 - Large, Price: 12 euros - Large, Days: 4 "
+    above = printed(f"{table}</table><div style='columns: 2'>{text}</div>")
+    inside = printed(f"<div style='columns: 2'><p>{text}</p>{table}</table><p>{text * 2}</p></div>")
+    assert above.text.split() == (cells + text).split()
+    assert inside.text.split() == (text + cells + text * 2).split()
+
+
+@pytest.mark.parametrize(
+    "layout", ["<div style='display: flex; gap: 60px'><div>{}</div><div>{}</div>", "<table><td>{}<td>{}"]
+)
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ("Standard shipping<br>costs 3 euros.", "Express shipping<br>costs 12 euros."),
+        ("Cancelling", "You pay a handling fee of 3 euros,<br>which we take from the refund<br>that we send you."),
+    ],
+)
+def test_paragraphs_that_stand_side_by_side_are_not_mixed(printed, layout, texts):
+    body = printed("<style>td {padding: 20px}</style>" + layout.format(*texts))
+    assert body.text.split() == " ".join(texts).replace("<br>", " ").split()
 
 
 def test_columns_that_are_drawn_line_by_line_are_read_one_after_the_other():

@@ -3,19 +3,24 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import groupby, pairwise
 from statistics import median
 
-from workbench.retrieval.grids import is_value
-from workbench.retrieval.loaders.pdf_layout import Line, Run, joined, lines_of
-from workbench.retrieval.loaders.pdf_text import LIST_MARKER, PdfPage
+from workbench.retrieval.loaders.pdf_aligned_cells import place_cells
+from workbench.retrieval.loaders.pdf_layout import (
+    LIST_MARKER,
+    Line,
+    Run,
+    ends_sentence,
+    in_reading_order,
+    joined,
+)
+from workbench.retrieval.loaders.pdf_text import PdfPage
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
-from workbench.retrieval.structure import Cell, positions_of
+from workbench.retrieval.structure import Cell
 
 _DIGIT = re.compile(r"\d")
 _SYMBOL = re.compile("[$€£¥￥]")
-_MAX_HEADER_ROWS = 2
 _MAX_CELL_WORDS = 25
 _MAX_LABEL_WORDS = 8
 _MAX_LINES_BETWEEN_ROWS = 4
@@ -24,19 +29,6 @@ _MAX_LINES_BETWEEN_ROWS = 4
 _MAX_ROW_GAP = 3.0
 _MAX_WRAP_GAP = 0.75
 _MIN_CELL_GAP = 0.18
-
-
-@dataclass(eq=False)
-class _Band:
-    """A row or a column: its extent, and how many cells stand in it alone."""
-
-    start: float
-    end: float
-    count: int = 0
-
-    @property
-    def middle(self) -> float:
-        return (self.start + self.end) / 2
 
 
 def with_aligned_tables(page: PdfPage, lines: Sequence[Line]) -> Iterator[Line]:
@@ -49,10 +41,16 @@ def with_aligned_tables(page: PdfPage, lines: Sequence[Line]) -> Iterator[Line]:
     done = 0
     for start, end in _candidates(pieces):
         if start >= done and (table := _table(page, pieces[start:end])):
-            yield from lines[done:start]
+            yield from _text_between(lines[done:start])
             yield [table]
             done = end
-    yield from lines[done:]
+    yield from _text_between(lines[done:])
+
+
+def _text_between(lines: Sequence[Line]) -> Iterator[Line]:
+    for is_table, group in groupby(lines, lambda line: bool(line[0].cells)):
+        members = list(group)
+        yield from members if is_table else in_reading_order(members)
 
 
 def _may_separate_cells(last: PageWord, word: PageWord) -> bool:
@@ -157,42 +155,20 @@ def _belongs(line: Line, rows: Sequence[Line], gap: float, reach: float) -> bool
 def _table(page: PdfPage, lines: Sequence[Line]) -> Run | None:
     split = [_with_symbols([piece for run in line for piece in _split_like(run, lines)]) for line in lines]
     blocks = _with_wrapped_lines([run for line in split for run in line])
-    # Full lines show best where the rows and the columns are.
-    fullest_first = [run for line in sorted(lines_of(blocks), key=len, reverse=True) for run in line]
-    columns, column_spans = _bands(fullest_first, lambda run: (run.left, run.right))
-    if len(columns) < 2 or _is_text(page, split, blocks, len(columns)):
+    if _is_text(page, split, blocks):
         return None
-    rows, row_spans = _bands(fullest_first, lambda run: (run.top, run.bottom))
-    if _collide(row_spans, column_spans):
-        # A line of cells that each span two rows can be as full as a row. Then the fullest column shows the rows.
-        fullest_first.sort(key=lambda run: -columns[column_spans[run][0]].count)
-        rows, row_spans = _bands(fullest_first, lambda run: (run.top, run.bottom))
-    filled = Counter(row for run in blocks for row in range(*row_spans[run]))
-    if len(rows) < 2 or 2 * sum(count > 1 for count in filled.values()) <= len(rows):
+    words = joined(blocks).words
+    if cells := place_cells(page, blocks):
+        filled = Counter(row for cell in cells for row in range(cell.row, cell.row + cell.row_span))
+        return Run(words, cells) if 2 * sum(count > 1 for count in filled.values()) > len(filled) > 1 else None
+    if median(run.word_count for run in blocks) >= 4 or median(map(len, split)) <= 1 or len(split) <= 2:
         return None
-    if _collide(row_spans, column_spans):
-        is_short = median(run.word_count for run in blocks) < 4 and median(map(len, split)) > 1 and len(rows) > 2
-        listed = [
-            Cell(row, column, page.cell_text(run), box=page.box(run.words))
-            for row, line in enumerate(split)
-            for column, run in enumerate(line)
-        ]
-        return Run(joined(blocks).words, listed, "the columns of a table do not line up") if is_short else None
-    cells = []
-    for run in blocks:
-        top, bottom = row_spans[run]
-        left, right = column_spans[run]
-        text = page.cell_text(run)
-        cells.append(Cell(top, left, text, bottom - top, right - left, run.is_bold, page.box(run.words)))
-    cells = _spread_between(*_join_misaligned(cells, columns), keep_headed=True)
-    cells = _transposed(_spread_between(_transposed(cells), rows, keep_headed=False))
-    return Run(joined(blocks).words, _with_group_rows(cells))
-
-
-def _collide(row_spans: dict[Run, tuple[int, int]], column_spans: dict[Run, tuple[int, int]]) -> bool:
-    """Return whether two runs would fill the same position of the grid."""
-    positions = [at for run in row_spans for at in product(range(*row_spans[run]), range(*column_spans[run]))]
-    return len(set(positions)) < len(positions)
+    cells = [
+        Cell(row, column, page.cell_text(run), box=page.box(run.words))
+        for row, line in enumerate(split)
+        for column, run in enumerate(line)
+    ]
+    return Run(words, cells, "the columns of a table do not line up")
 
 
 def _with_symbols(line: Line) -> Line:
@@ -207,7 +183,7 @@ def _with_symbols(line: Line) -> Line:
     return merged
 
 
-def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[Run], width: int) -> bool:
+def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[Run]) -> bool:
     """Return whether the lines are a list, a form such as a signature block, or paragraphs with side headings."""
     rows = [line for line in lines if len(line) > 1]
     if len(rows) < 2 or (len(rows) == 2 and any(run.word_count > _MAX_LABEL_WORDS for row in rows for run in row)):
@@ -216,7 +192,9 @@ def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[Run], width:
         return True
     if 4 * sum(any(word.text.endswith((":", "：")) for word in run.words[:3]) for run in blocks) > len(blocks):
         return True
-    if width == 2 and any(run.word_count > _MAX_CELL_WORDS for run in blocks):
+    if 2 * sum(ends_sentence(run) and run.word_count > 2 for run in blocks) > len(blocks):
+        return True
+    if max(map(len, rows)) == 2 and any(run.word_count > _MAX_CELL_WORDS for run in blocks):
         return True
     return median(row[-1].word_count for row in rows) >= _MAX_LABEL_WORDS
 
@@ -240,95 +218,3 @@ def _with_wrapped_lines(runs: list[Run]) -> list[Run]:
         else:
             blocks.append([run])
     return [joined(block) for block in blocks]
-
-
-def _bands(
-    runs: Sequence[Run], extent: Callable[[Run], tuple[float, float]]
-) -> tuple[list[_Band], dict[Run, tuple[int, int]]]:
-    """Find the columns or the rows. Each run starts a band, widens one, or spans several.
-
-    Returns:
-        The bands in order, and for each run the range of bands that it covers.
-    """
-    bands: list[_Band] = []
-    homes: dict[Run, list[_Band]] = {}
-    for run in runs:
-        start, end = extent(run)
-        touched = [band for band in bands if band.start < end and start < band.end]
-        if not touched:
-            touched = [_Band(start, end)]
-            bands += touched
-        if len(touched) == 1:
-            touched[0].start = min(start, touched[0].start)
-            touched[0].end = max(end, touched[0].end)
-            touched[0].count += 1
-        homes[run] = touched
-    bands.sort(key=lambda band: band.start)
-    numbers = {band: at for at, band in enumerate(bands)}
-    covered = {run: [numbers[band] for band in touched] for run, touched in homes.items()}
-    return bands, {run: (min(inside), max(inside) + 1) for run, inside in covered.items()}
-
-
-def _transposed(cells: Sequence[Cell]) -> list[Cell]:
-    return [
-        cell._replace(row=cell.column, column=cell.row, row_span=cell.column_span, column_span=cell.row_span)
-        for cell in cells
-    ]
-
-
-def _without_column(cells: Sequence[Cell], column: int) -> list[Cell]:
-    """Remove a column in which no cell stands alone."""
-    return [
-        cell._replace(column=cell.column - 1)
-        if cell.column > column
-        else cell._replace(column_span=cell.column_span - (cell.column + cell.column_span > column))
-        for cell in cells
-    ]
-
-
-def _spread_between(cells: list[Cell], bands: Sequence[_Band], *, keep_headed: bool) -> list[Cell]:
-    """Read text that is centred between two columns, where both are empty, as a cell that spans the two.
-
-    With `keep_headed`, a column that has a header of its own above its values always stays a column.
-    """
-    for column in range(len(bands) - 2, 0, -1):
-        before, band, after = bands[column - 1 : column + 2]
-        own = [cell for cell in cells if cell.column == column and cell.column_span == 1]
-        taken = {position for cell in cells for position in positions_of(cell)}
-        beside = {(row, column + side) for cell in own for row, _ in positions_of(cell) for side in (-1, 1)}
-        distance = after.middle - before.middle
-        is_centred = abs(band.middle - before.middle - distance / 2) < 0.3 * distance
-        is_rare = band.count <= min(before.count, after.count)
-        has_header = keep_headed and len(own) > 1 and any(cell.row == 0 for cell in own)
-        if own and is_centred and is_rare and not has_header and not beside & taken:
-            cells = [cell._replace(column=column - 1, column_span=3) if cell in own else cell for cell in cells]
-            cells = _without_column(cells, column)
-    return cells
-
-
-def _join_misaligned(cells: list[Cell], bands: list[_Band]) -> tuple[list[Cell], list[_Band]]:
-    """Join a header on the left of a wide column with the numbers on its right."""
-    bands = list(bands)
-    for column in range(len(bands) - 1, 1, -1):
-        values = sorted((cell for cell in cells if cell.column == column), key=lambda cell: cell.row)
-        headers = [cell for cell in cells if cell.column == column - 1]
-        if not values or not headers or any(cell.column_span > 1 for cell in (*values, *headers)):
-            continue
-        is_above = max(cell.row for cell in headers) < min(values[0].row, _MAX_HEADER_ROWS)
-        if is_above and is_value(values[0].text):
-            moved = [cell._replace(column=column - 1) if cell in values else cell for cell in cells]
-            cells = _without_column(moved, column)
-            left, right = bands[column - 1 : column + 1]
-            bands[column - 1 : column + 1] = [_Band(left.start, right.end, left.count + right.count)]
-    return cells, bands
-
-
-def _with_group_rows(cells: list[Cell]) -> list[Cell]:
-    """Let a bold label that is alone in its row fill the row, so that it names the rows below it."""
-    width = max(cell.column + cell.column_span for cell in cells)
-    shared = {row for cell in cells if cell.column > 0 for row, _ in positions_of(cell)}
-    labels_are_bold = any(cell.is_header for cell in cells if cell.column == 0 and cell.row > 1 and cell.row in shared)
-    return [
-        cell._replace(column_span=width) if cell.is_header and cell.row not in shared and not labels_are_bold else cell
-        for cell in cells
-    ]

@@ -4,15 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from functools import partial
+from itertools import groupby, pairwise
 
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
 from workbench.retrieval.structure import Cell
 
+LIST_MARKER = re.compile(r"[(（]?\w{1,4}[.:)）、]|\d+(?:\.\d+)+\.?|\W|[o\ue000-\uf8ff]")
 _SENTENCE_END = re.compile(r"[.!?。！？][\"”’)]?$")
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufeff]")
 _MAX_MARK_LENGTH = 4
 _MAX_GUTTERS_TRIED = 40
+_MIN_WRAPS = 4
 
 # The following distances are multiples of the font size.
 # A wider gap separates cells or columns. Justified text stretches its space characters, so those may be wider.
@@ -20,7 +23,7 @@ _WIDE_GAP = 0.9
 _WIDE_SPACE = 1.6
 _MIN_GUTTER = 0.6
 _MIN_COLUMN_WIDTH = 6
-MAX_LINE_PITCH = 2.0
+_MAX_LINE_PITCH = 2.0
 
 
 @dataclass(eq=False)
@@ -78,8 +81,14 @@ def runs_of(words: Sequence[PageWord]) -> list[Run]:
         else:
             groups.append([word])
     # A file may draw its footnote marks after all other text.
+    groups_at: dict[int, list[list[PageWord]]] = {}
+    for group in groups:
+        groups_at.setdefault(int(group[0].baseline), []).append(group)
     for mark in [group for group in groups if len(group) == 1 and len(group[0].text) <= _MAX_MARK_LENGTH]:
-        near = (group for group in groups if group and abs(group[0].baseline - mark[0].baseline) < group[0].size)
+        level = int(mark[0].baseline)
+        near = (
+            group for below in range(level + 1, level + 2 + int(mark[0].size)) for group in groups_at.get(below, [])
+        )
         hosts = ((group, at) for group in near for at, word in enumerate(group) if _is_raised_after(word, mark[0]))
         if len(mark) == 1 and (host := next(hosts, None)):
             mark[0].is_raised = True
@@ -148,8 +157,8 @@ def columns_of(runs: Sequence[Run]) -> Iterator[list[Run]]:
     """Cut a page into parts that each have one column of text, in reading order."""
     for gutter in _possible_gutters(runs):
         for band in _bands_beside(runs, gutter):
-            left, right = _sides(band, gutter)
-            if left and right and _are_text_columns(left, right):
+            if sides := _text_columns(band, gutter):
+                left, right = sides
                 inside = {*left, *right}
                 top = min(left[0].top, right[0].top)
                 above = [run for run in runs if run not in inside and run.top < top]
@@ -179,52 +188,62 @@ def _bands_beside(runs: Sequence[Run], gutter: float) -> list[list[Run]]:
     return bands
 
 
-def _sides(band: list[Run], gutter: float) -> tuple[list[Run], list[Run]]:
-    """Return the runs on each side of a gutter, without a short line after the columns or a header before them."""
-    left = [run for run in band if run.left < gutter]
-    right = [run for run in band if run.left >= gutter]
-    if not (left and right):
-        return left, right
-    last = max(run.order for run in right)
-    bottom = max(run.bottom for run in right)
-    for at, (above, run) in enumerate(pairwise(left), 1):
-        if run.order > last and run.top > max(bottom, above.bottom + 0.9 * run.size):
-            left = left[:at]
-            break
-    return left, [run for run in right if run.order > left[0].order or run.bottom > left[0].top]
+def _text_columns(band: list[Run], gutter: float) -> tuple[list[Run], list[Run]] | None:
+    """Return the runs left and right of a gutter, if they are columns of running text and not those of a table."""
+    in_file = sorted(band, key=lambda run: run.order)
+    stretches = [list(stretch) for _, stretch in groupby(in_file, lambda run: run.left < gutter)]
+    climbs = [(one, other) for one, other in pairwise(stretches) if other[0].baseline < one[-1].baseline - one[-1].size]
+    if not climbs:  # The file draws both columns line by line.
+        climbs = [([run for run in band if run.left < gutter], [run for run in band if run.left >= gutter])]
+        is_running = partial(_is_running_text, min_wraps=1)
+    elif len(climbs) == 1:
+        is_running = partial(_is_running_text, min_wraps=0)
+    else:  # A table with wrapped cells goes back up in each row, but only by a few lines.
+        is_running = partial(_is_running_text, min_wraps=_MIN_WRAPS)
+    for pair in climbs:
+        if not all(pair):
+            continue
+        left, right = sorted((sorted(side, key=lambda run: run.top) for side in pair), key=lambda side: side[0].left)
+        if max(run.bottom for run in left) < right[0].top or max(run.bottom for run in right) < left[0].top:
+            continue
+        verdicts = [is_running(side) for side in (left, right)]
+        # Text beside a long list or a table that has lines of its own is a column too.
+        is_long = min(len(lines_of(left)), len(lines_of(right))) > _MIN_WRAPS and len(stretches) <= 3
+        baselines = {round(run.baseline) for run in left}
+        if all(verdicts) or (any(verdicts) and is_long and any(round(run.baseline) not in baselines for run in right)):
+            return left, right
+    return None
 
 
-def _are_text_columns(left: list[Run], right: list[Run]) -> bool:
-    """Tell columns of running text from the columns of a table."""
-    if max(run.bottom for run in left) < right[0].top or max(run.bottom for run in right) < left[0].top:
-        return False
-    on_right = set(right)
-    in_file = sorted([*left, *right], key=lambda run: run.order)
-    crossings = [pair for pair in pairwise(in_file) if (pair[0] in on_right) != (pair[1] in on_right)]
-    # A table with wrapped cells goes back up at each row. Columns go back up once, or are drawn line by line.
-    if sum(after.baseline < before.baseline - before.size for before, after in crossings) > 1:
-        return False
-    sides = [_is_running_text(side) for side in (left, right)]
-    is_drawn_by_column = len(crossings) <= 2 < min(len(lines_of(left)), len(lines_of(right)))
-    baselines = {round(run.baseline) for run in left}
-    shares_lines = all(round(run.baseline) in baselines for run in right)
-    return all(sides) or (any(sides) and is_drawn_by_column and not shares_lines)
-
-
-def _is_running_text(runs: list[Run]) -> bool:
-    """Return whether the first column of these runs holds sentences, or lines that continue in the next."""
+def _is_running_text(runs: list[Run], min_wraps: int) -> bool:
+    """Return whether the first column of these runs holds sentences, with so many lines that continue in the next."""
     margin = min(run.left for run in runs)
     firsts = [line[0] for line in lines_of(runs) if not line[0].cells and line[0].left < margin + 4 * line[0].size]
     sentences = 0
     wraps = 0
     for run, following in zip(firsts, [*firsts[1:], None], strict=False):
-        if _SENTENCE_END.search(run.words[-1].text):
-            sentences += run.word_count >= 4 or wraps > 0
-        elif following and run.word_count >= 3 and following.baseline - run.baseline < MAX_LINE_PITCH * run.size:
-            start = following.words[0].text[:1]
-            is_long = run.word_count >= 5
-            wraps += is_long or start.islower() or bool(_SENTENCE_END.search(following.words[-1].text))
+        if ends_sentence(run):
+            sentences += run.word_count >= 3 or wraps > 0
+        elif following and run.word_count >= 2 and following.baseline - run.baseline < _MAX_LINE_PITCH * run.size:
+            wraps += run.word_count >= 5 or following.words[0].text[:1].islower() or ends_sentence(following)
     long_lines = sum(run.word_count >= 5 for run in firsts)
-    return (sentences > 0 and 3 * (sentences + wraps) >= len(firsts)) or min(wraps, long_lines) >= max(
-        4, len(firsts) / 2
-    )
+    has_sentences = sentences > 0 and 3 * (sentences + wraps) >= len(firsts)
+    return wraps >= min_wraps and (has_sentences or min(wraps, long_lines) >= max(_MIN_WRAPS, len(firsts) / 2))
+
+
+def ends_sentence(run: Run) -> bool:
+    """Return whether a run ends with a full stop, a question mark or an exclamation mark."""
+    return _SENTENCE_END.search(run.words[-1].text) is not None
+
+
+def in_reading_order(lines: Sequence[Line]) -> list[Line]:
+    """Order lines of text as the file does, if some of them hold parts of paragraphs that stand side by side."""
+    parts: list[Line] = []
+    for line in lines:
+        parts.append(line[:1])
+        for last, run in pairwise(line):
+            is_marker = len(last.words) <= 2 and LIST_MARKER.fullmatch(last.words[-1].text)
+            if not (run.order == last.words[-1].order + 1 or is_marker):
+                parts.append([])
+            parts[-1].append(run)
+    return sorted(parts, key=lambda part: part[-1].order) if len(parts) > len(lines) else parts

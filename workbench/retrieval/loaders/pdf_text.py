@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
 from workbench.retrieval.builder import superscript
-from workbench.retrieval.loaders.pdf_layout import Line, Run, joined, lines_of, runs_of
+from workbench.retrieval.loaders.pdf_layout import LIST_MARKER, Line, Run, joined, lines_of, runs_of
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
 from workbench.retrieval.structure import Box, Word
 
-LIST_MARKER = re.compile(r"[(（]?\w{1,4}[.)）、]|\d+(?:\.\d+)+\.?|\W|[o\ue000-\uf8ff]")
 _FOOTNOTE_START = re.compile(r"[(\[]?(\d{1,2})[.)\]]?")
 
 
@@ -145,6 +144,10 @@ class ParagraphWriter:
             return ""
         # A sentence that goes on with a number or a name must not look like a heading above a paragraph.
         goes_on = ending.islower() and last.is_bold == run.is_bold and not LIST_MARKER.fullmatch(first_word)
-        if goes_on and not first_word[0].islower() and (was_full or not first_word[0].isalpha()):
+        if (
+            goes_on
+            and not first_word[0].islower()
+            and (was_full or (last.word_count > 2 and not first_word[0].isalpha()))
+        ):
             return " "
         return "\n"
