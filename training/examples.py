@@ -64,6 +64,10 @@ def question_examples(language: str) -> list[Example]:
                 framed.append((generator.choice(frames["instructions"]).format(text), "ordinary"))
             elif (kind, form) == ("ordinary", "command") and generator.random() < 0.5:
                 framed.append((generator.choice(frames["wish"]).format(text), kind))
+            if kind in ("live", "recent") and generator.random() < 0.3:
+                framed.append((generator.choice(frames[kind]).format(text), kind))
+            if generator.random() < 0.15:
+                framed.append((generator.choice(frames["background"]).format(text), kind))
             if kind != "ordinary" and generator.random() < 0.05:
                 framed.append((generator.choice(frames["quotation"]).format(text), "ordinary"))
             for wording, label in framed:

@@ -1,8 +1,7 @@
 """Classifiers that tell which questions and answers must not be reused for long.
 
-Each is a multinomial logistic regression over hashed n-grams. The question classifier also reads the question's
-embedding where that is available. `python -m training` makes the weights from the examples in `training/`, and must
-be run again after any change to the features in this file.
+Questions are classified by a small neural network, and answers by a logistic regression over hashed n-grams.
+`python -m training` makes the weights from the examples in `training/`. Run it again after any change to the features.
 """
 
 import json
@@ -17,18 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from workbench.cache.question_network import QuestionNetwork
 from workbench.models.linear import hash_features, ngrams, tokenize
-from workbench.text.normal import language_of
+from workbench.text.normal import Language, language_of
 from workbench.vectors import Vectors
 
 QuestionKind = Literal["ordinary", "live", "recent", "personal", "action", "random"]
 AnswerKind = Literal["answer", "failure", "refusal"]
 
-# The order of the columns of the weights. The kind that may be reused comes first.
+# The order of the models' scores. The kind that may be reused comes first.
 QUESTION_KINDS: tuple[QuestionKind, ...] = get_args(QuestionKind)
 ANSWER_KINDS: tuple[AnswerKind, ...] = get_args(AnswerKind)
 WEIGHTS = Path(__file__).with_name("classifiers.safetensors")
-BUCKETS = 2**15
+ANSWER_BUCKETS = 2**15
 
 _MOST_RESTRICTIVE_FIRST: tuple[QuestionKind, ...] = ("action", "random", "live", "personal", "recent", "ordinary")
 
@@ -47,7 +47,6 @@ _JSON_CHARACTERS = 20_000
 _JSON_FIELDS = 12
 _JSON_DEPTH = 2
 
-_MARKS = frozenset("?!,:")
 _SENTENCE_BREAK = re.compile(r"(?<=[.?!;])\s+|[。？！；\n]")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ERROR_STATUS = re.compile(r"(?<![\d.,])[45][0-2]\d(?![\d.,]\d|\d)")
@@ -92,16 +91,9 @@ def classify_answer(answer: Any) -> AnswerKind:
     value = _parsed(answer)
     if isinstance(value, Mapping) and (value.get("error") or value.get("errors")):
         return "failure"
-    return ANSWER_KINDS[_predict("answers", answer_features(value), None, _ANSWER_THRESHOLD)]
-
-
-def question_features(text: str) -> list[int]:
-    """Return the hashed features of a question. Punctuation is ignored, because many people type none."""
-    tokens = [token for token in tokenize(text) if token not in _MARKS]
-    names = ngrams(tokens)
-    # The first letters of a word stand in for its stem.
-    names += [f"stem {token[:4]}" for token in tokens if len(token) > 3]
-    return hash_features(names, BUCKETS)
+    weights = _answer_weights()
+    scores = weights.take(answer_features(value), axis=0).sum(axis=0) + weights[-1]
+    return ANSWER_KINDS[_choose(scores, _ANSWER_THRESHOLD)]
 
 
 def answer_features(answer: Any) -> list[int]:
@@ -113,7 +105,7 @@ def answer_features(answer: Any) -> list[int]:
     # An error or a refusal says so at once. An answer may mention one later.
     names += [f"opening {name}" for name in ngrams(tokens[:_ANSWER_OPENING_TOKENS])]
     names.append(f"length {len(tokens).bit_length()}")
-    return hash_features(names, BUCKETS)
+    return hash_features(names, ANSWER_BUCKETS)
 
 
 def _outer_sentences(text: str) -> list[str]:
@@ -127,9 +119,8 @@ def _outer_sentences(text: str) -> list[str]:
 
 
 def _question_kind(text: str, vector: Vectors | None, threshold: float) -> QuestionKind:
-    language = language_of(text)
-    model = f"{language}.words" if vector is None else f"{language}.embedded"
-    return QUESTION_KINDS[_predict(model, question_features(text), vector, threshold)]
+    scores = _question_network(language_of(text)).scores(text, vector)
+    return QUESTION_KINDS[_choose(scores, threshold)]
 
 
 def _parsed(answer: Any) -> Any:
@@ -157,19 +148,22 @@ def _fields(value: Any, depth: int, name: str = "") -> Iterator[str]:
         yield f"{name}false"
 
 
-def _predict(model: str, features: list[int], vector: Vectors | None, threshold: float) -> int:
+def _choose(scores: NDArray[np.float32], threshold: float) -> int:
     """Return 0 if the first kind has a probability of at least `threshold`, or else the likeliest other kind."""
-    weights = _weights()[model]
-    scores = weights.take(features, axis=0).sum(axis=0) + weights[-1]
-    if vector is not None:
-        scores += vector.astype(np.float32) @ weights[BUCKETS:-1]
-    odds = np.exp(scores - scores.max())
-    if odds[0] >= threshold * odds.sum():
+    odds = np.exp(scores - scores.max()).tolist()
+    if odds[0] >= threshold * sum(odds):
         return 0
     return 1 + int(scores[1:].argmax())
 
 
 @cache
-def _weights() -> dict[str, NDArray[np.float32]]:
-    """Load each model's matrix. It has a row for each bucket, then for each embedding dimension, then the bias."""
-    return {name: weights.astype(np.float32) for name, weights in load_file(WEIGHTS).items()}
+def _answer_weights() -> NDArray[np.float32]:
+    """Load the weights for answers: a row for each bucket, then the bias."""
+    return load_file(WEIGHTS)["answers"].astype(np.float32)
+
+
+@cache
+def _question_network(language: Language) -> QuestionNetwork:
+    prefix = f"{language}."
+    tensors = load_file(WEIGHTS)
+    return QuestionNetwork({name.removeprefix(prefix): tensors[name] for name in tensors if name.startswith(prefix)})
