@@ -68,12 +68,13 @@ def classify_question(question: str, embed: Callable[[str], Vectors] | None = No
         if it changes within days; "personal" if it is other data of the asker's own; "action" if something is to be
         done; "random" if a new result is wanted each time; and otherwise "ordinary".
     """
-    kinds: set[QuestionKind] = set()
-    if len(question) <= _END_CHARACTERS:
-        vector = embed(question) if embed else None
-        kinds.add(_question_kind(question, vector, _QUESTION_THRESHOLD))
     sentences = _outer_sentences(question)
-    if len(sentences) > 1 or not kinds:
+    if len(question) <= _END_CHARACTERS:
+        kinds = {_question_kind(question, embed(question) if embed else None, _QUESTION_THRESHOLD)}
+    else:
+        # The first and the last sentence stand in for a message that is too long to read whole.
+        kinds = {_question_kind(end, None, _QUESTION_THRESHOLD) for end in {*sentences[:1], *sentences[-1:]}}
+    if len(sentences) > 1:
         kinds.update(_question_kind(sentence, None, _SENTENCE_THRESHOLD) for sentence in sentences)
     return min(kinds, key=_MOST_RESTRICTIVE_FIRST.index, default="ordinary")
 
