@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from workbench.agent.evidence import Evidence
-from workbench.agent.statements import FORMS, WORDS, Quantity, Statement, statements_of, subject_terms
+from workbench.agent.statements import FORMS, Quantity, Statement, statements_of, subject_terms
 from workbench.agent.validity import is_about_the_text
 from workbench.retrieval.documents import Document
 from workbench.text.prose import search_terms
@@ -108,7 +108,8 @@ class AmendmentSearch:
         plain = statement.plain
         reports_change = statement.has("changed") or FORMS["predicate"].search(plain) is not None
         reports_change = reports_change and (announced or _DONE.search(plain) is not None)
-        is_current = announced or statement.has("current") or statement.has("correction")
+        reports_change = reports_change or (statement.has("correction") and not statement.has("announcement"))
+        is_current = announced or statement.has("current")
         if not (reports_change or is_current) or self._confirms(statement) or is_about_the_text(statement):
             return False
         if not (announced or statement.has("current")) and statement.has("hypothetical"):
@@ -161,8 +162,8 @@ class AmendmentSearch:
             return bool(self._answer.quantities)
         if not subject and statement.has("below"):
             return statement.start < (self.evidence.start or 0)
-        opens_with_pronoun = WORDS["pronoun"].match(_LEAD_IN.sub("", statement.plain)) is not None
-        if subject - self._known_terms and not opens_with_pronoun:
+        points_back = FORMS["refers_back"].search(_LEAD_IN.sub("", statement.plain)) is not None
+        if subject - self._known_terms and not points_back:
             # Words that the document has nowhere else may reword the subject, or be the new value itself.
             elsewhere = set(search_terms(document.text[: statement.start] + document.text[statement.end :]))
             replaces_name = not self._answer.quantities and statement.has("changed")

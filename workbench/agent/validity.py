@@ -71,8 +71,10 @@ def _markers_of(statement: Statement) -> Iterator[_Marker]:
         is_tag = bool(subject_terms(plain[: found.start()])) and found[0][0] in "([【| ,:"
         yield _Marker(statement, Notice("obsolete", quote), Statement(""), is_label=True, is_local=is_tag)
     elif found := FORMS["predicate"].search(plain):
-        marker = _Marker(statement, Notice("obsolete", quote), clause_before(found))
-        clause = marker.clause
+        clause = clause_before(found)
+        if named := clause.plain == "it" and FORMS["this_document"].search(plain):
+            clause = Statement(named[0])
+        marker = _Marker(statement, Notice("obsolete", quote), clause)
         is_about_text = any(clause.has(name) for name in ("document", "generic", "above", "below")) or not clause.plain
         # A statement about a named thing, such as "The laundry fee was abolished", is an amendment.
         if is_about_text and (clause.has("pointer") or not marker.subject) and not clause.has("hypothetical"):
