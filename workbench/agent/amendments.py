@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from workbench.agent.evidence import Evidence
 from workbench.agent.statements import FORMS, Quantity, Statement, statements_of, subject_terms
@@ -16,6 +16,12 @@ _DONE = re.compile(r"\b(is|are|was|were|has|have|we|since|no longer)\b|'ve\b|[^\
 _LEAD_IN = re.compile(r"^[^:]{0,40}: ?|^[^,]{0,40}?\ue0da[^,]{0,4}, ?")
 _INTRODUCTION = re.compile(r"[^\n.。:：]\n\n|[:：]\n")  # a line that opens another list
 _LONGEST_STATEMENT = 300
+
+
+@lru_cache(maxsize=1024)
+def _announces(headings: str) -> bool:
+    """Return whether the innermost heading is one such as "Update" or "Corrections"."""
+    return Statement(headings.rpartition(" > ")[2]).has("announcement")
 
 
 @dataclass(frozen=True)
@@ -42,8 +48,7 @@ class AmendmentSearch:
             if not self._may_concern(statement) or document.grids_in(statement.start, statement.end):
                 continue
             section = document.section_at(statement.start)
-            heading = Statement(section.heading.rpartition(" > ")[2] if section else "")
-            announced = statement.has("announcement") or heading.has("announcement")
+            announced = statement.has("announcement") or (section is not None and _announces(section.heading))
             if self._changes(statement, announced):
                 if self._names_subject(statement) or self._refers_back(statement, document, announced):
                     return statement
@@ -63,6 +68,10 @@ class AmendmentSearch:
     @cached_property
     def _answer(self) -> Statement:
         return Statement(self.value)
+
+    @cached_property
+    def _quote(self) -> Statement:
+        return Statement(self.evidence.quote)
 
     @cached_property
     def _asks_about_the_past(self) -> bool:
@@ -90,12 +99,14 @@ class AmendmentSearch:
     def _other_quantities(self, statement: Statement, *, bare: bool = True) -> set[Quantity]:
         """Return the statement's quantities that could replace the answer: they have its unit, and another number."""
         own = self._answer.quantities
-        quoted = {one for one in Statement(self.evidence.quote).quantities if one.number in {its.number for its in own}}
+        if not own:
+            return set()
+        quoted = {one for one in self._quote.quantities if one.number in {its.number for its in own}}
         units = {one.unit for one in own | quoted} - {""}
         if bare or not units:
             units.add("")
         numbers = {one.number for one in own}
-        return {one for one in statement.quantities if own and one.unit in units and one.number not in numbers}
+        return {one for one in statement.quantities if one.unit in units and one.number not in numbers}
 
     def _states_other_value(self, statement: Statement) -> bool:
         if self._answer.periods:
@@ -106,7 +117,7 @@ class AmendmentSearch:
     def _changes(self, statement: Statement, announced: bool) -> bool:
         """Return whether the statement would change the answer, if both are about the same thing."""
         plain = statement.plain
-        reports_change = statement.has("changed") or FORMS["predicate"].search(plain) is not None
+        reports_change = statement.has("changed") or statement.has("predicate")
         reports_change = reports_change and (announced or _DONE.search(plain) is not None)
         reports_change = reports_change or (statement.has("correction") and not statement.has("announcement"))
         is_current = announced or statement.has("current")
@@ -199,7 +210,7 @@ class AmendmentSearch:
             return is_sentence and self._follows(statement, document, far=False)
         section = document.section_at(statement.start)
         same_section = (section.heading if section else "") == self.evidence.heading
-        quote = Statement(self.evidence.quote)
+        quote = self._quote
         same_words = terms == subject_terms(quote.plain) - {one.unit for one in others}
         first, second = sorted((statement.start, self.evidence.start or 0))
         same_list = not _INTRODUCTION.search(document.text, first, second)

@@ -4,7 +4,7 @@ import calendar
 import datetime
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property, lru_cache
 from typing import NamedTuple
@@ -50,6 +50,7 @@ class Statement:
     text: str
     start: int = 0
     end: int = 0
+    _found: dict[str, bool] = field(default_factory=dict, init=False, compare=False, repr=False)
 
     @cached_property
     def _dated(self) -> tuple[str, list[Period]]:
@@ -86,7 +87,9 @@ class Statement:
 
     def has(self, name: str) -> bool:
         """Return whether the statement has one of the words or forms that outdated.toml lists under a name."""
-        return (WORDS.get(name) or FORMS[name]).search(self.plain) is not None
+        if name not in self._found:
+            self._found[name] = (WORDS.get(name) or FORMS[name]).search(self.plain) is not None
+        return self._found[name]
 
     def period_before(self, offset: int) -> Period:
         """Return the period of the last date before an offset in `plain`."""
