@@ -97,6 +97,7 @@ def test_rewordings_are_held_back_and_other_questions_are_not(here, text, answer
 def test_an_overturn_survives_another_span_an_edit_and_a_renamed_file_but_not_a_new_answer(here):
     agent = agent_for(here)
     agent.overturn(agent.ask(QUESTION))
+    assert state(agent_for(here, answer="to Priya Raman").ask(REWORDED)) == OVERTURNED
     assert state(agent_for(here, answer="Priya").ask(REWORDED)) == DISPUTED
     assert state(agent_for(here, POLICY.replace("are submitted", "go")).ask(REWORDED)) == DISPUTED
     assert state(agent_for(here, "Tom Weber approves expense claims.", "Tom Weber").ask(REWORDED)) == VERIFIED

@@ -94,7 +94,8 @@ def evidence_match(reviewed: ReviewSubject, current: ReviewSubject) -> SubjectMa
         return None
     same_document = _shares_evidence(reviewed.documents, current.documents)
     same_quote = _shares_evidence(reviewed.quotes, current.quotes)
-    if same_answer and same_document and same_quote:
+    # For a rewording, a reader often moves the edge of its span by a word such as "in" or "the".
+    if (same_answer or reviewed.words == current.words) and same_document and same_quote:
         return "same"
     return "similar" if same_quote or (same_answer and same_document) else None
 
