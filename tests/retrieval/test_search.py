@@ -106,3 +106,17 @@ def test_a_file_whose_permission_is_unclear_is_named_only_to_the_owner(here):
     (note,) = agent.ask("Is it?", user="bo").notes
     assert "left out" in note
     assert "layoff" not in note
+
+
+def test_a_stored_page_keeps_its_tables_and_is_read_again_when_its_style_sheet_changes(here):
+    page = "<link rel=stylesheet href=a.css><p class=old>Free.<table><tr><th>Item<th>Price<tr><td>Tea<td>2</table>"
+    docs = files(here / "docs", a_html=page, a_css="")
+    first, stored = (Agent(sources=docs).contents().documents[0] for _ in range(2))
+    assert (stored.blocks, stored.grids[0].cells) == (first.blocks, first.grids[0].cells)
+    assert stored.text[slice(*stored.grids[0].spans[1, 1])] == "- Tea, Price: 2"
+    running = Agent(sources=docs)
+    version = running.contents().version()
+    files(docs, a_css=".old { display: none }")
+    for agent in (Agent(sources=docs), running):
+        assert agent.contents().documents[0].text == "- Tea, Price: 2"
+    assert running.contents().version() != version
