@@ -109,7 +109,7 @@ def test_a_file_whose_permission_is_unclear_is_named_only_to_the_owner(here):
 
 
 def test_a_stored_page_keeps_its_tables_and_is_read_again_when_its_style_sheet_changes(here):
-    page = "<link rel=stylesheet href=a.css><p class=old>Free.<table><tr><th>Item<th>Price<tr><td>Tea<td>2</table>"
+    page = "<link rel=stylesheet href=a.css><p class=old>Free.</p><table><tr><th>Item<th>Price<tr><td>Tea<td>2</table>"
     docs = files(here / "docs", a_html=page, a_css="")
     first, stored = (Agent(sources=docs).contents().documents[0] for _ in range(2))
     assert (stored.blocks, stored.grids[0].cells) == (first.blocks, first.grids[0].cells)
