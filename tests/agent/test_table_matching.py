@@ -57,6 +57,7 @@ def answer(table, question):
         (TICKETS, "Weekend price for a family", "36 euros"),
         (TICKETS, "Weekend price for a large family", "48 euros"),
         (STAFF, "What is Ann Lee's phone number?", "555-0101"),
+        (STAFF, "Which phone does Cy Diaz use?", "555-0102"),
         (STAFF, "Who manages Ann Lee?", "Bo Park"),
         (STAFF, "What is the name for id 2?", "Cy Diaz"),
         (PRODUCTS, "How much does the Pro plan cost?", "$12"),

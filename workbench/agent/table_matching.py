@@ -24,6 +24,8 @@ from workbench.retrieval.grids import is_quantity, is_value
 from workbench.retrieval.structure import Grid
 from workbench.text.normal import has_chinese
 
+_WHICH = ("which", "what", "什 么", "哪 个")
+_SERIAL_NUMBER = re.compile(r"[A-Za-z#-]{0,5}\d+\.?")
 _PLACEHOLDER = re.compile(r"[-–—−/\s]*")
 _CALENDAR_WORD = re.compile(r"\d|day\b|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)|[周月期]", re.IGNORECASE)
 
@@ -90,7 +92,7 @@ class CellMatcher:
             if terms and all(term.classes & {"identifier", "category"} for term in terms):
                 keys.add(column)
         # After a column of serial numbers, the next column holds the names.
-        is_numbered = all(grid.text_at(row, 0).rstrip(".").isdecimal() for row in grid.data_rows)
+        is_numbered = all(_SERIAL_NUMBER.fullmatch(grid.text_at(row, 0)) for row in grid.data_rows)
         if is_numbered and grid.width > 2 and not any(is_quantity(grid.text_at(row, 1)) for row in grid.data_rows):
             keys.add(1)
         return sorted(keys)
@@ -221,7 +223,7 @@ class CellMatcher:
     def _is_asked_for(self, at: int, coverage: Coverage) -> bool:
         """Return whether a noun is what the question asks for, as "ticket" is in "Which ticket does a child need?"."""
         terms = self._question.terms
-        if at == 0 or terms[at - 1].text not in ("which", "what", "什 么", "哪 个"):
+        if at == 0 or terms[at - 1].text not in _WHICH:
             return False
         qualifies_next = at + 1 in coverage or any(term.measures for term in terms[at + 1 : at + 2])
         return not (qualifies_next or terms[at].measures or "neutral" in terms[at].classes)
@@ -232,7 +234,8 @@ class CellMatcher:
         classes = {"neutral", "category"}
         if question.is_polar:
             classes.add("polar_neutral")
-        if any(term.measures for term in question.terms):
+        asks_for_label = any(term.text in _WHICH and at + 1 in coverage for at, term in enumerate(question.terms))
+        if asks_for_label or any(term.measures for term in question.terms):
             classes.add("light_verbs")
         named = {at for at, strength in coverage.items() if strength >= SAME_LEMMA}
         positions = set()

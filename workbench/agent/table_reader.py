@@ -108,7 +108,9 @@ class TableReader:
     def has_read(self, passage: Passage) -> bool:
         """Return whether a cell answers the question and the passage is only a table, so that no model need read it."""
         document = passage.document
-        kinds = {block.kind for block in document.blocks_in(passage.section.start, passage.section.end)}
+        blocks = document.blocks_in(passage.section.start, passage.section.end)
+        # A PDF does not mark its headings, so its title is a paragraph.
+        kinds = {block.kind for block in blocks if document.text[block.start : block.end] != document.title}
         return bool(self._answering) and (_is_record(document) or kinds - {"heading"} == {"table"})
 
     def restrict(self, findings: Sequence[Finding]) -> list[Finding]:
