@@ -203,7 +203,7 @@ def test_a_chinese_count_is_the_one_that_counts_the_thing(here):
     question = "葡萄酒数据集有多少个样本？"
     files(here, a_md="葡萄酒数据集有178个样本和13个特征。", b_md="葡萄酒数据集的样本来自意大利，共有13个测量指标。")
     assert Agent(sources="a.md").ask(question).answer == "178个"
-    assert "counts 指标" in Agent(sources="b.md").ask(question).reason
+    assert "counts 测量指标" in Agent(sources="b.md").ask(question).reason
 
 
 @pytest.mark.parametrize(

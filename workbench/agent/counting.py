@@ -49,7 +49,7 @@ def miscount(question: str, text: str, start: int, end: int) -> str | None:
     label_words = [word for word in _WORD.findall(label[0]) if search_terms(word)] if label else []
     if not (own or label_words) or _names_one_of(own + label_words, asked):
         return None
-    return " ".join(own or label_words)
+    return ("" if has_chinese(asked[0]) else " ").join(own or label_words)
 
 
 def _names_one_of(words: list[str], asked: list[str]) -> bool:
