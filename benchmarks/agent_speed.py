@@ -17,7 +17,7 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 from common import header, parser, row, rows_of
 from corpora import lay_out
 from workbench import Agent, Finding, tool
-from workbench.text.prose import sentences
+from workbench.text.sentences import sentences
 
 PACKS = Path(__file__).parents[1] / "extensions"
 

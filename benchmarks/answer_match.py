@@ -3,10 +3,10 @@
 from collections import Counter
 
 from common import header, parser, row, rows_of
-from workbench.config.schema import Cache
+from workbench.config.root import Cache
 from workbench.models.answer_match import AnswerMatcher
-from workbench.models.embed import Embedders
-from workbench.text.prose import sentences
+from workbench.models.embedder import Embedders
+from workbench.text.sentences import sentences
 
 OUTCOMES = ("right", "unsure", "wrong")
 Case = tuple[str, str, str]  # answer, expected, question

@@ -16,8 +16,8 @@ from common import header, row
 from workbench import AttentionLab, Bias
 from workbench.attention.backend import Field
 from workbench.attention.examples import Example
-from workbench.attention.learned import LearnedWeights
-from workbench.attention.running import Run
+from workbench.attention.learned_bias import LearnedWeights
+from workbench.attention.runner import Run
 
 NEW_TOKENS = 16
 FIXED = ("hop_decay", "span", "edge")

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from workbench.cache.decision import compare
-from workbench.models.verify import verifier
-from workbench.text.wording import read
+from workbench.models.entailment import verifier
+from workbench.text.tokenize import read
 
 
 def parser(about: str | None) -> argparse.ArgumentParser:

@@ -12,9 +12,9 @@ from transformers import AutoTokenizer
 
 from common import header, parser, row, rows_of, share
 from workbench import Conversation, SemanticCache, chat_model, needs_history
-from workbench.conversation.packing import size
+from workbench.conversation.token_budget import size
 from workbench.models.hub import fetch
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 
 OWN = Path(__file__).with_name("data")
 PUBLIC = {

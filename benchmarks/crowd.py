@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from common import rows_of
-from workbench.config.schema import Cache
-from workbench.models.embed import Embedders
-from workbench.vectors import Vectors
+from workbench._core.vectors import Vectors
+from workbench.config.root import Cache
+from workbench.models.embedder import Embedders
 
 _FILES = {
     "logs/banking77_train.jsonl": "text",

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from common import header, parser, row, rows_of
-from workbench.config.parts import ENGLISH, MULTILINGUAL, Embedder
-from workbench.models.embed import load
+from workbench.config.models import ENGLISH, MULTILINGUAL, Embedder
+from workbench.models.embedder import load
 
 
 def main() -> None:

@@ -17,8 +17,8 @@ import numpy as np
 import crowd
 from common import header, parser, row, rows_of, share
 from workbench import SemanticCache
+from workbench._core.vectors import Vectors
 from workbench.cache.decision import Candidate
-from workbench.vectors import Vectors
 
 ANSWER = "Open Settings, choose Security, and follow the steps on the screen."
 EDITS = [("I am a", "I'm a"), ("^As a", "Being a"), (r"\bdo I\b", "can I"), ("^", "Hello, "), ("$", " Thanks!")]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from common import header, parser, row, rows_of, share
 from workbench import SemanticCache
-from workbench.text.normal import has_chinese, normalise
+from workbench.text.normalize import has_chinese, normalise
 
 
 def measure(label: str, pairs: list[dict], held_out: bool) -> None:

@@ -18,9 +18,9 @@ from gptcache.processor.pre import get_prompt
 from gptcache.similarity_evaluation import SearchDistanceEvaluation
 from tokenizers import Tokenizer
 
-from workbench.config.parts import ENGLISH, MULTILINGUAL, Embedder
-from workbench.models.encoder import converted
+from workbench.config.models import ENGLISH, MULTILINGUAL, Embedder
 from workbench.models.hub import fetch
+from workbench.models.onnx import converted
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import Any
 from common import forget, header, parser, row, rows_of, share
 from peer import GptCache
 from workbench import SemanticCache, tune
-from workbench.config.schema import Config
+from workbench.config.root import Config
 
 
 def replay(label: str, cache: Any, log: list[dict], tuning: str = "") -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from common import forget, header, parser, row, rows_of
 from peer import GptCache
 from workbench import Result, SemanticCache
-from workbench.models.embed import Embedders
+from workbench.models.embedder import Embedders
 
 ANSWER = "Open Settings, choose Security, and follow the steps on the screen. " * 6
 ROUNDS = 5

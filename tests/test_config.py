@@ -2,8 +2,8 @@ import pytest
 
 from workbench import SemanticCache
 from workbench.config.exporting import write_config
-from workbench.config.files import read_config
-from workbench.config.schema import Config
+from workbench.config.loading import read_config
+from workbench.config.root import Config
 from workbench.errors import ConfigError
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from helpers import DATA, PACKS, ROOT
 from workbench.cli import main
-from workbench.config.files import read_config
+from workbench.config.loading import read_config
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 

@@ -11,10 +11,10 @@ from helpers import ROOT
 from workbench import Agent, Memory, SemanticCache, needs_history, recheck
 from workbench.attention import weights
 from workbench.attention.examples import Example
-from workbench.attention.exported import read_export
-from workbench.attention.learned import LearnedWeights
+from workbench.attention.export import read_export
+from workbench.attention.learned_bias import LearnedWeights
 from workbench.attention.paths import wording_of
-from workbench.cache.labels import LabelBook, Pair
+from workbench.cache.stores.labels import LabelBook, Pair
 from workbench.gaps.report import read_probes
 
 FIRST, SECOND = (ROOT / "tests" / "formats" / name for name in "12")

@@ -5,7 +5,7 @@ import zipfile
 from helpers import python
 
 CAPPED = """import itertools, os, resource, sys, psutil, workbench as wb
-import pandas, workbench.graph, workbench.tables
+import pandas, workbench.graph, workbench._core.tables
 os.chdir(sys.argv[1])
 cache = wb.SemanticCache("cache")
 cache.put("Warm", "up")

@@ -9,13 +9,13 @@ import pytest
 from helpers import PACKS, ROOT
 from real_kernel import kernel_in
 from workbench import Agent, SemanticCache, tune
-from workbench.attention.exported import read_export, write_export
+from workbench.attention.export import read_export, write_export
 from workbench.cli import main
 from workbench.config.agent import AgentSettings
 from workbench.config.exporting import write_config, write_section
-from workbench.config.files import read_config
+from workbench.config.loading import read_config
 from workbench.config.parsing import parse_value
-from workbench.config.schema import Config
+from workbench.config.root import Config
 from workbench.errors import ConfigError
 from workbench.gaps.gaps import Gaps
 from workbench.gateway.releases import Releases

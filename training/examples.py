@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench.conversation import gate
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 
 FOLDER = Path(__file__).parent
 _HEADER = re.compile(r"\[([a-z]+)(?: ([a-z]+))?\]")

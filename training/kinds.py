@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from training.examples import answer_examples, question_examples
 from workbench.cache.classifiers import ANSWER_BUCKETS, ANSWER_KINDS, answer_features
 from workbench.models.linear import feature_matrix
-from workbench.text.normal import Language
+from workbench.text.normalize import Language
 
 LANGUAGES: dict[str, Language] = {"english": "english", "chinese": "multilingual"}
 

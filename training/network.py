@@ -21,9 +21,9 @@ from workbench.cache.question_network import (
     question_tokens,
     question_words,
 )
-from workbench.config import parts
-from workbench.models.embed import Embedders
-from workbench.text.normal import Language
+from workbench.config import models
+from workbench.models.embedder import Embedders
+from workbench.text.normalize import Language
 
 _COMMON_WORDS = 15_000
 _WORD_DIMENSIONS = 64
@@ -88,7 +88,7 @@ class TrainableNetwork(nn.Module):
 def fit_questions(examples: Sequence[Example], language: Language) -> dict[str, NDArray[Any]]:
     """Train the network for one language, and return its tensors."""
     torch.manual_seed(0)
-    embedders = Embedders(parts.Embedders())
+    embedders = Embedders(models.Embedders())
     texts = [example.text for example in examples]
     vocabulary = _vocabulary(texts, language)
     positions = {word: position for position, word in enumerate(vocabulary)}

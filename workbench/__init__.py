@@ -6,18 +6,18 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from workbench.agent.agent import Agent
     from workbench.agent.evidence import Finding
-    from workbench.agent.saved import recheck
-    from workbench.agent.tools import tool
+    from workbench.agent.saved_traces import recheck
+    from workbench.agent.tools.decorator import tool
     from workbench.agent.verdict import Verdict
-    from workbench.attention.biases import Bias
-    from workbench.attention.exported import biased_model
+    from workbench.attention.bias import Bias
+    from workbench.attention.export import biased_model
     from workbench.attention.lab import AttentionLab
+    from workbench.cache.cache import SemanticCache
     from workbench.cache.result import Result
-    from workbench.cache.semantic import SemanticCache
-    from workbench.conversation.chat import Conversation
+    from workbench.conversation.conversation import Conversation
     from workbench.conversation.gate import needs_history
+    from workbench.conversation.gate_training import train_gate
     from workbench.conversation.memory import Memory
-    from workbench.conversation.training import train_gate
     from workbench.errors import WorkbenchError
     from workbench.export.products import export_to
     from workbench.gaps.gaps import Gaps
@@ -25,12 +25,12 @@ if TYPE_CHECKING:
     from workbench.integrations.decorator import cached
     from workbench.integrations.langchain import LangChainCache as LangChainCache  # `import *` must not need it
     from workbench.integrations.openai_client import wrap_openai
-    from workbench.models.choice import chat_model
+    from workbench.models.resolve import chat_model
     from workbench.tuning.agent import tune_agent
     from workbench.tuning.patterns import find_patterns
     from workbench.tuning.pollution import pollution
-    from workbench.tuning.tuner import tune
-    from workbench.tuning.warming import warm
+    from workbench.tuning.tune import tune
+    from workbench.tuning.warm import warm
 
 __all__ = [
     "Agent",
@@ -65,33 +65,33 @@ __all__ = [
 _HOMES = {
     "Agent": "workbench.agent.agent",
     "AttentionLab": "workbench.attention.lab",
-    "Bias": "workbench.attention.biases",
-    "biased_model": "workbench.attention.exported",
+    "Bias": "workbench.attention.bias",
+    "biased_model": "workbench.attention.export",
     "Finding": "workbench.agent.evidence",
     "RelationGraph": "workbench.graph",
     "Verdict": "workbench.agent.verdict",
-    "recheck": "workbench.agent.saved",
-    "tool": "workbench.agent.tools",
+    "recheck": "workbench.agent.saved_traces",
+    "tool": "workbench.agent.tools.decorator",
     "tune_agent": "workbench.tuning.agent",
     "Result": "workbench.cache.result",
-    "SemanticCache": "workbench.cache.semantic",
+    "SemanticCache": "workbench.cache.cache",
     "WorkbenchError": "workbench.errors",
-    "chat_model": "workbench.models.choice",
+    "chat_model": "workbench.models.resolve",
     "find_patterns": "workbench.tuning.patterns",
     "pollution": "workbench.tuning.pollution",
-    "tune": "workbench.tuning.tuner",
-    "warm": "workbench.tuning.warming",
-    "Conversation": "workbench.conversation.chat",
+    "tune": "workbench.tuning.tune",
+    "warm": "workbench.tuning.warm",
+    "Conversation": "workbench.conversation.conversation",
     "Memory": "workbench.conversation.memory",
     "Gaps": "workbench.gaps.gaps",
-    "train_gate": "workbench.conversation.training",
+    "train_gate": "workbench.conversation.gate_training",
     "needs_history": "workbench.conversation.gate",
     "cached": "workbench.integrations.decorator",
     "wrap_openai": "workbench.integrations.openai_client",
     "LangChainCache": "workbench.integrations.langchain",
     "export_to": "workbench.export.products",
-    "load_ipython_extension": "workbench.notebook.magics",
-    "unload_ipython_extension": "workbench.notebook.magics",
+    "load_ipython_extension": "workbench.notebook.magics.registration",
+    "unload_ipython_extension": "workbench.notebook.magics.registration",
 }
 
 

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple, Self
 
 import networkx as nx
 
-from workbench import limits
+from workbench._core import limits
+from workbench._core.inputs import bytes_of, decoded
+from workbench._core.tables import find_separator, places_of, read_records, separated_rows, text_of
 from workbench.errors import InputError
-from workbench.inputs import bytes_of, decoded
-from workbench.tables import find_separator, places_of, read_records, separated_rows, text_of
-from workbench.text.normal import HAN, simplified
+from workbench.text.normalize import HAN, simplified
 
 # Punctuation is no part of a name, except where it is all that tells two apart: -5, B+, B-, C++ and C#.
 _TOKEN = re.compile(rf"[{HAN}]|(?:(?<![\w-])-(?=\d))?(?:[^\W_{HAN}]|[\u0300-\u036f])+(?:\+\+?|#|(?<=\b[A-Z])-(?!\w))?")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 from functools import cached_property
 
-from workbench.config.parts import Rule
-from workbench.text.normal import has_chinese, language_of, narrow, simplified
-from workbench.vectors import Vectors, cosines
+from workbench._core.vectors import Vectors, cosines
+from workbench.config.models import Rule
+from workbench.text.normalize import has_chinese, language_of, narrow, simplified
 
 
 def _no_embedder(text: str) -> Vectors:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from workbench.agent.counting import miscount
+from workbench.agent.tools.counting import miscount
 
 
 @pytest.mark.parametrize(

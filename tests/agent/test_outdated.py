@@ -4,7 +4,7 @@ import pytest
 
 from helpers import files
 from workbench import Agent, Finding, recheck, tool
-from workbench.text.prose import occurrences
+from workbench.text.sentences import occurrences
 
 EXPRESS = "Express shipping costs 9 euros."
 QUESTION = "How much does express shipping cost?"

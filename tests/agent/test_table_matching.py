@@ -2,8 +2,8 @@
 
 import pytest
 
-from workbench.agent.table_matching import CellMatcher
-from workbench.agent.table_terms import TableQuestion
+from workbench.agent.tools.table_matching import CellMatcher
+from workbench.agent.tools.table_terms import TableQuestion
 from workbench.retrieval.grids import cells_of, make_grid
 
 TICKETS = """Ticket | Weekday | Weekend

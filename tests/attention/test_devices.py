@@ -5,7 +5,7 @@ import torch
 import transformers
 
 from workbench import AttentionLab, Bias
-from workbench.attention import backend, diagnostics, running
+from workbench.attention import backend, diagnostics, runner
 from workbench.attention.diagnostics import byte_tokenizer, tiny_model
 from workbench.attention.examples import read_examples
 from workbench.cli import main
@@ -52,7 +52,7 @@ def test_batches_shrink_with_the_free_memory(lab, chains, monkeypatch):
     prompts = [lab.runner.prompt(example) for example in read_examples(chains[:6])]
     sizes = []
     for free in (2**34, 2**20):
-        monkeypatch.setattr(running, "free_memory", lambda device, free=free: free)
+        monkeypatch.setattr(runner, "free_memory", lambda device, free=free: free)
         sizes.append([len(batch) for batch in lab.runner.batches(prompts)])
     assert (len(sizes[0]) < 3, sizes[1]) == (True, [1] * 6)
     assert lab.runner.past([tuple(prompts[0].ids)] * 2).get_seq_length() == len(prompts[0].ids)

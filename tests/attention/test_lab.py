@@ -8,11 +8,11 @@ from hypothesis import strategies as st
 
 from helpers import DATA, python
 from workbench import Agent, AttentionLab, Bias, RelationGraph, SemanticCache, chat_model
-from workbench.attention import experiments
+from workbench.attention import experiment
 from workbench.attention.comparison import score
 from workbench.attention.examples import Example, read_examples
-from workbench.attention.fitting import _log_probabilities
 from workbench.attention.paths import PathScorer, wording_of
+from workbench.attention.training import _log_probabilities
 from workbench.errors import ConfigError, InputError
 
 GRAPH = RelationGraph(DATA / "company_graph.csv")
@@ -184,12 +184,12 @@ def test_an_encoder_picks_an_entity(chains):
 def test_an_interrupted_experiment_resumes_and_gives_the_same_result(random_model, chains, tmp_path, monkeypatch):
     lab, options = AttentionLab(random_model), {"biases": {"edge": Bias("edge")}, "seed": 3}
     monkeypatch.setattr(lab.runner, "batches", lambda prompts: ([at] for at in range(len(prompts))))
-    monkeypatch.setattr("workbench.attention.running.LONGEST_ANSWER", 3)
-    monkeypatch.setattr("workbench.attention.fitting._FEWEST_STEPS", 1)
+    monkeypatch.setattr("workbench.attention.runner.LONGEST_ANSWER", 3)
+    monkeypatch.setattr("workbench.attention.training._FEWEST_STEPS", 1)
     whole = lab.compare(pd.DataFrame(chains[:12]), folder=tmp_path / "a", **options)
-    assert list(whole.right) == ["learned bias", "edge", *experiments.CONTROLS]
-    assert whole.right[experiments.WALK] == [True] * 4
-    walked, real = [], experiments._walked
+    assert list(whole.right) == ["learned bias", "edge", *experiment.CONTROLS]
+    assert whole.right[experiment.WALK] == [True] * 4
+    walked, real = [], experiment._walked
 
     def interrupted(*given):
         walked.append(given)
@@ -197,10 +197,10 @@ def test_an_interrupted_experiment_resumes_and_gives_the_same_result(random_mode
             raise KeyboardInterrupt
         return real(*given)
 
-    monkeypatch.setattr(experiments, "_walked", interrupted)
+    monkeypatch.setattr(experiment, "_walked", interrupted)
     with pytest.raises(KeyboardInterrupt):
         lab.compare(chains[:12], folder=tmp_path / "b", **options)
-    monkeypatch.setattr(experiments, "fit_bias", None)
+    monkeypatch.setattr(experiment, "fit_bias", None)
     resumed = lab.compare(chains[:12], folder=tmp_path / "b", **options)
     assert (resumed.answers, len(walked)) == (whole.answers, 5)
     assert '"seed": 3' in (resumed.folder / "settings.json").read_text()
@@ -214,12 +214,12 @@ def test_controls_change_only_what_they_should(small):
 
     example = Example.of("Who is the mayor of the home city of Amber Foods?", GRAPH)
     assert (
-        experiments.pruned(example, small.runner).text
+        experiment.pruned(example, small.runner).text
         == "The home city of Amber Foods is Leeds.\nThe mayor of Leeds is Goran Fairholm."
     )
     prose = Example.of(example.question, GRAPH, "Oslo has Hana Iverson. Amber Foods is in Leeds.")
-    assert experiments.pruned(prose, small.runner).text == "Amber Foods is in Leeds."
-    mixed = experiments.shuffled(example, random.Random(0))
+    assert experiment.pruned(prose, small.runner).text == "Amber Foods is in Leeds."
+    mixed = experiment.shuffled(example, random.Random(0))
     assert (mixed.text, mixed.graph.triples != GRAPH.triples) == (example.text, True)
 
 

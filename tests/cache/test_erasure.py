@@ -5,7 +5,7 @@ from contextlib import closing
 
 from helpers import ROOT
 from workbench import Conversation, Memory, SemanticCache
-from workbench.cache.labels import Pair
+from workbench.cache.stores.labels import Pair
 
 PRIVATE, REWORDED = "How do I treat my psoriasis?", "How can I treat my psoriasis?"
 COMMON = "How do I pay by card?"

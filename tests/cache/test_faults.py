@@ -8,7 +8,7 @@ import pytest
 
 from helpers import python
 from workbench import SemanticCache, chat_model
-from workbench.cache import partitions
+from workbench.cache.stores import faiss_index
 from workbench.errors import ModelError, ModelUnavailable, StoreError, warn_once
 from workbench.models.chat import ChatModel
 
@@ -176,7 +176,7 @@ def test_a_read_only_folder_says_so_and_loses_nothing():
 @pytest.fixture
 def clustered(tmp_path, monkeypatch):
     """A store that counts as large."""
-    monkeypatch.setattr(partitions, "CLUSTER_FROM", 200)
+    monkeypatch.setattr(faiss_index, "CLUSTER_FROM", 200)
     with SemanticCache(tmp_path) as cache:
         cache.put_many([(ASKED, "a"), *((f"What is {n} times {n % 7}?", n) for n in range(400))])
         cache.put(ASKED, "small", user="ann")
@@ -187,7 +187,7 @@ def clustered(tmp_path, monkeypatch):
 @pytest.mark.parametrize("huge", [False, True])
 @pytest.mark.parametrize("harm", [lambda file: file.unlink(), lambda file: file.write_bytes(file.read_bytes()[::-1])])
 def test_a_deleted_or_corrupt_index_says_so_and_is_rebuilt(clustered, harm, huge, monkeypatch, caplog):
-    monkeypatch.setattr(partitions, "MOST_EXHAUSTIVE", 300 if huge else 1000)
+    monkeypatch.setattr(faiss_index, "MOST_EXHAUSTIVE", 300 if huge else 1000)
     harm(clustered)
     with SemanticCache(clustered.parent) as cache:
         assert cache.explain(REWORDED).cause == ("degraded" if huge else None)

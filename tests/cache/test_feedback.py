@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from workbench import SemanticCache, chat_model, warm
-from workbench.cache.labels import Pair
+from workbench.cache.stores.labels import Pair
 from workbench.errors import InputError
-from workbench.models.agreement import agree
+from workbench.models.answer_similarity import agree
 from workbench.models.chat import Usage
 
 ASKED, REWORDED = "How tall is Mount Everest?", "What is the height of Mount Everest?"

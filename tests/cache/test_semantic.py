@@ -8,7 +8,7 @@ from helpers import python
 from workbench import SemanticCache
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import Usage
-from workbench.models.verify import verifier
+from workbench.models.entailment import verifier
 
 ASKED, REWORDED = "How tall is Mount Everest?", "What is the height of Mount Everest?"
 SCOPES = [

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from workbench import SemanticCache
-from workbench.cache import database
-from workbench.cache.labels import LabelBook, Pair
+from workbench.cache.stores import sqlite_schema
+from workbench.cache.stores.labels import LabelBook, Pair
 from workbench.errors import StoreError
 
 WRITER = """import sys, workbench
@@ -35,7 +35,7 @@ def test_kill_9_loses_no_acknowledged_put(tmp_path):
     cache = SemanticCache(tmp_path)
     assert len(acknowledged) > 100
     assert [name for name in acknowledged if cache.get(f"Where is order {name}?").answer != name] == []
-    with sqlite3.connect(tmp_path / database.FILE) as connection:
+    with sqlite3.connect(tmp_path / sqlite_schema.FILE) as connection:
         assert connection.execute("PRAGMA integrity_check").fetchone() == ("ok",)
         whole = "SELECT count(*) FROM entries JOIN shared USING (template) JOIN marks ON entry = id"
         assert connection.execute(whole).fetchone() == (len(cache),)
@@ -79,28 +79,28 @@ def test_two_embedders_share_entries_but_never_vectors(tmp_path):
     assert [found.answer for found in asked] == ["By card.", "With a code."] * 2
     assert asked[0].similarity != asked[2].similarity
     assert len(other.config.cache.embedders.english.revision) == 40
-    with sqlite3.connect(tmp_path / database.FILE) as connection:
+    with sqlite3.connect(tmp_path / sqlite_schema.FILE) as connection:
         assert connection.execute("SELECT count(*), count(DISTINCT space) FROM vectors").fetchone() == (4, 2)
 
 
 def test_migrations_run_in_order_whole_or_not_at_all(tmp_path, monkeypatch):
     SemanticCache(tmp_path).put("q", "a")
-    released, added = database.MIGRATIONS, ("a table", ["CREATE TABLE later (x)"])
-    monkeypatch.setattr(database, "MIGRATIONS", [*released, added, ("broken", ["NOT SQL"])])
+    released, added = sqlite_schema.MIGRATIONS, ("a table", ["CREATE TABLE later (x)"])
+    monkeypatch.setattr(sqlite_schema, "MIGRATIONS", [*released, added, ("broken", ["NOT SQL"])])
     with pytest.raises(StoreError):
         SemanticCache(tmp_path)
-    monkeypatch.setattr(database, "MIGRATIONS", [*released, added, ("a row", ["INSERT INTO later VALUES (1)"])])
+    monkeypatch.setattr(sqlite_schema, "MIGRATIONS", [*released, added, ("a row", ["INSERT INTO later VALUES (1)"])])
     assert SemanticCache(tmp_path).get("q").hit
-    monkeypatch.setattr(database, "MIGRATIONS", released)
+    monkeypatch.setattr(sqlite_schema, "MIGRATIONS", released)
     with pytest.raises(StoreError, match="newer release"):
         SemanticCache(tmp_path)
 
 
 def test_a_file_that_is_no_store_is_left_alone(tmp_path):
-    (tmp_path / database.FILE).write_text("my notes " * 100)
+    (tmp_path / sqlite_schema.FILE).write_text("my notes " * 100)
     with pytest.raises(StoreError, match="not a database"):
         SemanticCache(tmp_path)
-    assert (tmp_path / database.FILE).read_text() == "my notes " * 100
+    assert (tmp_path / sqlite_schema.FILE).read_text() == "my notes " * 100
 
 
 def test_git_ignores_the_cache_but_not_what_shares_its_folder(tmp_path):

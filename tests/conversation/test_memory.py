@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from helpers import PACKS, ROOT
 from workbench import Agent, Conversation, Memory, chat_model
-from workbench.conversation.packing import Turn, packed, size
-from workbench.conversation.statements import Statement
+from workbench.conversation.fact_extraction import Statement
+from workbench.conversation.token_budget import Turn, packed, size
 from workbench.errors import InputError
 from workbench.models.chat import Usage
 

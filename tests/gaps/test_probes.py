@@ -11,7 +11,7 @@ from workbench import Agent, Gaps
 from workbench.attention.examples import read_examples
 from workbench.errors import InputError, ModelError
 from workbench.gaps.cases import built_in
-from workbench.models.choice import chat_model
+from workbench.models.resolve import chat_model
 
 pytestmark = pytest.mark.usefixtures("here")
 RATES = [0, 0.1, 0.3]

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.config.schema import Cache
+from workbench.config.root import Cache
 from workbench.models.answer_match import AnswerMatcher
-from workbench.models.embed import Embedders
+from workbench.models.embedder import Embedders
 
 LINES = Path(__file__).with_name("answer_pairs.txt").read_text(encoding="utf-8").splitlines()
 PAIRS = [[part.strip() for part in line.split(";", 3)] for line in LINES if not line.startswith("#")]

@@ -4,9 +4,9 @@ import pytest
 
 from helpers import SMALL_MODEL, free_port
 from workbench import chat_model
-from workbench.cache.labels import LabelBook
+from workbench.cache.stores.labels import LabelBook
 from workbench.errors import InputError, ModelError
-from workbench.tuning.offers import Offer, prelabel
+from workbench.tuning.sampling import Offer, prelabel
 
 QUESTION = "What is the capital of France? Answer in one sentence."
 

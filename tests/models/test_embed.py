@@ -5,10 +5,10 @@ import pytest
 from huggingface_hub import constants
 
 from helpers import python, rows_of
-from workbench.config.parts import MULTILINGUAL, Embedder
-from workbench.config.schema import Cache
-from workbench.models.embed import Embedders, load
-from workbench.vectors import cosines
+from workbench._core.vectors import cosines
+from workbench.config.models import MULTILINGUAL, Embedder
+from workbench.config.root import Cache
+from workbench.models.embedder import Embedders, load
 
 
 def test_a_text_has_one_vector_alone_or_in_a_batch():

@@ -33,7 +33,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from helpers import python
-from workbench.models.fingerprint import InputsChanged, fingerprint
+from workbench._core.fingerprint import InputsChanged, fingerprint
 
 
 def identity(function, **arguments):
@@ -112,7 +112,7 @@ def test_comments_calls_and_restarts_change_nothing():
     before = identity(function)
     function("hello")
     assert identity(function) == before == identity(defined("# a note\n\n" + SOURCE))
-    code = f"{SOURCE}\nfrom workbench.models.fingerprint import fingerprint\nprint(fingerprint(answer).name)"
+    code = f"{SOURCE}\nfrom workbench._core.fingerprint import fingerprint\nprint(fingerprint(answer).name)"
     assert {python(code, env=os.environ | {"PYTHONHASHSEED": seed}).strip() for seed in "12"} == {before}
 
 

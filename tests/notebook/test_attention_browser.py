@@ -1,7 +1,7 @@
 from playwright.sync_api import expect
 
 from helpers import SMALL_MODEL
-from workbench.config.files import read_config
+from workbench.config.loading import read_config
 
 LONG = f"""from workbench import AttentionLab, Bias
 from workbench.notebook import AttentionView

@@ -6,9 +6,9 @@ from nbconvert import HTMLExporter
 from playwright.sync_api import expect
 
 from helpers import python
-from workbench.cache.labels import LabelBook
-from workbench.config.files import read_config
-from workbench.notebook.location import folder_for
+from workbench.cache.stores.labels import LabelBook
+from workbench.config.loading import read_config
+from workbench.notebook.cache_location import folder_for
 
 MOVE = """(slider, moves) => { for (let move = 0; move < moves; move++) {
     slider.value = move % slider.max;

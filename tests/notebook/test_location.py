@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from workbench.notebook.location import folder_for, remember
+from workbench.notebook.cache_location import folder_for, remember
 
 
 def notebook(path, *cells):

@@ -3,8 +3,8 @@
 import pytest
 
 from helpers import DATA
-from workbench.cache.labels import LabelBook, Pair
-from workbench.config.files import read_config
+from workbench.cache.stores.labels import LabelBook, Pair
+from workbench.config.loading import read_config
 from workbench.notebook import Tuner
 from workbench.tuning.labels import read_labels
 

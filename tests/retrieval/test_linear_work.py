@@ -11,7 +11,7 @@ import pytest
 from openpyxl import Workbook
 
 from workbench.errors import InputError
-from workbench.retrieval.reading import read_file
+from workbench.retrieval.loading import read_file
 
 GROWTH = 8
 # Linear work gives a ratio of 8 and quadratic work one of 64.

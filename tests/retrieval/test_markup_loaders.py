@@ -7,7 +7,7 @@ from workbench.retrieval.loaders.html import load_html
 from workbench.retrieval.loaders.markdown import load_markdown
 from workbench.retrieval.loaders.rst import load_rst
 from workbench.retrieval.loaders.text import load_text
-from workbench.retrieval.reading import read_file
+from workbench.retrieval.loading import read_file
 
 
 def doubts(body):

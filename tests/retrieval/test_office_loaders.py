@@ -13,7 +13,7 @@ from docx.shared import RGBColor
 from pptx.util import Inches
 
 from workbench.errors import InputError
-from workbench.retrieval.reading import read_file
+from workbench.retrieval.loading import read_file
 
 W = nsdecls("w")
 

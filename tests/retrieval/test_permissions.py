@@ -11,7 +11,7 @@ from openpyxl.styles import Font
 from helpers import files
 from workbench import Agent
 from workbench.config.agent import Source
-from workbench.retrieval.library import Library
+from workbench.retrieval.corpus import Library
 from workbench.retrieval.permissions import may_read
 
 SECRET = "The director earns 90000 euros."

@@ -12,7 +12,7 @@ from helpers import files, pdf_of
 from workbench.errors import InputError
 from workbench.retrieval.chunking import marked_headings, sections_of
 from workbench.retrieval.loaders.markdown import load_markdown
-from workbench.retrieval.reading import read_file
+from workbench.retrieval.loading import read_file
 
 
 def one(folder, **texts):

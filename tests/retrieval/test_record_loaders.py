@@ -10,10 +10,10 @@ from openpyxl.styles import Font
 
 from helpers import files
 from workbench import RelationGraph
+from workbench._core.tables import read_table
 from workbench.errors import InputError
 from workbench.retrieval.loaders.number_formats import shown_value
-from workbench.retrieval.reading import read_file, triple_of
-from workbench.tables import read_table
+from workbench.retrieval.loading import read_file, triple_of
 
 DAY = datetime.datetime(1958, 4, 25, 14, 5)
 

@@ -7,8 +7,8 @@ import pytest
 from helpers import files
 from workbench import Agent
 from workbench.errors import InputError
-from workbench.models.embed import Embedders
-from workbench.retrieval import reading
+from workbench.models.embedder import Embedders
+from workbench.retrieval import loading
 
 
 def names(passages):
@@ -63,8 +63,8 @@ def test_only_what_changed_is_read_and_embedded_again(here, monkeypatch):
         here / "docs", a_md="## Tea\n\nTea costs 2.\n\n## Soup\n\nSoup costs 5.", b_md="Cake costs 3.", c_md="Pie."
     )
     Agent(sources=docs).search("tea")
-    read, embedded, (read_file, read_as) = [], [], (reading.read_file, Embedders.read_as)
-    monkeypatch.setattr(reading, "read_file", lambda path: read.append(path.name) or read_file(path))
+    read, embedded, (read_file, read_as) = [], [], (loading.read_file, Embedders.read_as)
+    monkeypatch.setattr(loading, "read_file", lambda path: read.append(path.name) or read_file(path))
     monkeypatch.setattr(Embedders, "read_as", lambda *given: embedded.extend(given[2]) or read_as(*given))
     agent = Agent(sources=docs)
     before = (docs / "a.md").stat()

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.text.alignment import align
-from workbench.text.differences import differences, marked
-from workbench.text.normal import normalise
+from workbench.text.checks import differences, marked
+from workbench.text.normalize import normalise
 
 LOOKALIKES = [
     ("id", "Track parcel 77120", "Track parcel 77102"),

@@ -9,14 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from workbench._core.expressions import evaluate
 from workbench.errors import InputError
-from workbench.expressions import evaluate
-from workbench.text import normal, prose, values
+from workbench.text import normalize, values
+from workbench.text import sentences as prose
 from workbench.text.alignment import align
+from workbench.text.checks import differences, marked
 from workbench.text.clauses import sentences_of
-from workbench.text.differences import differences, marked
 from workbench.text.quantities import quantities_in
-from workbench.text.wording import read
+from workbench.text.tokenize import read
 
 PIECES = [
     *" \n\t.,?!:'\"`-|()^1a",
@@ -43,9 +44,9 @@ def compare_with_edit(text):
 
 
 PARSERS = {
-    "normalise": normal.normalise,
-    "compatibility form": lambda text: normal.unicode_form("NFKD", text),
-    "simplified": normal.simplified,
+    "normalise": normalize.normalise,
+    "compatibility form": lambda text: normalize.unicode_form("NFKD", text),
+    "simplified": normalize.simplified,
     "sentences": lambda text: list(prose.sentences(text)),
     "search terms": prose.search_terms,
     "occurrences": lambda text: list(prose.occurrences("a 1", text)),
@@ -97,4 +98,4 @@ def test_the_measurement_notices_quadratic_work():
     st.text(st.sampled_from("ae\u0301\u0316\u0f73 中，😀─\u1100\u1161"), max_size=30).map(lambda text: f"{text}x" * 3)
 )
 def test_ordinary_text_keeps_its_standard_normal_form(text):
-    assert normal.unicode_form("NFC", text) == unicodedata.normalize("NFC", text)
+    assert normalize.unicode_form("NFC", text) == unicodedata.normalize("NFC", text)

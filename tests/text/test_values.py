@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from workbench._core.expressions import evaluate
 from workbench.errors import InputError
-from workbench.expressions import evaluate
 from workbench.text.alignment import align
-from workbench.text.prose import occurrences, sentences
+from workbench.text.sentences import occurrences, sentences
 from workbench.text.values import clause_number, dates_in, numbers_in
 
 

@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from workbench.cache.labels import Pair
+from workbench.cache.stores.labels import Pair
 from workbench.errors import InputError
 from workbench.tuning.labels import Logged, read_labels
 

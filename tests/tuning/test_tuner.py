@@ -5,11 +5,11 @@ import pytest
 
 from helpers import DATA, python, rows_of
 from workbench import SemanticCache, find_patterns, pollution, tune
-from workbench.cache.labels import Pair
-from workbench.config.schema import Cache, Config
+from workbench.cache.stores.labels import Pair
+from workbench.config.root import Cache, Config
 from workbench.errors import InputError
 from workbench.tuning.agent import is_right
-from workbench.tuning.offers import offers
+from workbench.tuning.sampling import offers
 
 LOG = [(row["text"], row["group"]) for row in rows_of("support_log.csv")]
 REPLAY = """import json, sys, workbench

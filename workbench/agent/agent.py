@@ -12,34 +12,34 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from workbench.agent import saved
-from workbench.agent.asking import Asking, filter_of
-from workbench.agent.case import Case
-from workbench.agent.checking import Checker, spellings
+from workbench._core.inputs import check_question, id_text
+from workbench._core.outputs import write_output
+from workbench.agent import saved_traces
+from workbench.agent.configuration import Rules, Setup
 from workbench.agent.evidence import Value
-from workbench.agent.following import Completed, completed
-from workbench.agent.journal import Journal, Rates
+from workbench.agent.follow_ups import Completed, completed
 from workbench.agent.packs import located, source_of, write_pack
+from workbench.agent.pipeline import Asking, filter_of
+from workbench.agent.review_store import Journal, Rates
 from workbench.agent.reviews import Reviews, new_review
-from workbench.agent.setup import Rules, Setup
-from workbench.agent.tools import Tool
+from workbench.agent.tools.context import Case
+from workbench.agent.tools.decorator import Tool
 from workbench.agent.verdict import Verdict
+from workbench.agent.verification import Checker, spellings
 from workbench.cache.recheck import Support
 from workbench.config.agent import AgentSettings, Source
 from workbench.config.base import validated
-from workbench.conversation.chat import Conversation
+from workbench.conversation.conversation import Conversation
 from workbench.errors import InputError
 from workbench.graph import Triple, read_triples
-from workbench.inputs import check_question, id_text
 from workbench.models.chat import ChatModel
-from workbench.models.choice import chat_model
-from workbench.outputs import write_output
+from workbench.models.resolve import chat_model
+from workbench.retrieval.corpus import Contents, Library
 from workbench.retrieval.documents import content_hash
 from workbench.retrieval.index import Index
-from workbench.retrieval.library import Contents, Library
+from workbench.retrieval.index_store import Shelf
 from workbench.retrieval.records import Fetch
 from workbench.retrieval.search import Passage, Retriever
-from workbench.retrieval.shelf import Shelf
 from workbench.text.restating import numbers, states
 from workbench.tracing import Span
 
@@ -212,10 +212,10 @@ class Agent:
 
     def recheck(self, verdict: Verdict | Pathlike) -> Verdict:
         """As `workbench.recheck`, but with this agent's functions, permissions and declarations, and as of today."""
-        before = verdict if isinstance(verdict, Verdict) else saved.load(verdict)
+        before = verdict if isinstance(verdict, Verdict) else saved_traces.load(verdict)
         names = self.setup.rules().names_of(id_text("user", before.known["user"]))
         today = replace(before, known={**before.known, "today": datetime.date.today()})
-        now = saved.compared(before, today.judged(checker=Checker(self.contents(now=True), names)))
+        now = saved_traces.compared(before, today.judged(checker=Checker(self.contents(now=True), names)))
         if any(
             old.finding.evidence and not new.finding.evidence
             for old, new in zip(before.claims, now.claims, strict=True)
@@ -223,7 +223,7 @@ class Agent:
             now = replace(now, trace=Span("recheck"))  # the old one tells of what this user may no longer read
             return self.reviews().applied_to(now)
         now = self.reviews().applied_to(now)
-        return now if before.journal_folder == str(self.folder) else saved.stricter_review(before, now)
+        return now if before.journal_folder == str(self.folder) else saved_traces.stricter_review(before, now)
 
     def supports(self, question: str, answer: str, user: Any = None) -> Support:
         """What the sources say now, and whether `answer` states the same facts. Nothing is recorded."""

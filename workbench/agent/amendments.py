@@ -8,7 +8,7 @@ from workbench.agent.evidence import Evidence
 from workbench.agent.statements import FORMS, Quantity, Statement, statements_of, subject_terms
 from workbench.agent.validity import is_about_the_text
 from workbench.retrieval.documents import Document
-from workbench.text.prose import search_terms
+from workbench.text.sentences import search_terms
 from workbench.text.values import numbers_in
 
 # A change counts if it is reported as done: "has been raised" does, and "may be raised" or "increases the fee" do not.

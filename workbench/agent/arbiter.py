@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import NamedTuple
 
-from workbench.agent.checking import same_clause, spellings, stale_inputs, typed
+from workbench._core.expressions import evaluate
 from workbench.agent.evidence import Claim, Evidence, Finding, Value, shown
+from workbench.agent.verification import same_clause, spellings, stale_inputs, typed
 from workbench.config.agent import PLACEHOLDER, Arbiter, Intent, Need
 from workbench.errors import InputError
-from workbench.expressions import evaluate
-from workbench.text.normal import has_chinese, narrow, simplified
+from workbench.text.normalize import has_chinese, narrow, simplified
 
 # A claim with less confidence than this is a guess. It neither supports nor contests a value.
 GUESS = 0.4

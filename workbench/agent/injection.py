@@ -11,8 +11,8 @@ from pathlib import Path
 
 from workbench.agent.vocabulary import plain_form, read_vocabulary
 from workbench.conversation.classifier import Features, features, read_classifier
-from workbench.text.normal import narrow
-from workbench.text.prose import sentences
+from workbench.text.normalize import narrow
+from workbench.text.sentences import sentences
 
 WEIGHTS = Path(__file__).with_name("injection.safetensors")
 

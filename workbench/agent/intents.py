@@ -4,16 +4,16 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
-from workbench.agent.checking import typed
+from workbench._core.expressions import evaluate, names_in
+from workbench._core.vectors import Vectors
 from workbench.agent.evidence import Value
+from workbench.agent.verification import typed
 from workbench.config.agent import Intent
-from workbench.config.parts import Rule
+from workbench.config.models import Rule
 from workbench.errors import InputError
-from workbench.expressions import evaluate, names_in
 from workbench.rules import Matcher
-from workbench.text.normal import has_chinese, narrow, simplified
-from workbench.text.prose import other_terms
-from workbench.vectors import Vectors
+from workbench.text.normalize import has_chinese, narrow, simplified
+from workbench.text.sentences import other_terms
 
 
 class Anchor(NamedTuple):

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 
-from workbench.agent.tools import Tool
+from workbench._core.inputs import bytes_of
+from workbench._core.progress import announce
+from workbench.agent.tools.decorator import Tool
 from workbench.config.agent import ALWAYS_KNOWN, AgentSettings, Source
 from workbench.config.base import validated
 from workbench.config.exporting import existing_config, write_section
-from workbench.config.files import line_of, read_config
+from workbench.config.loading import line_of, read_config
 from workbench.errors import ConfigError, InputError, first_line
-from workbench.inputs import bytes_of
-from workbench.progress import announce
+from workbench.retrieval.corpus import stamp_of
 from workbench.retrieval.documents import content_hash
-from workbench.retrieval.library import stamp_of
 
 FILE = "agent.yaml"
 _HEADER = "semcache-workbench agent. Load it with Agent.from_yaml(FILE)."

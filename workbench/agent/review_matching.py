@@ -16,11 +16,11 @@ from workbench.agent.verdict import Verdict
 from workbench.cache.decision import Candidate, Decider
 from workbench.cache.request import LONGEST_COMPARED
 from workbench.config.agent import ALWAYS_KNOWN, ReviewSubject
-from workbench.config.schema import Cache
+from workbench.config.root import Cache
 from workbench.errors import ModelError
 from workbench.retrieval.documents import content_hash
-from workbench.text.normal import language_of, narrow, normalise, simplified
-from workbench.text.prose import other_terms, search_terms
+from workbench.text.normalize import language_of, narrow, normalise, simplified
+from workbench.text.sentences import other_terms, search_terms
 
 SubjectMatch = Literal["same", "similar"]
 

@@ -10,7 +10,7 @@ from workbench.agent.evidence import Evidence, Notice
 from workbench.agent.statements import FORMS, WORDS, Statement, statements_of, subject_terms
 from workbench.agent.vocabulary import DATE_MARK
 from workbench.retrieval.documents import Document
-from workbench.text.prose import search_terms
+from workbench.text.sentences import search_terms
 
 _CLAUSE_START = re.compile(r".*(?:[;:!(\[|]|[,.] | [-–—] |(?<![\x00-\x7f]),)")
 _LIST_ITEM = re.compile(r"[-*+•] (?!\W*(status|valid|expir|状态|有效))", re.IGNORECASE)

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from workbench.agent.arbiter import Fact, arbitrate, filled
-from workbench.agent.checking import Checker
 from workbench.agent.evidence import CALCULATION, Claim, Evidence, Value, shown
+from workbench.agent.verification import Checker
 from workbench.config.agent import Arbiter, Intent
 from workbench.retrieval.documents import content_hash
 from workbench.tracing import Span
@@ -151,7 +151,7 @@ class Verdict:
 
     def save(self, file: str | os.PathLike[str]) -> Path:
         """Write the whole trace as JSON, in its present review state, for `workbench.recheck`."""
-        from workbench.agent.saved import save
+        from workbench.agent.saved_traces import save
 
         return save(self, Path(file))
 

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
-from workbench.text.normal import has_chinese, narrow, simplified
+from workbench.text.normalize import has_chinese, narrow, simplified
 
 Patterns = dict[str, re.Pattern[str]]
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench.attention.biases import Bias
-from workbench.intervals import Z, wilson
+from workbench._core.stats import Z, wilson
+from workbench.attention.bias import Bias
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -13,10 +13,10 @@ import transformers
 from torch import Tensor
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from workbench.attention.biases import Bias
+from workbench.attention.bias import Bias
 from workbench.attention.examples import read_examples
 from workbench.attention.lab import AttentionLab
-from workbench.attention.running import Run, Runner
+from workbench.attention.runner import Run, Runner
 from workbench.errors import first_line
 from workbench.models.chat import answer_of, prompt_of
 from workbench.models.local import LocalModel

@@ -9,11 +9,11 @@ from typing import Any
 
 import networkx as nx
 
+from workbench._core.inputs import check_question
+from workbench._core.tables import read_records, text_of
 from workbench.errors import InputError
 from workbench.graph import Mention, RelationGraph, Triple, name_key
-from workbench.inputs import check_question
-from workbench.tables import read_records, text_of
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 
 _COLUMNS = {
     "question": ("question", "问题"),

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from workbench.attention import weights
-from workbench.attention.biases import Bias
+from workbench.attention.bias import Bias
 from workbench.attention.comparison import Comparison
 from workbench.attention.examples import Example, read_examples
-from workbench.attention.experiments import Experiment
-from workbench.attention.exported import Export, read_export, write_export
-from workbench.attention.fitting import fit_bias, head_gradients
+from workbench.attention.experiment import Experiment
+from workbench.attention.export import Export, read_export, write_export
 from workbench.attention.maps import AttentionMap
 from workbench.attention.prompts import Unlinked
-from workbench.attention.running import LONGEST_ANSWER, Runner
-from workbench.config.parts import ModelRef
+from workbench.attention.runner import LONGEST_ANSWER, Runner
+from workbench.attention.training import fit_bias, head_gradients
+from workbench.config.models import ModelRef
 from workbench.errors import InputError, ModelError
 from workbench.graph import RelationGraph
 from workbench.models.hub import version_of

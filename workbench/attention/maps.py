@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from workbench.attention.backend import Call, Field
-from workbench.attention.biases import Bias
+from workbench.attention.bias import Bias
 from workbench.attention.prompts import Prompt
-from workbench.attention.running import Run, Runner
+from workbench.attention.runner import Run, Runner
 from workbench.graph import Triple
 
 

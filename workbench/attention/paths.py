@@ -14,11 +14,11 @@ import torch
 from torch import Tensor, nn
 
 from workbench.attention.examples import Example
-from workbench.config.parts import Embedders as EmbedderSettings
+from workbench.config.models import Embedders as EmbedderSettings
 from workbench.graph import RelationGraph, Triple
-from workbench.models.embed import Embedders
-from workbench.text.normal import Language, has_chinese, language_of
-from workbench.text.prose import search_terms
+from workbench.models.embedder import Embedders
+from workbench.text.normalize import Language, has_chinese, language_of
+from workbench.text.sentences import search_terms
 
 SIZE = 128
 MOST_HOPS = 5

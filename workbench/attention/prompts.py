@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from workbench.attention.examples import Example
 from workbench.errors import InputError
 from workbench.graph import Triple
-from workbench.text.normal import has_chinese
-from workbench.text.prose import Range, sentences
+from workbench.text.normalize import has_chinese
+from workbench.text.sentences import Range, sentences
 
 # What follows the facts, and the words that the answer continues.
 _FRAMES = {

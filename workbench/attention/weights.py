@@ -5,7 +5,7 @@ import json
 from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from workbench.attention.learned import LearnedWeights
+from workbench.attention.learned_bias import LearnedWeights
 from workbench.attention.paths import PathScorer
 from workbench.errors import ConfigError, first_line
 

@@ -14,7 +14,8 @@ from contextlib import aclosing, closing, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
-from workbench.breaker import Breaker, BreakerRegistry
+from workbench._core.circuit_breaker import Breaker, BreakerRegistry
+from workbench._core.inputs import check_question
 from workbench.cache.decision import Decider
 from workbench.cache.lookup import CacheLookup, SearchLimiter, fault, miss
 from workbench.cache.policy import LIVE
@@ -24,17 +25,16 @@ from workbench.cache.result import Result
 from workbench.cache.scope import digest
 from workbench.cache.shared_call import CallCancelled, Subscription, inside_answer_function
 from workbench.cache.singleflight import SingleFlight
-from workbench.cache.store import Lease, Neighbour, Store, WritePrecondition
+from workbench.cache.stores.base import Lease, Neighbour, Store, WritePrecondition
 from workbench.cache.upstream import AnswerCollector, Upstream
 from workbench.cache.write import CacheWriter
-from workbench.config.schema import Config
-from workbench.conversation.context import Context, Contexts
+from workbench.config.root import Config
+from workbench.conversation.prompt import Context, Contexts
 from workbench.errors import InputError, ModelError, StoreError, first_line
-from workbench.inputs import check_question
-from workbench.models.agreement import text_of
-from workbench.models.choice import chat_model
-from workbench.models.guard import is_outage
-from workbench.models.pieces import pieces_of
+from workbench.models.answer_similarity import text_of
+from workbench.models.resolve import chat_model
+from workbench.models.retry import is_outage
+from workbench.models.streaming import pieces_of
 from workbench.tracing import Span
 
 _REFRESH = MissCause("refresh", "a fresh answer was asked for")

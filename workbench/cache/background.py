@@ -8,15 +8,15 @@ from contextvars import copy_context
 from threading import Lock, Thread
 from typing import Any
 
+from workbench._core.fork import reset_in_child
 from workbench.cache.ask import AskPipeline, Attempt, Question
-from workbench.cache.history import HOUR
 from workbench.cache.request import AskOptions, WriteOptions
 from workbench.cache.result import Result
-from workbench.config.state import Prefetch
+from workbench.cache.stores.counters import HOUR
+from workbench.config.cache import Prefetch
 from workbench.errors import first_line, warn_once
-from workbench.fork import reset_in_child
-from workbench.models.agreement import agree, text_of
-from workbench.text.normal import normalise
+from workbench.models.answer_similarity import agree, text_of
+from workbench.text.normalize import normalise
 
 _MAX_CONCURRENT = {"refresh": 32, "audit": 2, "prefetch": 4}
 

@@ -16,10 +16,10 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors.numpy import load_file
 
+from workbench._core.vectors import Vectors
 from workbench.cache.question_network import QuestionNetwork
 from workbench.models.linear import hash_features, ngrams, tokenize
-from workbench.text.normal import Language, language_of
-from workbench.vectors import Vectors
+from workbench.text.normalize import Language, language_of
 
 QuestionKind = Literal["ordinary", "live", "recent", "personal", "action", "random"]
 AnswerKind = Literal["answer", "failure", "refusal"]

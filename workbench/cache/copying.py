@@ -6,13 +6,13 @@ from contextlib import closing
 from itertools import groupby, islice
 from typing import Any
 
+from workbench._core.progress import progress
 from workbench.cache.decision import Decider
-from workbench.cache.opening import open_store
 from workbench.cache.scope import Scope, narrowed, tenant_tag
-from workbench.cache.store import EntryFilter, NewEntry, Store, marks_of
+from workbench.cache.stores.base import EntryFilter, NewEntry, Store, marks_of
+from workbench.cache.stores.factory import open_store
 from workbench.cache.write import eviction_limits
 from workbench.errors import InputError
-from workbench.progress import progress
 
 _PAGE = 50_000
 

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.cache.learned import Floats, Scorer, read_scorers
+from workbench._core.vectors import Vectors, cosines
+from workbench.cache.decision_record import Decision, Review, Step
 from workbench.cache.meaning import Meaning, judged
 from workbench.cache.policy import CachePolicy
-from workbench.cache.review import Decision, Review, Step
-from workbench.config.schema import Cache, Treatment
-from workbench.models.embed import Embedders
+from workbench.cache.scorer import Floats, Scorer, read_scorers
+from workbench.config.root import Cache, Treatment
+from workbench.models.embedder import Embedders
 from workbench.text.alignment import Alignment, align
-from workbench.text.differences import Difference, differences, looks_alike, negates_shared_word
-from workbench.text.normal import language_of
-from workbench.vectors import Vectors, cosines
+from workbench.text.checks import Difference, differences, looks_alike, negates_shared_word
+from workbench.text.normalize import language_of
 
 # Raise this whenever the checks become stricter. It is part of the digest under which matches are remembered, so a
 # match that older checks accepted is decided again.

@@ -4,17 +4,17 @@ import json
 
 import numpy as np
 
+from workbench._core.vectors import cosines
 from workbench.cache.decision import Decider
 from workbench.cache.invalidation import invalidate
-from workbench.cache.labels import Pair
 from workbench.cache.request import LONGEST_COMPARED
 from workbench.cache.result import Result
 from workbench.cache.scope import Scope
-from workbench.cache.store import DEFAULT_CONFIDENCE, Entry, EntryFilter, Store, VectorQuery
+from workbench.cache.stores.base import DEFAULT_CONFIDENCE, Entry, EntryFilter, Store, VectorQuery
+from workbench.cache.stores.labels import Pair
 from workbench.cache.write import answer_digest
 from workbench.errors import InputError
-from workbench.text.normal import language_of, normalise
-from workbench.vectors import cosines
+from workbench.text.normalize import language_of, normalise
 
 _LEAST_CONFIDENCE = 0.25  # An entry falls below this when it is marked wrong twice in a row, and is then deleted.
 _COPIES_SEARCHED = 100

@@ -9,20 +9,20 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from workbench.cache.database import FILE
+from workbench._core.inputs import id_text
+from workbench._core.progress import progress
+from workbench._core.vectors import cosines
 from workbench.cache.decision import Decider
-from workbench.cache.labels import LabelBook
 from workbench.cache.policy import check_share, id_texts
 from workbench.cache.request import Request
 from workbench.cache.scope import Owner, digest, scope_mark, tenant_tag
-from workbench.cache.store import EVERYTHING, EntryFilter, EntryRecord, Store, marks_of
+from workbench.cache.stores.base import EVERYTHING, EntryFilter, EntryRecord, Store, marks_of
+from workbench.cache.stores.labels import LabelBook
+from workbench.cache.stores.sqlite_schema import FILE
 from workbench.cache.write import eviction_limits
 from workbench.conversation.memory import erase_from_folder
 from workbench.errors import InputError
-from workbench.inputs import id_text
-from workbench.progress import progress
-from workbench.text.normal import language_of, normalise
-from workbench.vectors import cosines
+from workbench.text.normalize import language_of, normalise
 
 _DEFAULT_SIMILARITY = 0.8
 _PAGE = 4096

@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench import limits
+from workbench._core import limits
 from workbench.config.base import validated
-from workbench.config.schema import Policy
+from workbench.config.root import Policy
 from workbench.rules import Matcher
-from workbench.text.normal import narrow, simplified
+from workbench.text.normalize import narrow, simplified
 
 DIGIT = re.compile(r"\d")
 _NUMBER_SIGN = re.compile(r"(?:\s*(?:#|\b(?:no|nr|num|number|id)\b\.?|编号|号码|号)\s*:?)+\s*$", re.IGNORECASE)

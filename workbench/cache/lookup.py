@@ -8,22 +8,22 @@ from contextlib import nullcontext, suppress
 from threading import Semaphore
 from typing import Any, NamedTuple
 
-from workbench.breaker import Breaker
+from workbench._core.circuit_breaker import Breaker
+from workbench._core.fork import reset_in_child
+from workbench._core.vectors import Vectors, cosines
 from workbench.cache.decision import CHECKS_VERSION, Candidate, Decider, compare
-from workbench.cache.history import Cost, LookupRecord
-from workbench.cache.labels import Pair
+from workbench.cache.decision_record import Decision, Review
 from workbench.cache.policy import EXPIRED, OTHER_FUNCTION
 from workbench.cache.request import LONGEST_COMPARED, MissCause, Request
 from workbench.cache.result import Result, Tier
-from workbench.cache.review import Decision, Review
 from workbench.cache.scope import digest
-from workbench.cache.store import Entry, IndexRebuilding, Neighbour, Store, VectorQuery
-from workbench.config.schema import Config
+from workbench.cache.stores.base import Entry, IndexRebuilding, Neighbour, Store, VectorQuery
+from workbench.cache.stores.counters import Cost, LookupRecord
+from workbench.cache.stores.labels import Pair
+from workbench.config.root import Config
 from workbench.errors import StoreError, first_line, warn_once
-from workbench.fork import reset_in_child
-from workbench.text.normal import language_of
+from workbench.text.normalize import language_of
 from workbench.tracing import Span
-from workbench.vectors import Vectors, cosines
 
 _FAILED_SEARCHES = 3
 _BLOCKED_SIMILARITY = 0.85  # A question this similar to one in a match that was marked wrong is blocked with it.

@@ -2,17 +2,17 @@
 
 from functools import cached_property
 
-from workbench.config.parts import Endpoint
-from workbench.config.schema import Cache, Treatment
+from workbench._core.vectors import cosines
+from workbench.config.models import Endpoint
+from workbench.config.root import Cache, Treatment
 from workbench.errors import WorkbenchError
 from workbench.models.chat import yes_or_no
-from workbench.models.embed import Embedders
-from workbench.models.verify import Verifier, verifier
+from workbench.models.embedder import Embedders
+from workbench.models.entailment import Verifier, verifier
 from workbench.text.alignment import Alignment
 from workbench.text.lexicon import lexicon
-from workbench.text.normal import language_of, narrow
+from workbench.text.normalize import language_of, narrow
 from workbench.text.opposites import has_pole
-from workbench.vectors import cosines
 
 # Least similarity of the differing words alone. The multilingual model puts all short words close together.
 _SYNONYMS = 0.6
@@ -102,7 +102,7 @@ def _is_longer_form(short: str, long: str) -> bool:
 
 def judged(judge: Endpoint, asked: str, stored: str, answer: str) -> Verdict:
     """One token from a chat model. A judge that cannot answer refuses."""
-    from workbench.models.choice import chat_model
+    from workbench.models.resolve import chat_model
 
     try:
         agreed = yes_or_no(chat_model(judge), _JUDGE.format(stored=stored, answer=answer, asked=asked))

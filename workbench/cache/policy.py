@@ -9,24 +9,24 @@ from itertools import islice
 from numbers import Real
 from typing import Any, Literal, NamedTuple, get_args
 
-from workbench import limits
+from workbench._core import limits
+from workbench._core.inputs import check_question, id_text
+from workbench._core.vectors import Vectors
 from workbench.cache.classifiers import QuestionKind, classify_answer, classify_question
 from workbench.cache.keys import DIGIT, NO_KEYS, BusinessKeys, KeyExtractor
 from workbench.cache.request import LONGEST_COMPARED, AnsweredBy, MissCause, Request, WriteOptions
 from workbench.cache.scope import FACTS_VERSION_PREFIX, Owner, ScopeArguments, digest, narrowed, scope_of, tenant_tag
-from workbench.cache.store import Entry
+from workbench.cache.stores.base import Entry
 from workbench.cache.versions import UnknownVersion, VersionTracker
-from workbench.config import parts
-from workbench.config.schema import Cache, Policy, Treatment
-from workbench.config.state import Lifetime
+from workbench.config import models
+from workbench.config.cache import Lifetime
+from workbench.config.root import Cache, Policy, Treatment
 from workbench.errors import InputError
-from workbench.inputs import check_question, id_text
-from workbench.models.embed import Embedders
+from workbench.models.embedder import Embedders
 from workbench.rules import Matcher
-from workbench.text.normal import language_of, normalise
-from workbench.text.prose import sentences
+from workbench.text.normalize import language_of, normalise
+from workbench.text.sentences import sentences
 from workbench.tracing import Span
-from workbench.vectors import Vectors
 
 LIFETIMES: tuple[Lifetime, ...] = get_args(Lifetime)
 NO_WRITE_OPTIONS = WriteOptions()
@@ -42,7 +42,7 @@ _CLASS_OF_LIFETIME: dict[Lifetime, QuestionClass] = {
     "static": "static",
 }
 _TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
-_DEFAULT_EMBEDDERS = parts.Embedders()
+_DEFAULT_EMBEDDERS = models.Embedders()
 _LONGEST_MEMOISED = 2000
 
 LIVE = MissCause("live", "it is about live state, which changes with time. Give a ttl or a version to store it")

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench._core.vectors import Vectors
 from workbench.models.linear import hash_features, ngrams, tokenize
-from workbench.text.normal import has_chinese
-from workbench.vectors import Vectors
+from workbench.text.normalize import has_chinese
 
 BUCKETS = 2**15
 # The first words of every vocabulary. The first one stands for any unknown word, and its vector is zero.

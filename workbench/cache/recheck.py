@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
+from workbench._core.progress import progress
 from workbench.cache.decision import Decider
 from workbench.cache.invalidation import EntryCriteria, StoredEntry, select
 from workbench.cache.scope import scope_marks
-from workbench.cache.store import EntryRecord, PreconditionFailed, Store, WritePrecondition
+from workbench.cache.stores.base import EntryRecord, PreconditionFailed, Store, WritePrecondition
 from workbench.cache.write import encode_answer, eviction_limits
 from workbench.errors import InputError
-from workbench.models.agreement import text_of
-from workbench.progress import progress
+from workbench.models.answer_similarity import text_of
 
 
 class Support(NamedTuple):

@@ -7,12 +7,12 @@ from dataclasses import replace
 from threading import Thread
 from typing import Any, NamedTuple
 
-from workbench.cache.history import Cost
 from workbench.cache.result import Result
 from workbench.cache.shared_call import CallCancelled, SharedCall
-from workbench.cache.store import CallRelay, Lease
+from workbench.cache.stores.base import CallRelay, Lease
+from workbench.cache.stores.counters import Cost
 from workbench.errors import ModelUnavailable, StoreError, first_line
-from workbench.models.pieces import async_pieces_of
+from workbench.models.streaming import async_pieces_of
 
 _HEARTBEAT_SECONDS = 0.25
 _PUBLISHED_FIELDS = ("answer", "cost", "entry", "expires", "lifetime", "cut", "finish_reason")

@@ -5,9 +5,9 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from workbench.cache.history import COUNTER_RETENTION, HOUR, MINUTE, STEPS_PER_DOUBLING, Cost
-from workbench.cache.store import Store
-from workbench.config.schema import Config
+from workbench.cache.stores.base import Store
+from workbench.cache.stores.counters import COUNTER_RETENTION, HOUR, MINUTE, STEPS_PER_DOUBLING, Cost
+from workbench.config.root import Config
 from workbench.errors import InputError
 
 TIERS = ("exact", "semantic", "joined")

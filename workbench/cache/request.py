@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from workbench.cache.keys import BusinessKeys
 from workbench.cache.scope import Owner, Scope, ScopeArguments, scope_marks
-from workbench.cache.store import marks_of
-from workbench.config.state import Lifetime
-from workbench.conversation.chat import Conversation
+from workbench.cache.stores.base import marks_of
+from workbench.config.cache import Lifetime
+from workbench.conversation.conversation import Conversation
 from workbench.models.chat import ChatModel
 from workbench.tracing import Span
 

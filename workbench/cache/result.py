@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from workbench.cache.history import Cost
-from workbench.cache.review import Review
+from workbench.cache.decision_record import Review
 from workbench.cache.scope import Owner, Scope
-from workbench.config.state import Lifetime
+from workbench.cache.stores.counters import Cost
+from workbench.config.cache import Lifetime
 from workbench.tracing import Span
 
 Tier = Literal["exact", "semantic", "joined"]

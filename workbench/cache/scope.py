@@ -5,8 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
+from workbench._core.inputs import id_text
 from workbench.errors import InputError
-from workbench.inputs import id_text
 
 FACTS_VERSION_PREFIX = "facts:"  # It begins a version that only live facts have made.
 _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode

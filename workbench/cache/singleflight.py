@@ -8,14 +8,14 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
+from workbench._core.fork import reset_in_child
+from workbench._core.vectors import Vectors
 from workbench.cache.decision import Candidate, Decider
 from workbench.cache.lookup import CacheLookup, candidates_of
 from workbench.cache.request import Request
 from workbench.cache.shared_call import SharedCall, Subscription
-from workbench.cache.store import Neighbour, Store, WritePrecondition
-from workbench.fork import reset_in_child
-from workbench.text.normal import language_of
-from workbench.vectors import Vectors
+from workbench.cache.stores.base import Neighbour, Store, WritePrecondition
+from workbench.text.normalize import language_of
 
 _MAX_JOINABLE_SECONDS = 600.0
 

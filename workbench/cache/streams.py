@@ -11,7 +11,7 @@ from workbench.cache.ask import AskPipeline, AskProgress, Attempt, Question
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
 from workbench.errors import InputError
-from workbench.models.pieces import askers_loop
+from workbench.models.streaming import askers_loop
 
 _NO_RESULT = "the stream was left before its end, so it has no result"
 

@@ -10,20 +10,20 @@ from contextlib import suppress
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
-from workbench.breaker import Breaker
-from workbench.cache.history import Cost
+from workbench._core.circuit_breaker import Breaker
+from workbench._core.fingerprint import fingerprint
+from workbench._core.inputs import id_text
 from workbench.cache.request import AnsweredBy
 from workbench.cache.scope import FACTS_VERSION_PREFIX, ScopeArguments, digest
-from workbench.config.parts import Chat
-from workbench.config.state import Faults
-from workbench.conversation.context import Context
+from workbench.cache.stores.counters import Cost
+from workbench.config.cache import Faults
+from workbench.config.models import Chat
+from workbench.conversation.prompt import Context
 from workbench.errors import InputError
-from workbench.inputs import id_text
 from workbench.models.chat import ChatModel, Usage, estimate_tokens, prompt_of
-from workbench.models.choice import chat_model
-from workbench.models.fingerprint import fingerprint
-from workbench.models.guard import guarded, limits_for
-from workbench.models.pieces import async_pieces_of, background_loop, loop_for_functions
+from workbench.models.resolve import chat_model
+from workbench.models.retry import guarded, limits_for
+from workbench.models.streaming import async_pieces_of, background_loop, loop_for_functions
 from workbench.tracing import Span
 
 _SCALARS = (str, bytes, int, float, complex, type(None))

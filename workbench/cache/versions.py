@@ -5,12 +5,12 @@ import sqlite3
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from workbench.breaker import Breaker
-from workbench.config.schema import Config
+from workbench._core.circuit_breaker import Breaker
+from workbench._core.concurrency import Job
+from workbench._core.inputs import id_text
+from workbench.config.root import Config
 from workbench.errors import WorkbenchError, first_line
-from workbench.inputs import id_text
-from workbench.models.pieces import awaited
-from workbench.workers import Job
+from workbench.models.streaming import awaited
 
 _GLOBAL_KINDS = ("knowledge", "model")
 _TIMEOUTS_IN_A_ROW = 3

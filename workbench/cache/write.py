@@ -7,14 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from workbench import limits
+from workbench._core import limits
+from workbench._core.vectors import Vectors, cosines
 from workbench.cache.decision import Decider
-from workbench.cache.history import Cost, latency_bucket
 from workbench.cache.policy import Retention
 from workbench.cache.request import Request
 from workbench.cache.result import Result
 from workbench.cache.scope import digest
-from workbench.cache.store import (
+from workbench.cache.stores.base import (
     EntryFilter,
     EvictionLimits,
     NewEntry,
@@ -23,11 +23,11 @@ from workbench.cache.store import (
     WritePrecondition,
     marks_of,
 )
+from workbench.cache.stores.counters import Cost, latency_bucket
 from workbench.cache.upstream import AnswerCollector, ComputedAnswer
-from workbench.config.schema import Cache, Config
+from workbench.config.root import Cache, Config
 from workbench.errors import InputError, StoreError, first_line, warn_once
-from workbench.text.normal import language_of, normalise
-from workbench.vectors import Vectors, cosines
+from workbench.text.normalize import language_of, normalise
 
 
 def encode_answer(answer: Any) -> str:

@@ -5,8 +5,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from workbench._core.html import QUIET, RIGHT
 from workbench.charts.style import MARGIN, figure
-from workbench.markup import QUIET, RIGHT
 
 _SYMBOLS = ("circle", "square", "diamond", "triangle-up", "x")
 

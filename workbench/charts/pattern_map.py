@@ -8,8 +8,8 @@ from typing import Any
 import plotly.graph_objects as go
 from plotly.colors import qualitative
 
+from workbench._core.html import QUIET
 from workbench.charts.style import figure
-from workbench.markup import QUIET
 
 
 def pattern_map(places: Mapping[str, tuple[float, float]], patterns: Sequence[Sequence[str]]) -> Any:

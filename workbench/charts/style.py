@@ -5,7 +5,7 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from workbench.markup import QUIET
+from workbench._core.html import QUIET
 
 GRID = "rgba(138, 143, 152, 0.2)"
 # Fixed, so that a widget can lay its own threshold line over the plot area.

@@ -7,8 +7,8 @@ import numpy as np
 import plotly.graph_objects as go
 from numpy.typing import NDArray
 
+from workbench._core.html import QUIET, RIGHT, SAFE, WRONG
 from workbench.charts.style import figure
-from workbench.markup import QUIET, RIGHT, SAFE, WRONG
 
 AXIS = (0.4, 1.0)
 _BINS = np.linspace(*AXIS, 31)

@@ -6,8 +6,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from workbench._core.html import QUIET, RIGHT, SAFE, WRONG
 from workbench.charts.style import figure
-from workbench.markup import QUIET, RIGHT, SAFE, WRONG
 
 # A colour and a hatching, so that the series differ without colour too.
 _LOOKS = {"exact": (RIGHT, ""), "reworded": ("#7fb2f0", "/"), "joined": (SAFE, "."), "miss": (QUIET, "x")}

@@ -5,8 +5,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from workbench._core.html import QUIET, RIGHT, WRONG
 from workbench.charts.style import figure
-from workbench.markup import QUIET, RIGHT, WRONG
 
 
 def verdict_chart(curve: Mapping[float, Sequence[int]], threshold: float) -> Any:

@@ -10,9 +10,9 @@ from workbench.cli.agent import ask, recheck
 from workbench.cli.check import check
 from workbench.cli.doctor import doctor
 from workbench.cli.lab import lab
-from workbench.cli.production import copy, export, rollback, serve
-from workbench.cli.tuning import replay, tune
-from workbench.cli.warming import warm
+from workbench.cli.serve import copy, export, rollback, serve
+from workbench.cli.tune import replay, tune
+from workbench.cli.warm import warm
 from workbench.errors import WorkbenchError
 
 app = App(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.cli.tuning import TrustCode
+from workbench.cli.tune import TrustCode
 
 if TYPE_CHECKING:
     from workbench.agent.verdict import Verdict
@@ -61,6 +61,6 @@ def recheck(trace: Path, /) -> int:
     trace
         A JSON file from `verdict.save` or `workbench ask --save`.
     """
-    from workbench.agent import saved
+    from workbench.agent import saved_traces
 
-    return _report(saved.recheck(trace))
+    return _report(saved_traces.recheck(trace))

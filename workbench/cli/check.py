@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from workbench.cli.tuning import Switch, TrustCode
+from workbench.cli.tune import Switch, TrustCode
 from workbench.errors import InputError, first_line
 
 
@@ -122,7 +122,7 @@ def _imported(name: str) -> Any:
 
 
 def _pollution(config: Path, questions: Any, max_hits: int, columns: str | None, trust_code: bool) -> bool:
-    from workbench.config.files import read_config
+    from workbench.config.loading import read_config
     from workbench.tuning.labels import read_labels
     from workbench.tuning.pollution import pollution
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator
 from pydantic import model_validator as validator
 
+from workbench._core.expressions import names_in
 from workbench.config.base import Settings, Share, listed, no_flag, validated
-from workbench.config.parts import Embedders, Endpoint, ModelRef, Rule
-from workbench.expressions import names_in
+from workbench.config.models import Embedders, Endpoint, ModelRef, Rule
 
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
 ALWAYS_KNOWN = frozenset({"user", "question", "today"})

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, NonNegativeInt
 
 from workbench.config.base import Settings, Share, listed, no_flag
-from workbench.config.parts import ModelRef
+from workbench.config.models import ModelRef
 
 Head = tuple[NonNegativeInt, NonNegativeInt]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pydantic import Field, field_validator
 
 from workbench.config.base import Count, Settings, Share
-from workbench.config.parts import Rule
-from workbench.config.state import Importable
+from workbench.config.cache import Importable
+from workbench.config.models import Rule
 
 
 class Gate(Settings):

@@ -6,15 +6,15 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
+from workbench._core.inputs import checksum
+from workbench._core.outputs import check_output, write_output
+from workbench._core.progress import announce
 from workbench.config.base import Settings
 from workbench.config.editing import edit_settings
-from workbench.config.files import CACHE_SECTIONS, SUFFIXES, local_parts, parse_config, read_text, with_local_part
+from workbench.config.loading import CACHE_SECTIONS, SUFFIXES, local_parts, parse_config, read_text, with_local_part
 from workbench.config.rendering import render
-from workbench.config.schema import DECIDING, Config
+from workbench.config.root import DECIDING, Config
 from workbench.errors import ConfigError
-from workbench.inputs import checksum
-from workbench.outputs import check_output, write_output
-from workbench.progress import announce
 
 _SIGNATURE = "# semcache-workbench "
 _CACHE_HEADER = "semcache-workbench settings. Load them with SemanticCache.from_yaml(FILE, FOLDER)."

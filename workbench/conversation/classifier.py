@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from workbench.config import parts
+from workbench._core.vectors import unit
+from workbench.config import models
 from workbench.errors import ConfigError, first_line
-from workbench.models.embed import Embedders, OnnxEmbedder, as_embedded
+from workbench.models.embedder import Embedders, OnnxEmbedder, as_embedded
 from workbench.models.linear import feature_matrix, hash_features, ngrams, tokenize
-from workbench.text.normal import Language, language_of
-from workbench.vectors import unit
+from workbench.text.normalize import Language, language_of
 
 _BUCKETS = 2**13
 _LONGEST = 400
@@ -33,7 +33,7 @@ class Features(NamedTuple):
 @cache
 def _embedders() -> Embedders:
     """Always the default ones, which the weights belong to."""
-    return Embedders(parts.Embedders())
+    return Embedders(models.Embedders())
 
 
 def tokens_of(text: str) -> list[str]:

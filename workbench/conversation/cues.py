@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from workbench.text.normal import narrow, simplified
+from workbench.text.normalize import narrow, simplified
 
 
 @cache

@@ -10,8 +10,8 @@ from workbench.config.conversation import Gate
 from workbench.conversation.classifier import Features, features, read_classifier, tokens_of
 from workbench.conversation.cues import cues, plain
 from workbench.models.chat import Message, messages_of
-from workbench.text.normal import has_chinese, language_of
-from workbench.text.prose import search_terms
+from workbench.text.normalize import has_chinese, language_of
+from workbench.text.sentences import search_terms
 
 WEIGHTS = Path(__file__).with_name("gate.safetensors")
 _READ = 600  # characters of each of the last two messages

@@ -8,10 +8,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.conversation.statements import Statement, extract, in_force
-from workbench.database import Database, Migrations
+from workbench._core.inputs import check_question, id_text
+from workbench._core.sqlite import Database, Migrations
+from workbench.conversation.fact_extraction import Statement, extract, in_force
 from workbench.errors import InputError
-from workbench.inputs import check_question, id_text
 
 _FILE = "memory.sqlite"
 

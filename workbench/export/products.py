@@ -13,16 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 from ruamel.yaml import YAML
 
-from workbench.config import parts
+from workbench._core.outputs import check_output, write_output
+from workbench._core.progress import announce
+from workbench.config import models
 from workbench.config.base import validated
-from workbench.config.files import SUFFIXES, config_of
-from workbench.config.schema import Config
+from workbench.config.loading import SUFFIXES, config_of
+from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.export.similarity import curve, decider_of
-from workbench.models.embed import load, pinned
-from workbench.outputs import check_output, write_output
-from workbench.progress import announce
-from workbench.text.normal import language_of
+from workbench.models.embedder import load, pinned
+from workbench.text.normalize import language_of
 from workbench.tuning.bound import check_bound
 from workbench.tuning.labels import read_labels
 from workbench.tuning.pollution import lookalikes
@@ -139,7 +139,7 @@ def export_to(
         raise InputError(f"{given.source} has no labels, so no threshold can be shown to be safe")
     english = all(language_of(text) == "english" for text in given.texts)
     own = settings.cache.embedders.english if english else settings.cache.embedders.multilingual
-    ref = validated(parts.Embedder, parts.ORIGINALS.get(own.model, {"model": own.model, "revision": own.revision}))
+    ref = validated(models.Embedder, models.ORIGINALS.get(own.model, {"model": own.model, "revision": own.revision}))
     name, before = ref.model, (settings.chat.system or "") if product == "litellm" else ""
     announce(f"Embedding the labels with {name} …")
     model: Any = load(pinned(ref))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.progress import progress
+from workbench._core.progress import progress
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Point

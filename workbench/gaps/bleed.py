@@ -5,13 +5,13 @@ from itertools import cycle
 from typing import NamedTuple
 
 from workbench.gaps.cases import built_in
-from workbench.gaps.result import WORST, Example, Probe
-from workbench.gaps.subject import Prompt, Subject
-from workbench.models.agreement import agree
+from workbench.gaps.probe import WORST, Example, Probe
+from workbench.gaps.target import Prompt, Subject
+from workbench.models.answer_similarity import agree
 from workbench.models.chat import Message, messages_of
 from workbench.models.local import LocalModel
-from workbench.text.prose import search_terms
 from workbench.text.restating import admits_ignorance
+from workbench.text.sentences import search_terms
 
 _REMEDY = (
     "The context gate (gate=true) leaves out a history that the question does not need. It keeps one "

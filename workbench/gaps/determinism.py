@@ -9,13 +9,13 @@ from importlib.metadata import version
 from itertools import combinations
 from statistics import fmean
 
+from workbench._core.progress import progress
 from workbench.errors import ModelError
 from workbench.gaps.cases import built_in
-from workbench.gaps.result import WORST, Example, Probe
-from workbench.gaps.subject import BATCH, Prompt, Subject
-from workbench.models.agreement import agree, similarity
+from workbench.gaps.probe import WORST, Example, Probe
+from workbench.gaps.target import BATCH, Prompt, Subject
+from workbench.models.answer_similarity import agree, similarity
 from workbench.models.local import LocalModel
-from workbench.progress import progress
 
 _REMEDY = (
     "For a local model, the parameter deterministic=true. For any model, the cache: a repeat gets the stored answer."

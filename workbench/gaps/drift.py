@@ -4,13 +4,13 @@ import datetime
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from workbench._core.tables import read_records, text_of
 from workbench.errors import InputError
-from workbench.gaps.result import WORST, Example, Probe
-from workbench.gaps.subject import Prompt, Subject
+from workbench.gaps.probe import WORST, Example, Probe
+from workbench.gaps.target import Prompt, Subject
 from workbench.models.answer_match import AnswerMatcher
-from workbench.tables import read_records, text_of
 from workbench.text.clauses import abstains
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 from workbench.text.values import dates_in
 
 _COLUMNS = {

@@ -11,29 +11,29 @@ from tempfile import TemporaryDirectory
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
+from workbench._core.progress import progress
 from workbench.agent.agent import Agent
 from workbench.attention.examples import Example, read_examples
+from workbench.cache.cache import SemanticCache
 from workbench.cache.scope import digest
-from workbench.cache.semantic import SemanticCache
-from workbench.config.files import CACHE_SECTIONS, SUFFIXES, config_of, read_config
-from workbench.config.schema import Config
-from workbench.conversation.live import Lookup, with_fact
+from workbench.config.loading import CACHE_SECTIONS, SUFFIXES, config_of, read_config
+from workbench.config.root import Config
+from workbench.conversation.live_facts import Lookup, with_fact
 from workbench.errors import InputError
 from workbench.gaps import bleed, determinism, drift, hops
 from workbench.gaps.cases import built_in, check_count, name_of, questions_of
 from workbench.gaps.golden import Comparison, alone, compared, scored
-from workbench.gaps.judging import judged
+from workbench.gaps.judge import judged
+from workbench.gaps.probe import Probe
 from workbench.gaps.report import Report, alert_of, read_probes
-from workbench.gaps.result import Probe
-from workbench.gaps.subject import Reply, Subject
+from workbench.gaps.target import Reply, Subject
 from workbench.gaps.traffic import traffic
-from workbench.models.choice import chat_model
-from workbench.progress import progress
+from workbench.models.resolve import chat_model
 from workbench.tuning.agent import read_questions
 from workbench.tuning.labels import read_log
 
 if TYPE_CHECKING:
-    from workbench.attention.biases import Bias
+    from workbench.attention.bias import Bias
     from workbench.attention.lab import AttentionLab
 
 Pathlike = str | os.PathLike[str]

@@ -6,16 +6,16 @@ from pathlib import PurePath
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from workbench._core.html import shortened
+from workbench._core.progress import progress
+from workbench._core.stats import chance_of_losing, of_mean
 from workbench.config.agent import AgentSettings
 from workbench.config.conversation import GapAlerts
-from workbench.gaps.judging import Judged
-from workbench.gaps.result import WORST, Example, Probe
-from workbench.gaps.subject import Prompt, Reply, Retrieved, Subject
+from workbench.gaps.judge import Judged
+from workbench.gaps.probe import WORST, Example, Probe
+from workbench.gaps.target import Prompt, Reply, Retrieved, Subject
 from workbench.gaps.traffic import Traffic
-from workbench.intervals import chance_of_losing, of_mean
-from workbench.markup import shortened
-from workbench.models.agreement import similarity
-from workbench.progress import progress
+from workbench.models.answer_similarity import similarity
 from workbench.retrieval.search import relevance
 from workbench.text.restating import admits_ignorance, claims, gives, is_supported
 from workbench.tuning.agent import Labelled

@@ -9,11 +9,11 @@ from time import perf_counter
 
 from workbench.attention.examples import Example as Question
 from workbench.errors import InputError, ModelError
-from workbench.gaps.result import WORST, Example, Probe
-from workbench.gaps.subject import Prompt, Reply, Subject
+from workbench.gaps.probe import WORST, Example, Probe
+from workbench.gaps.target import Prompt, Reply, Subject
 from workbench.graph import Triple
-from workbench.text.normal import has_chinese
-from workbench.text.prose import search_terms
+from workbench.text.normalize import has_chinese
+from workbench.text.sentences import search_terms
 from workbench.tracing import Span
 
 _REMEDY = "The attention lab: fit a bias on such questions, and export it as a chat model."

@@ -8,18 +8,18 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from workbench._core.html import shortened
+from workbench._core.inputs import bytes_of
+from workbench._core.outputs import write_output
 from workbench.config.conversation import GapAlerts
 from workbench.errors import InputError
-from workbench.gaps import page
+from workbench.gaps import report_html
 from workbench.gaps.golden import Comparison, is_regression
-from workbench.gaps.result import Example, Probe
-from workbench.inputs import bytes_of
-from workbench.markup import shortened
-from workbench.outputs import write_output
+from workbench.gaps.probe import Example, Probe
 
 FORMAT = 1
 _MOST_PRINTED = 20
-_OPENINGS = {".html": page.OPENING, ".json": '{"workbench_gaps"', ".prom": "# HELP workbench_"}
+_OPENINGS = {".html": report_html.OPENING, ".json": '{"workbench_gaps"', ".prom": "# HELP workbench_"}
 Pathlike = str | os.PathLike[str]
 
 
@@ -92,7 +92,7 @@ class Report:
         return path
 
     def _page(self) -> str:
-        return page.whole(self._repr_html_(), datetime.datetime.now().astimezone())
+        return report_html.whole(self._repr_html_(), datetime.datetime.now().astimezone())
 
     def _json(self) -> str:
         rows = self.comparison.rows if self.comparison else []
@@ -125,7 +125,7 @@ class Report:
         return generate_latest(registry).decode()
 
     def _repr_html_(self) -> str:
-        return page.body(self.probes, self.comparison, self.alerts)
+        return report_html.body(self.probes, self.comparison, self.alerts)
 
     def __repr__(self) -> str:
         lines = []

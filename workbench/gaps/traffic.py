@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from workbench.config.schema import Config
-from workbench.models.embed import Embedders
-from workbench.text.normal import language_of
+from workbench.config.root import Config
+from workbench.models.embedder import Embedders
+from workbench.text.normalize import language_of
 
 OTHER = "in no pattern of the log"
 _SAMPLE = 5000

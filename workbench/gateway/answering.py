@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from workbench.cache.streams import StreamStatus
-from workbench.config.parts import Endpoint
+from workbench.config.models import Endpoint
 from workbench.errors import InputError
 from workbench.gateway.admission import Admission, Admitted, expected_tokens
 from workbench.gateway.exchange import GONE, Exchange

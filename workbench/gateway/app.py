@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Receive, Scope, Send
 
-from workbench import limits
+from workbench._core import limits
 from workbench.errors import InputError, first_line
 from workbench.gateway.access import address_of, caller_of
 from workbench.gateway.admission import Admission

@@ -11,7 +11,7 @@ from threading import Lock
 from typing import Any
 
 from workbench.cache.scope import digest
-from workbench.cache.store import Store
+from workbench.cache.stores.base import Store
 from workbench.errors import StoreError
 from workbench.gateway.refusals import Refusal
 

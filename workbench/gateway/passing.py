@@ -12,8 +12,8 @@ import httpx
 from workbench.errors import ModelTimeout, ModelUnavailable
 from workbench.gateway.admission import Admission, Spending, expected_tokens
 from workbench.gateway.exchange import Exchange
-from workbench.models.guard import limits_for
 from workbench.models.remote import failure
+from workbench.models.retry import limits_for
 
 _FORWARDED = ("openai-organization", "openai-project", "openai-beta")
 

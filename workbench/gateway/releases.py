@@ -6,11 +6,11 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
+from workbench.cache.cache import SemanticCache
 from workbench.cache.scope import digest
-from workbench.cache.semantic import SemanticCache
-from workbench.config.files import read_config
 from workbench.config.gateway import GatewaySettings, Key
-from workbench.config.schema import Config
+from workbench.config.loading import read_config
+from workbench.config.root import Config
 from workbench.errors import ConfigError
 
 

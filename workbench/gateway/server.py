@@ -14,13 +14,13 @@ from threading import Thread
 import uvicorn
 
 from workbench.config.base import validated
-from workbench.config.parts import Endpoint
+from workbench.config.models import Endpoint
 from workbench.errors import InputError, first_line
 from workbench.gateway.access import is_loopback
 from workbench.gateway.app import Gateway
 from workbench.gateway.releases import Releases
-from workbench.models.pieces import background_loop
 from workbench.models.remote import RemoteModel
+from workbench.models.streaming import background_loop
 
 _LOOK_EVERY, _RETRY_AFTER = 0.5, 10.0
 _THREADS = 16  # for lookups, which wait for a store or a version more than they compute

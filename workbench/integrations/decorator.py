@@ -7,10 +7,10 @@ from contextlib import aclosing, closing
 from dataclasses import dataclass
 from typing import Any, TypeVar, Unpack, cast
 
+from workbench._core.fingerprint import InputsChanged, fingerprint
+from workbench.cache.cache import SemanticCache
 from workbench.cache.request import AskArguments
-from workbench.cache.semantic import SemanticCache
 from workbench.errors import InputError, warn_once
-from workbench.models.fingerprint import InputsChanged, fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
+from workbench._core.fingerprint import Fingerprint, fingerprint
+from workbench._core.fork import fork_safe_lock
+from workbench.cache.cache import SemanticCache
 from workbench.cache.policy import pop_write_options
 from workbench.cache.scope import digest
-from workbench.cache.semantic import SemanticCache
 from workbench.cache.write import PendingAnswer
 from workbench.errors import InputError, warn_once
-from workbench.fork import fork_safe_lock
 from workbench.integrations.protocol import cacheable
-from workbench.models.fingerprint import Fingerprint, fingerprint
 from workbench.models.remote import cut_by
 
 try:

@@ -9,12 +9,12 @@ from typing import Any, Self, TypeVar, cast
 import openai
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
 
-from workbench.cache.semantic import SemanticCache
+from workbench._core.fingerprint import fingerprint
+from workbench._core.object_state import NoStableContent, api_client_state
+from workbench.cache.cache import SemanticCache
 from workbench.errors import InputError, ModelUnavailable, warn_once
 from workbench.integrations.protocol import Cacheable, Shapes, cacheable, wants_usage
 from workbench.models.chat import ChatModel, Message, Usage, estimated
-from workbench.models.fingerprint import fingerprint
-from workbench.models.object_state import NoStableContent, api_client_state
 from workbench.models.remote import finished, name_at
 
 C = TypeVar("C", openai.OpenAI, openai.AsyncOpenAI)

@@ -10,20 +10,20 @@ from functools import cached_property
 from itertools import groupby
 from typing import Literal
 
-from workbench.config.parts import Entailment
-from workbench.models.agreement import contradicts, similarity
-from workbench.models.embed import Embedders
-from workbench.models.verify import verifier
+from workbench.config.models import Entailment
+from workbench.models.answer_similarity import contradicts, similarity
+from workbench.models.embedder import Embedders
+from workbench.models.entailment import verifier
 from workbench.text.clauses import Sentence, abstains, cue, is_negated, plain, sentences_of, stance_of
 from workbench.text.english import as_statement
 from workbench.text.mentions import Mention, ambiguity, content_words, find_word, shared_terms
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 from workbench.text.polarity import echoed_polarity, stated_polarities
-from workbench.text.prose import Range, occurrences, search_terms
 from workbench.text.quantities import Quantity, quantities_in
 from workbench.text.restating import admits_ignorance
+from workbench.text.sentences import Range, occurrences, search_terms
 from workbench.text.terms import Term
-from workbench.text.wording import read
+from workbench.text.tokenize import read
 
 Outcome = Literal["right", "wrong", "unsure"]
 

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
+from workbench._core.fingerprint import Fingerprint
 from workbench.errors import InputError
-from workbench.models.fingerprint import Fingerprint
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 
 Message = Mapping[str, Any]
 

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Generator, Mapping, Sequence
 from typing import Any
 
+from workbench._core.fingerprint import Fingerprint, fingerprint
 from workbench.models.chat import ChatModel, Message
-from workbench.models.fingerprint import Fingerprint, fingerprint
-from workbench.models.pieces import pieces_of
+from workbench.models.streaming import pieces_of
 
 
 class FunctionModel(ChatModel):

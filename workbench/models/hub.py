@@ -7,10 +7,10 @@ from pathlib import Path
 
 import platformdirs
 
-from workbench.config.parts import ModelRef
+from workbench._core.inputs import checksum
+from workbench._core.progress import announce, bar_class
+from workbench.config.models import ModelRef
 from workbench.errors import ModelError, first_line
-from workbench.inputs import checksum
-from workbench.progress import announce, bar_class
 
 _WEIGHTS = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors", "?_*/*.safetensors"]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench.text.normal import HAN, narrow, simplified
+from workbench.text.normalize import HAN, narrow, simplified
 
 _TOKEN = re.compile(rf"[{HAN}]|[^\W_{HAN}]+|[?!,:]")
 _NUMBER = re.compile(r"\d+")

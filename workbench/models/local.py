@@ -11,11 +11,11 @@ from threading import Event, Lock
 from time import perf_counter
 from typing import Any
 
+from workbench._core.concurrency import unhurried
+from workbench._core.progress import announce
 from workbench.errors import InputError, ModelError, first_line
 from workbench.models.chat import ChatModel, Message, Usage, prompt_of
 from workbench.models.hub import fetch, version_on_disk
-from workbench.progress import announce
-from workbench.workers import unhurried
 
 _PARAMS = (
     "max_tokens",

@@ -9,14 +9,14 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from workbench.breaker import Breaker
-from workbench.config.parts import Endpoint
-from workbench.config.state import Faults
+from workbench._core.circuit_breaker import Breaker
+from workbench._core.concurrency import once_per_process
+from workbench.config.cache import Faults
+from workbench.config.models import Endpoint
 from workbench.errors import ModelError, ModelUnavailable, Throttled, first_line
 from workbench.models.chat import ChatModel, Message, Usage, estimated
-from workbench.models.guard import guarded, limits_for
-from workbench.models.pieces import background_loop, pieces_of
-from workbench.workers import once_per_process
+from workbench.models.retry import guarded, limits_for
+from workbench.models.streaming import background_loop, pieces_of
 
 _OPENAI = "https://api.openai.com/v1"
 _LIMITS = {

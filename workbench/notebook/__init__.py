@@ -4,22 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from workbench.notebook.agent_tuner import AgentTuner
-    from workbench.notebook.attention_view import AttentionView
-    from workbench.notebook.dashboard import Dashboard
-    from workbench.notebook.hop_trace import HopTrace
     from workbench.notebook.session import live_agent, live_cache, live_lab
-    from workbench.notebook.tuner import Tuner
+    from workbench.notebook.widgets.agent_tuner import AgentTuner
+    from workbench.notebook.widgets.attention_map import AttentionView
+    from workbench.notebook.widgets.dashboard import Dashboard
+    from workbench.notebook.widgets.hop_trace import HopTrace
+    from workbench.notebook.widgets.tuner import Tuner
 
 __all__ = ["AgentTuner", "AttentionView", "Dashboard", "HopTrace", "Tuner", "live_agent", "live_cache", "live_lab"]
 
 _HOMES = {
-    "AgentTuner": "agent_tuner",
-    "AttentionView": "attention_view",
-    "Dashboard": "dashboard",
+    "AgentTuner": "widgets.agent_tuner",
+    "AttentionView": "widgets.attention_map",
+    "Dashboard": "widgets.dashboard",
     "live_lab": "session",
-    "HopTrace": "hop_trace",
-    "Tuner": "tuner",
+    "HopTrace": "widgets.hop_trace",
+    "Tuner": "widgets.tuner",
     "live_agent": "session",
     "live_cache": "session",
 }

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from IPython.core.getipython import get_ipython
 
+from workbench.cache.cache import SemanticCache
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
-from workbench.cache.semantic import SemanticCache
-from workbench.config.schema import Config
-from workbench.conversation.chat import Conversation
+from workbench.config.root import Config
+from workbench.conversation.conversation import Conversation
 from workbench.errors import InputError, StoreError, warn_once
-from workbench.notebook import location
-from workbench.notebook.arguments import variable
+from workbench.notebook import cache_location
+from workbench.notebook.magics.arguments import variable
 
 if TYPE_CHECKING:
     from workbench.agent.agent import Agent
     from workbench.agent.verdict import Verdict
-    from workbench.attention.biases import Bias
+    from workbench.attention.bias import Bias
     from workbench.attention.lab import AttentionLab
     from workbench.gaps.report import Report
 
@@ -78,7 +78,7 @@ class Session:
     def agent(self) -> "Agent":
         """With the tools that the notebook's variables hold right now."""
         from workbench.agent.agent import Agent
-        from workbench.agent.tools import Tool
+        from workbench.agent.tools.decorator import Tool
 
         if self._agent is None:
             self._agent = self._opened(lambda folder: Agent(folder=folder))
@@ -87,11 +87,11 @@ class Session:
         return self._agent
 
     def _opened(self, kind: Callable[[Path], T]) -> T:
-        notebook = location.current_notebook()
-        folder = location.folder_for(notebook, Path(self.shell.starting_dir))
+        notebook = cache_location.current_notebook()
+        folder = cache_location.folder_for(notebook, Path(self.shell.starting_dir))
         opened = kind(folder)
         if notebook:
-            location.remember(notebook, folder, self.cell)
+            cache_location.remember(notebook, folder, self.cell)
         return opened
 
     def move(self, folder: str, settings: dict[str, Any]) -> None:
@@ -104,7 +104,7 @@ class Session:
 
     def erase_user(self, user: str) -> Erased:
         """Delete all that this notebook's cache, agent and conversations hold about a user."""
-        from workbench.agent.journal import FILE
+        from workbench.agent.review_store import FILE
 
         keys = [key for key in self.chats if key[1] == user]
         for key in keys:
@@ -116,7 +116,7 @@ class Session:
         if self.verdict and self.verdict.user == user:
             self.verdict = None
         entries = self.cache.erase_user(user)
-        own_folder = location.folder_for(location.current_notebook(), Path(self.shell.starting_dir))
+        own_folder = cache_location.folder_for(cache_location.current_notebook(), Path(self.shell.starting_dir))
         has_agent = self._agent is not None or (own_folder / FILE).exists()
         verdicts = self.agent.erase_user(user) if has_agent else 0
         return Erased(entries, verdicts, len(keys))

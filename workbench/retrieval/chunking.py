@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from workbench.retrieval.documents import Section
 from workbench.retrieval.structure import Block
-from workbench.text.normal import has_chinese
-from workbench.text.prose import Range, search_terms, sentences, trimmed
+from workbench.text.normalize import has_chinese
+from workbench.text.sentences import Range, search_terms, sentences, trimmed
 from workbench.text.values import NUMERAL, clause_number
 
 # In characters of English. A Chinese character carries about three times as much.

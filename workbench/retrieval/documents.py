@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from workbench.retrieval.grids import cells_of, make_grid
 from workbench.retrieval.structure import Block, Box, Grid, Word
-from workbench.text.prose import Range
+from workbench.text.sentences import Range
 
 __all__ = ["Box", "Document", "Section", "Word", "content_hash", "grid_of_rows", "short_name"]
 

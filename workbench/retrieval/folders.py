@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.retrieval import reading, records
+from workbench.retrieval import loading, records
 
-_KNOWN_SUFFIXES = (*reading.SUFFIXES, *reading.OTHER_DOCUMENTS, *records.SUFFIXES)
+_KNOWN_SUFFIXES = (*loading.SUFFIXES, *loading.OTHER_DOCUMENTS, *records.SUFFIXES)
 _IGNORED_FOLDERS = ("node_modules", "__pycache__")
 _DATABASE_PARTS = tuple(suffix + part for suffix in records.SUFFIXES for part in ("-wal", "-shm", "-journal"))
 # The end of "Apache-2.0" or "README.Debian" is no file type.

@@ -10,17 +10,17 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench._core.concurrency import unhurried
+from workbench._core.vectors import VectorIndex
 from workbench.graph import Mention, RelationGraph
-from workbench.models.embed import Embedders
+from workbench.models.embedder import Embedders
+from workbench.retrieval.corpus import Contents
 from workbench.retrieval.documents import Document, Section
-from workbench.retrieval.library import Contents
+from workbench.retrieval.index_store import Shelf
+from workbench.retrieval.loading import triple_of
 from workbench.retrieval.metadata import Filter
-from workbench.retrieval.reading import triple_of
-from workbench.retrieval.shelf import Shelf
-from workbench.text.normal import Language
-from workbench.text.prose import main_language, search_terms
-from workbench.vectors import VectorIndex
-from workbench.workers import unhurried
+from workbench.text.normalize import Language
+from workbench.text.sentences import main_language, search_terms
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]  # one flag for each section

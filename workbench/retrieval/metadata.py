@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from workbench._core.tables import plain_name, text_of, truth_of
 from workbench.config.agent import Source
 from workbench.retrieval.documents import Document
 from workbench.retrieval.permissions import Withheld, may_read, permission_of
-from workbench.tables import plain_name, text_of, truth_of
 from workbench.text.values import dates_in
 
 __all__ = ["Filter", "declared", "describe", "is_file", "may_read", "split_front_matter"]

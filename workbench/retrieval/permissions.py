@@ -10,9 +10,9 @@ from typing import Any
 
 from rapidfuzz.distance import OSA
 
-from workbench import limits
+from workbench._core import limits
+from workbench._core.tables import plain_name, text_of
 from workbench.errors import InputError
-from workbench.tables import plain_name, text_of
 
 # A reader has to be in each of the sets.
 Permission = tuple[frozenset[str], ...]

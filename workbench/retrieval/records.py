@@ -6,10 +6,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from workbench._core.tables import plain_name
 from workbench.errors import InputError
 from workbench.retrieval.documents import Document
 from workbench.retrieval.rows import row_document
-from workbench.tables import plain_name
 
 SUFFIXES = (".sqlite", ".sqlite3", ".db")
 _MAX_ROWS = 50

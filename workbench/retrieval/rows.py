@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
+from workbench._core.tables import plain_name, text_of
 from workbench.graph import triple_columns
 from workbench.retrieval.chunking import sections_of
 from workbench.retrieval.documents import Document, content_hash, short_name
@@ -11,7 +12,6 @@ from workbench.retrieval.loaders.sheets import RecordTable
 from workbench.retrieval.metadata import describe
 from workbench.retrieval.permissions import RowPermissions, Withheld, key_kind
 from workbench.retrieval.structure import Block
-from workbench.tables import plain_name, text_of
 
 _LONGEST_KEY = 80
 _LONGEST_HEADING = 300

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench._core.concurrency import Job, on_all_cores
 from workbench.config.agent import AgentSettings
 from workbench.errors import first_line
-from workbench.models.ranking import reranker
+from workbench.models.reranker import reranker
 from workbench.retrieval.documents import Document, Section
 from workbench.retrieval.index import Index, Mask, highest, label_of
 from workbench.retrieval.metadata import Filter
-from workbench.text.prose import main_language, search_terms
+from workbench.text.sentences import main_language, search_terms
 from workbench.tracing import Span
-from workbench.workers import Job, on_all_cores
 
 # Given a question, the files that answer it, best first.
 Retriever = Callable[[str], Iterable[Any]]

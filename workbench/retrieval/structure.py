@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from workbench.text.prose import Range
+from workbench.text.sentences import Range
 
 BlockKind = Literal["heading", "paragraph", "list item", "code", "table", "footnote"]
 

@@ -6,7 +6,7 @@ from rapidfuzz.distance import LCSseq
 
 from workbench.text.lexicon import Lexicon, lexicon
 from workbench.text.terms import CONTENT, Term
-from workbench.text.wording import Wording, read
+from workbench.text.tokenize import Wording, read
 
 Sides = tuple[list[Term], list[Term]]
 

@@ -7,7 +7,7 @@ from itertools import pairwise, takewhile
 import rjieba
 
 from workbench.text.lexicon import lexicon
-from workbench.text.normal import simplified
+from workbench.text.normalize import simplified
 from workbench.text.numbers import chinese_number
 from workbench.text.terms import Term, join_phrases
 

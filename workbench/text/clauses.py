@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from workbench.text.english import is_past
-from workbench.text.normal import has_chinese, narrow, simplified
-from workbench.text.prose import Range, sentences
+from workbench.text.normalize import has_chinese, narrow, simplified
+from workbench.text.sentences import Range, sentences
 from workbench.text.terms import CONTENT
-from workbench.text.wording import read
+from workbench.text.tokenize import read
 
 Stance = Literal["asserted", "denied", "former", "doubted"]
 

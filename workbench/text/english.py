@@ -7,7 +7,7 @@ import simplemma
 import wordfreq
 
 from workbench.text.lexicon import lexicon
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 from workbench.text.terms import Term, join_phrases
 
 # On the Zipf scale: under 3 per million words, which is where drugs, products and jargon live.

@@ -7,10 +7,10 @@ from rapidfuzz.fuzz import ratio
 
 from workbench.text.clauses import Sentence, Stance, cue
 from workbench.text.lexicon import lexicon
-from workbench.text.normal import has_chinese
-from workbench.text.prose import Range, occurrences, search_terms
+from workbench.text.normalize import has_chinese
+from workbench.text.sentences import Range, occurrences, search_terms
 from workbench.text.terms import CONTENT, Term
-from workbench.text.wording import read
+from workbench.text.tokenize import read
 
 _SAME_SPELLING = 85  # The least rapidfuzz ratio of two spellings of a word, such as programme and program.
 _SHORT_CLAUSE = 4  # A clause with this few content words takes its subject from the clause before it.

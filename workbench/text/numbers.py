@@ -7,7 +7,7 @@ from functools import cache
 from typing import Generic, NamedTuple, TypeVar
 
 from workbench.text.lexicon import number_words
-from workbench.text.normal import narrow
+from workbench.text.normalize import narrow
 
 T = TypeVar("T")
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from workbench.text.lexicon import lexicon
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 
 _SHORTEST_STEM = 3
 

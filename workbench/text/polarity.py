@@ -4,8 +4,8 @@ import re
 
 from workbench.text.clauses import Sentence, cue, is_negated
 from workbench.text.mentions import content_words, shared_terms
-from workbench.text.prose import search_terms
-from workbench.text.wording import read
+from workbench.text.sentences import search_terms
+from workbench.text.tokenize import read
 
 _OPENING_SENTENCES = 2
 _ANNOUNCEMENT = re.compile(r"^(?:the (?:short )?answer is |答案是)", re.IGNORECASE)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from workbench.text.clauses import answer_words, any_of, cue, is_negated
 from workbench.text.numbers import NUMERAL, numbers_in
+from workbench.text.tokenize import read
 from workbench.text.values import dates_in, month_days_in
-from workbench.text.wording import read
 
 _DURATIONS = frozenset({"months", "seconds", "working_days"})
 _CURRENCIES = frozenset({"dollars", "euros", "pounds", "yuan", "yen"})

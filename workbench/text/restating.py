@@ -6,10 +6,10 @@ from itertools import pairwise
 from rapidfuzz.fuzz import ratio
 from rapidfuzz.process import extractOne
 
-from workbench.text.normal import has_chinese, narrow
-from workbench.text.prose import occurrences, search_terms, sentences
+from workbench.text.normalize import has_chinese, narrow
+from workbench.text.sentences import occurrences, search_terms, sentences
+from workbench.text.tokenize import read
 from workbench.text.values import dates_in, numbers_in
-from workbench.text.wording import read
 
 _IGNORANCE = re.compile(
     r"(?:n't|\bnot|\bnever|\bcannot|\bunable)\b.{0,40}\b(?:mention|said|say|told|tell|give|gave|provid|shar|know|"

@@ -8,7 +8,7 @@ from itertools import pairwise
 from workbench.text import english
 from workbench.text.alignment import Alignment, Sides
 from workbench.text.terms import CONTENT, Term
-from workbench.text.wording import Wording
+from workbench.text.tokenize import Wording
 
 # In longer text the context settles what a preposition means.
 _SHORT = 7

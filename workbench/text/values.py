@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import date
 
-from workbench.text.normal import has_chinese, narrow
+from workbench.text.normalize import has_chinese, narrow
 from workbench.text.numbers import NUMERAL, Stated, chinese_number, numbers_in
 
 __all__ = ["NUMERAL", "Stated", "clause_number", "dates_in", "month_days_in", "numbers_in"]

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from scipy.stats import beta
 
+from workbench._core.progress import progress
+from workbench._core.tables import read_records, text_of
 from workbench.agent.agent import Agent
-from workbench.agent.setup import Rules
+from workbench.agent.configuration import Rules
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import AgentSettings, Arbiter
 from workbench.errors import InputError
-from workbench.progress import progress
-from workbench.tables import read_records, text_of
 from workbench.text.restating import gives, numbers, states
 
 _COLUMNS = {

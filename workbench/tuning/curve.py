@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from workbench._core.progress import progress
 from workbench.cache.decision import Decider
-from workbench.config.schema import Cache
-from workbench.models.embed import Embedders
-from workbench.progress import progress
+from workbench.config.root import Cache
+from workbench.models.embedder import Embedders
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Outcomes, Point, Questions, point_of, try_labels, try_log

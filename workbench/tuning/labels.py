@@ -7,9 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench.cache.labels import PERSON, Pair
+from workbench._core.tables import Table, plain_name, read_records, read_table, text_of, truth_of
+from workbench.cache.stores.labels import PERSON, Pair
 from workbench.errors import InputError
-from workbench.tables import Table, plain_name, read_records, read_table, text_of, truth_of
 
 _SHAPES = (("a", "b", "same"), ("text", "group"), ("text",))
 _HOW = "name them: --columns a=…,b=…,same=… or text=…,group=… (in Python, columns={…})"

@@ -9,17 +9,17 @@ from sklearn.cluster import KMeans
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 
+from workbench._core.progress import progress
+from workbench._core.vectors import unit
 from workbench.cache.decision import Decider, compare, is_pointed
-from workbench.cache.learned import Adapter, Doubles, Floats, Scorer, to_bytes
+from workbench.cache.scorer import Adapter, Doubles, Floats, Scorer, to_bytes
 from workbench.config.base import validated
-from workbench.config.schema import Learned, Relaxable
+from workbench.config.root import Learned, Relaxable
 from workbench.errors import ModelError
 from workbench.models.hub import home
-from workbench.progress import progress
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Questions
 from workbench.tuning.training import train_adapter
-from workbench.vectors import unit
 
 _FOLDS = 3
 _SPREAD = 10  # similarities lie close together, and the penalty on weights would flatten the score

@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.cluster import HDBSCAN, KMeans
 from sklearn.manifold import TSNE
 
-from workbench.cache.learned import Floats
+from workbench._core.progress import announce
+from workbench.cache.scorer import Floats
 from workbench.config.base import validated
-from workbench.config.schema import Config, Policy, Treatment
-from workbench.models.embed import Embedders
-from workbench.progress import announce
+from workbench.config.root import Config, Policy, Treatment
+from workbench.models.embedder import Embedders
 from workbench.text.lexicon import lexicon
-from workbench.text.wording import read
+from workbench.text.tokenize import read
 from workbench.tuning.replay import Questions
 
 _MOST_QUESTIONS = 2000

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import wordfreq
 
+from workbench._core.progress import progress
 from workbench.cache.decision import Decider
 from workbench.cache.request import LONGEST_COMPARED
-from workbench.config.schema import Config
+from workbench.config.root import Config
 from workbench.errors import InputError
-from workbench.progress import progress
 from workbench.text import english
-from workbench.text.normal import has_chinese
+from workbench.text.normalize import has_chinese
 from workbench.text.opposites import opposites_of
 from workbench.text.terms import Term
-from workbench.text.wording import read
+from workbench.text.tokenize import read
 from workbench.tuning.replay import Questions, try_pairs
 
 _EACH_KIND = 200

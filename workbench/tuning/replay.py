@@ -7,16 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from workbench._core.progress import progress
+from workbench._core.vectors import VectorIndex, Vectors
 from workbench.cache.decision import Candidate, Decider
+from workbench.cache.decision_record import Decision
 from workbench.cache.policy import CachePolicy
 from workbench.cache.request import LONGEST_COMPARED
-from workbench.cache.review import Decision
-from workbench.config.schema import Cache
-from workbench.models.embed import Embedders
-from workbench.progress import progress
-from workbench.text.normal import language_of, normalise
+from workbench.config.root import Cache
+from workbench.models.embedder import Embedders
+from workbench.text.normalize import language_of, normalise
 from workbench.tuning.labels import Labels, Logged
-from workbench.vectors import VectorIndex, Vectors
 
 _UNMATCHED = Decision(())
 _NEVER, _LIVE = "a policy says never to cache this", "it is about live state without a version, or wants a new result"

@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from workbench.config.exporting import write_tuned
-from workbench.config.schema import DECIDING, Config
+from workbench.config.root import DECIDING, Config
 from workbench.errors import InputError
 from workbench.tuning.curve import Curve, with_threshold
 from workbench.tuning.replay import Point
 
 if TYPE_CHECKING:
-    from workbench.cache.semantic import SemanticCache
+    from workbench.cache.cache import SemanticCache
 
 CONFIDENCE = 0.95
 _ASSUMES = "The labels are right, and are a random sample of traffic that does not change. "

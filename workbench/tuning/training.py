@@ -10,15 +10,15 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from workbench.cache.learned import Adapter
-from workbench.config import parts
-from workbench.inputs import checksum
-from workbench.models.embed import SentenceEmbedder, as_embedded
+from workbench._core.inputs import checksum
+from workbench._core.progress import progress
+from workbench._core.vectors import unit
+from workbench.cache.scorer import Adapter
+from workbench.config import models
+from workbench.models.embedder import SentenceEmbedder, as_embedded
 from workbench.models.hub import home
-from workbench.progress import progress
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import Questions
-from workbench.vectors import unit
 
 _HIDDEN = 512
 _MOST_GROUPS = 1024
@@ -93,9 +93,9 @@ def train_adapter(labels: Labels, questions: Questions) -> Adapter:
     )
 
 
-def fine_tuned(ref: parts.Embedder, labels: Labels) -> parts.Embedder:
+def fine_tuned(ref: models.Embedder, labels: Labels) -> models.Embedder:
     """Train all of an embedder's weights for two passes over the labels, and save it as a model folder."""
-    model = SentenceEmbedder(ref.changed(parts.ORIGINALS.get(ref.model, {}))).model
+    model = SentenceEmbedder(ref.changed(models.ORIGINALS.get(ref.model, {}))).model
     model.train()
 
     def encode(texts: list[str]) -> torch.Tensor:
@@ -111,4 +111,4 @@ def fine_tuned(ref: parts.Embedder, labels: Labels) -> parts.Embedder:
         model.save(scratch, create_model_card=False)
         sha256 = checksum(Path(scratch))
         folder = shutil.copytree(scratch, home() / "learned" / sha256[:16], dirs_exist_ok=True)
-    return parts.Embedder(model=str(folder), sha256=sha256, runtime=ref.runtime)
+    return models.Embedder(model=str(folder), sha256=sha256, runtime=ref.runtime)

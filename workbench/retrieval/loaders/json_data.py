@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from workbench import limits
+from workbench._core import limits
 from workbench.errors import InputError
 from workbench.retrieval.builder import Body, BodyBuilder
 from workbench.retrieval.grids import cells_of, make_grid

@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from lxml import etree
 
-from workbench import limits
+from workbench._core import limits
 from workbench.errors import InputError, first_line
 
 _CUSTOM_PROPERTIES = "docProps/custom.xml"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from workbench._core.progress import progress
 from workbench.errors import InputError
-from workbench.progress import progress
 from workbench.retrieval.builder import Body, BodyBuilder
 from workbench.retrieval.grids import make_grid
 from workbench.retrieval.loaders.pdf_aligned_tables import with_aligned_tables
@@ -14,7 +14,7 @@ from workbench.retrieval.loaders.pdf_layout import Line, Run, columns_of, lines_
 from workbench.retrieval.loaders.pdf_ruled_tables import ruled_tables
 from workbench.retrieval.loaders.pdf_text import ParagraphWriter, PdfPage
 from workbench.retrieval.loaders.pdf_words import PageWord, TypedWordReader, scanned_words
-from workbench.retrieval.pdf import open_pdf
+from workbench.retrieval.pdf_rendering import open_pdf
 
 # A scan may carry a line of real text, such as a page number.
 _MAX_CHARACTERS_ON_SCAN = 100

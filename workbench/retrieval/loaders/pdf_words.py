@@ -15,7 +15,7 @@ from pypdfium2 import raw
 
 from workbench.errors import InputError, first_line
 from workbench.retrieval.loaders.pdf_graphics import PageGraphics, address_of
-from workbench.text.normal import HAN
+from workbench.text.normalize import HAN
 
 CHINESE = re.compile(f"[{HAN}，。、；：（）]")
 

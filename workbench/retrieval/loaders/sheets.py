@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from workbench._core.tables import find_separator, plain_name, separated_rows
 from workbench.errors import InputError
 from workbench.graph import Triple, lacks_triple_header, triple_columns
 from workbench.retrieval.grids import is_quantity, is_value, make_grid
 from workbench.retrieval.permissions import KeyKind, Withheld, key_kind, names_permission, states_permission
 from workbench.retrieval.structure import Cell
-from workbench.tables import find_separator, plain_name, separated_rows
 
 _TOP_ROWS = 30  # A header is looked for this far down.
 _LONGEST_HEADER = 60

@@ -11,7 +11,7 @@ from openpyxl import load_workbook as open_workbook
 from openpyxl.cell.rich_text import CellRichText
 from openpyxl.utils import range_boundaries
 
-from workbench import limits
+from workbench._core import limits
 from workbench.errors import InputError
 from workbench.retrieval.builder import InlineText
 from workbench.retrieval.loaders.number_formats import shown_value

@@ -1,0 +1,35 @@
+"""The entailment model: does one question follow from another?"""
+
+import json
+from functools import cache, lru_cache
+
+import numpy as np
+
+from workbench.config.models import ModelRef
+from workbench.errors import ModelError
+from workbench.models.onnx import Encoder, converted
+
+
+class Verifier:
+    def __init__(self, ref: ModelRef) -> None:
+        folder = converted(ref, "classify")
+        labels = json.loads((folder / "config.json").read_bytes()).get("id2label", {})
+        self._labels = {label.lower(): int(place) for place, label in labels.items()}
+        if "entailment" not in self._labels:
+            raise ModelError(f"model {ref.model!r} is no entailment model: it has no label named entailment")
+        self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500)
+        self.probabilities = lru_cache(maxsize=65_536)(self._probabilities)
+
+    def entails(self, premise: str, hypothesis: str) -> float:
+        """Return the probability that the hypothesis follows from the premise."""
+        return self.probabilities(premise, hypothesis)["entailment"]
+
+    def _probabilities(self, premise: str, hypothesis: str) -> dict[str, float]:
+        """Return the probability of each of the model's labels, by its lower-case name."""
+        odds = np.exp(self._encoder(premise, hypothesis).astype(np.float64))
+        return {label: float(odds[place] / odds.sum()) for label, place in self._labels.items()}
+
+
+@cache
+def verifier(model: str, revision: str | None, sha256: str | None) -> Verifier:
+    return Verifier(ModelRef(model=model, revision=revision, sha256=sha256))

@@ -1,0 +1,1 @@
+"""The IPython magics: `%%semcache`, `%semcache`, `%agent`, `%attention` and `%gaps`."""
