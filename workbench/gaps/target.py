@@ -210,8 +210,11 @@ def _identity(target: Any) -> str:
     if not inspect.isfunction(target):
         names = (getattr(target, attribute, None) for attribute in ("model", "model_name", "model_id", "name"))
         return f"{type(target).__module__}.{type(target).__qualname__} {[one for one in names if isinstance(one, str)]}"
-    bound = [*inspect.getclosurevars(target).nonlocals.values(), *(target.__defaults__ or ())]
-    parts = [target.__module__, target.__qualname__, *(one for one in bound if isinstance(one, str))]
+    bound = list(target.__defaults__ or ())
+    for cell in target.__closure__ or ():
+        with suppress(ValueError):  # The variable has no value yet.
+            bound.append(cell.cell_contents)
+    parts = [f"{target.__module__}.{target.__qualname__}", *(one for one in bound if isinstance(one, str))]
     if target.__name__ == "<lambda>":
         code = target.__code__
         constants = [one for one in code.co_consts if isinstance(one, str | int | float)]

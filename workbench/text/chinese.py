@@ -78,7 +78,7 @@ def is_negated_verb(word: str) -> bool:
     """Whether a word that starts with a negator is a negated verb (不在), and not a word of its own (不锈钢, 未来)."""
     whole = [tag for _, tag in rjieba.tag(word, False)]
     rest = [tag for _, tag in rjieba.tag(word[1:], False)]
-    return bool(rest) and whole[0][0] in "vdl" and rest[0][0] in "vp"
+    return bool(rest) and (whole == ["v"] or (whole[0][0] in "vdl" and rest[0][0] in "vp"))
 
 
 def is_actor(word: str) -> bool:

@@ -19,6 +19,7 @@ Stance = Literal["asserted", "denied", "former", "doubted"]
 
 _PUNCTUATION = re.compile(
     r"(?<!\d)[,:]|[,:](?!\d)|[;()—]|\s[-–]\s|\sand(?=\s(?:it|they|we|you|he|she|there|is|are|now)\b)"
+    r"|\sand(?=\s(?:\w+\s){1,3}(?:is|are|was|were|costs?|takes?)\b)"
 )
 _MARKDOWN = re.compile(r"[*`]+|(?<!\w)_+|(?<!_)_++(?!\w)")
 # The speaker or the source, a negation, and a word of knowing or saying.
@@ -161,7 +162,8 @@ def stance_of(sentence: Sentence, span: Range, following: str, question: str, ne
         has_changed = cue("present").search(clause) or "了" in after or any(map(is_past, read(before).terms))
         return "former" if has_changed else "doubted"  # Otherwise it may be only the start of a range.
     was_so = read(clause).tense == "past" and not cue("present").search(clause)
-    return "former" if was_so and cue("present").search(later) else "asserted"
+    has_ended = cue("present").search(later) or re.search(r"\buntil\b", clause, re.IGNORECASE)
+    return "former" if was_so and has_ended else "asserted"
 
 
 def _opening(text: str) -> str:

@@ -90,12 +90,13 @@ def _token_pattern(decimal_comma: bool) -> re.Pattern[str]:
     chinese_scale = f"[{''.join(_CHINESE_SCALES)}]"
     comma = _DECIMAL_COMMA if decimal_comma else "(?!)"
     return re.compile(
-        rf"""(?P<minus>(?<![\w)%])[-−])?(?:(?P<grouped>{_GROUPED})|(?P<comma>{comma})|(?P<digits>\d+(?:\.\d+)?))
+        rf"""(?:(?<![a-z])|(?![a-z]))(?![\ .,])  # No number starts inside a word. This test only saves time.
+        (?:(?P<minus>(?<![\w)%])[-−])?(?:(?P<grouped>{_GROUPED})|(?P<comma>{comma})|(?P<digits>\d+(?:\.\d+)?))
         |(?<![a-z])(?P<scale>{scales})(?![a-z])
         |(?:(?<=\d)|(?<=\d\s))(?P<chinese_scale>{chinese_scale}{{1,3}})(?![克米瓦])
         |\b(?P<word>{small})\b
         |\b(?P<half>and\ a\ half\b|half(?:\ a)?(?=\ (?:{scales})\b))
-        |(?![百千万]分之)(?P<chinese>{NUMERAL}+(?:点{NUMERAL}+)?)""",
+        |(?![百千万]分之)(?P<chinese>{NUMERAL}+(?:点{NUMERAL}+)?))""",
         re.IGNORECASE | re.VERBOSE,
     )
 

@@ -54,12 +54,15 @@ def _run(text: str, start: int) -> list[Term]:
 
 def _join_numbers(text: str, terms: list[Term]) -> list[Term]:
     """Replace the terms of each number, such as "2", ",", "000" and "thousand", with one term for its value."""
+    # In a question "1,2" is usually a list, and a minus sign stays a symbol because it may be an operator.
+    numbers = list(numbers_in(text, decimal_comma=False))
+    if not numbers:
+        return terms
     starting = {term.start: at for at, term in reversed(list(enumerate(terms)))}
     ending = {term.end: at for at, term in enumerate(terms)}
     joined: list[Term] = []
     done = 0
-    # In a question "1,2" is usually a list, and a minus sign stays a symbol because it may be an operator.
-    for value, start, end in numbers_in(text, decimal_comma=False):
+    for value, start, end in numbers:
         start += text[start] in "-−"
         if start not in starting or end not in ending:
             continue  # It is part of a longer word or identifier.
