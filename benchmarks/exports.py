@@ -13,9 +13,9 @@ from gptcache.adapter import api
 from common import header, parser, row, rows_of, share
 from workbench import export_to
 from workbench.config.models import Embedder
-from workbench.export.similarity import decider_of
 from workbench.models.embedder import load, pinned
 from workbench.tuning.labels import read_labels
+from workbench.tuning.other_caches.similarity import decider_of
 
 # Neither connects to anything: no Redis that has their kind of index is needed.
 OTHERS = """import inspect, os, yaml

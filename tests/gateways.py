@@ -9,6 +9,7 @@ from contextlib import contextmanager
 
 import httpx
 import openai
+import pytest
 import uvicorn
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse, StreamingResponse
@@ -132,3 +133,17 @@ def gateway(folder, upstream, settings="format: 1", cache="cache", **variables):
         with opened.http:
             yield opened
     assert "Traceback" not in (folder / f"{port}.log").read_text()
+
+
+@pytest.fixture(scope="session")
+def running_upstream():
+    with Upstream().running() as server:
+        yield server
+
+
+@pytest.fixture
+def upstream(running_upstream):
+    """The scripted upstream server, in its initial state."""
+    running_upstream.reset()
+    yield running_upstream
+    running_upstream.reset()

@@ -18,7 +18,7 @@ from workbench.config.parsing import parse_value
 from workbench.config.root import Config
 from workbench.errors import ConfigError
 from workbench.gaps.gaps import Gaps
-from workbench.gateway.releases import Releases
+from workbench.gateway.reload import Releases
 
 LABELS = "a,b,same\nHow do I pay?,How can I pay?,1\n"
 NAMES_CODE = {

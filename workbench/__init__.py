@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from workbench.conversation.gate_training import train_gate
     from workbench.conversation.memory import Memory
     from workbench.errors import WorkbenchError
-    from workbench.export.products import export_to
     from workbench.gaps.gaps import Gaps
     from workbench.graph import RelationGraph
     from workbench.integrations.decorator import cached
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from workbench.integrations.openai_client import wrap_openai
     from workbench.models.resolve import chat_model
     from workbench.tuning.agent import tune_agent
+    from workbench.tuning.other_caches.export import export_to
     from workbench.tuning.patterns import find_patterns
     from workbench.tuning.pollution import pollution
     from workbench.tuning.tune import tune
@@ -89,7 +89,7 @@ _HOMES = {
     "cached": "workbench.integrations.decorator",
     "wrap_openai": "workbench.integrations.openai_client",
     "LangChainCache": "workbench.integrations.langchain",
-    "export_to": "workbench.export.products",
+    "export_to": "workbench.tuning.other_caches.export",
     "load_ipython_extension": "workbench.notebook.magics.registration",
     "unload_ipython_extension": "workbench.notebook.magics.registration",
 }

@@ -115,6 +115,6 @@ def export(
     columns
         a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
     """
-    from workbench.export.products import export_to
+    from workbench.tuning.other_caches.export import export_to
 
     print(export_to(to, labels, output, config=config, max_wrong=max_wrong, columns=columns, trust_code=trust_code))

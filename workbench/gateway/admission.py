@@ -9,9 +9,9 @@ from typing import Any
 
 from workbench.config.gateway import GatewaySettings
 from workbench.errors import Throttled
-from workbench.gateway.access import Caller
-from workbench.gateway.ledger import Ledger
-from workbench.gateway.slots import Slots
+from workbench.gateway.auth import Caller
+from workbench.gateway.concurrency_queue import Slots
+from workbench.gateway.rate_limit import Ledger
 from workbench.models.chat import ChatModel, Message, Usage, estimate_tokens, estimated
 from workbench.models.remote import RemoteModel
 

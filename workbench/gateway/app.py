@@ -14,17 +14,17 @@ from starlette.types import Receive, Scope, Send
 
 from workbench._core import limits
 from workbench.errors import InputError, first_line
-from workbench.gateway.access import address_of, caller_of
 from workbench.gateway.admission import Admission
-from workbench.gateway.answering import Answering
-from workbench.gateway.exchange import GONE, Exchange, Place
-from workbench.gateway.ledger import Ledger
-from workbench.gateway.passing import Passing
-from workbench.gateway.refusals import Full, Refusal, refusal_of
-from workbench.gateway.releases import Release, Releases
-from workbench.gateway.transmissions import Transmission, Transmissions, owner_of
-from workbench.gateway.watching import Watch
-from workbench.integrations.protocol import cacheable
+from workbench.gateway.auth import address_of, caller_of
+from workbench.gateway.completions import Answering
+from workbench.gateway.context import GONE, Exchange, Place
+from workbench.gateway.errors import Full, Refusal, refusal_of
+from workbench.gateway.passthrough import Passing
+from workbench.gateway.rate_limit import Ledger
+from workbench.gateway.reload import Release, Releases
+from workbench.gateway.sse import Transmission, Transmissions, owner_of
+from workbench.gateway.telemetry import Watch
+from workbench.integrations.openai_protocol import cacheable
 
 _CHAT = "/chat/completions"
 # Nothing that is kept upstream, such as files: all tenants share the gateway's key there.

@@ -16,9 +16,8 @@ import uvicorn
 from workbench.config.base import validated
 from workbench.config.models import Endpoint
 from workbench.errors import InputError, first_line
-from workbench.gateway.access import is_loopback
 from workbench.gateway.app import Gateway
-from workbench.gateway.releases import Releases
+from workbench.gateway.reload import Releases
 from workbench.models.remote import RemoteModel
 from workbench.models.streaming import background_loop
 

@@ -17,7 +17,7 @@ from workbench.cache.policy import pop_write_options
 from workbench.cache.scope import digest
 from workbench.cache.write import PendingAnswer
 from workbench.errors import InputError, warn_once
-from workbench.integrations.protocol import cacheable
+from workbench.integrations.openai_protocol import cacheable
 from workbench.models.remote import cut_by
 
 try:

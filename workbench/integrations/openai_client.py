@@ -13,7 +13,7 @@ from workbench._core.fingerprint import fingerprint
 from workbench._core.object_state import NoStableContent, api_client_state
 from workbench.cache.cache import SemanticCache
 from workbench.errors import InputError, ModelUnavailable, warn_once
-from workbench.integrations.protocol import Cacheable, Shapes, cacheable, wants_usage
+from workbench.integrations.openai_protocol import Cacheable, Shapes, cacheable, wants_usage
 from workbench.models.chat import ChatModel, Message, Usage, estimated
 from workbench.models.remote import finished, name_at
 

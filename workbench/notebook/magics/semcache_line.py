@@ -104,7 +104,7 @@ def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
 
 def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
     if options.to:
-        from workbench.export.products import export_to
+        from workbench.tuning.other_caches.export import export_to
 
         labels = live.named(options.on) if options.on else live.cache.labels()
         return displays.note(str(export_to(options.to, labels, options.file, config=live.cache.config)))

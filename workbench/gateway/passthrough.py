@@ -11,7 +11,7 @@ import httpx
 
 from workbench.errors import ModelTimeout, ModelUnavailable
 from workbench.gateway.admission import Admission, Spending, expected_tokens
-from workbench.gateway.exchange import Exchange
+from workbench.gateway.context import Exchange
 from workbench.models.remote import failure
 from workbench.models.retry import limits_for
 

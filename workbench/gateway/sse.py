@@ -9,7 +9,7 @@ from typing import Any
 from starlette.types import Receive, Scope, Send
 
 from workbench.cache.scope import digest
-from workbench.gateway.refusals import Refusal
+from workbench.gateway.errors import Refusal
 
 _KEPT, _KEPT_SECONDS = 256, 60.0
 _KEEP_ALIVE = 15.0

@@ -20,11 +20,11 @@ from workbench.config.base import validated
 from workbench.config.loading import SUFFIXES, config_of
 from workbench.config.root import Config
 from workbench.errors import InputError
-from workbench.export.similarity import curve, decider_of
 from workbench.models.embedder import load, pinned
 from workbench.text.normalize import language_of
 from workbench.tuning.bound import check_bound
 from workbench.tuning.labels import read_labels
+from workbench.tuning.other_caches.similarity import curve, decider_of
 from workbench.tuning.pollution import lookalikes
 from workbench.tuning.replay import Point
 

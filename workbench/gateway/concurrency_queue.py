@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from workbench.config.gateway import GatewaySettings
-from workbench.gateway.refusals import Full
+from workbench.gateway.errors import Full
 
 LONG = 4000  # tokens
 _LONG_SHARE = _CROWDED = 0.75

@@ -12,11 +12,11 @@ from workbench.cache.streams import StreamStatus
 from workbench.config.models import Endpoint
 from workbench.errors import InputError
 from workbench.gateway.admission import Admission, Admitted, expected_tokens
-from workbench.gateway.exchange import GONE, Exchange
-from workbench.gateway.refusals import Full, Refusal
-from workbench.gateway.slots import Slots
-from workbench.gateway.transmissions import encoded
-from workbench.integrations.protocol import Cacheable, Shapes, wants_usage
+from workbench.gateway.concurrency_queue import Slots
+from workbench.gateway.context import GONE, Exchange
+from workbench.gateway.errors import Full, Refusal
+from workbench.gateway.sse import encoded
+from workbench.integrations.openai_protocol import Cacheable, Shapes, wants_usage
 from workbench.models.chat import Message
 from workbench.models.remote import RemoteModel
 

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.config.gateway import GatewaySettings
-from workbench.gateway.refusals import Full
-from workbench.gateway.slots import LONG, Slots
+from workbench.gateway.concurrency_queue import LONG, Slots
+from workbench.gateway.errors import Full
 
 
 def run(calls, cancelled=(), **limits):

@@ -8,10 +8,10 @@ from urllib.parse import unquote
 from starlette.datastructures import Headers
 
 from workbench.errors import InputError
-from workbench.gateway.access import Caller
-from workbench.gateway.refusals import Refusal
-from workbench.gateway.releases import Release, Variant
-from workbench.gateway.transmissions import Transmission
+from workbench.gateway.auth import Caller
+from workbench.gateway.errors import Refusal
+from workbench.gateway.reload import Release, Variant
+from workbench.gateway.sse import Transmission
 from workbench.tracing import Span
 
 GONE = "this stream cannot be resumed: ask again without Last-Event-ID"

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from starlette.requests import Request
 
 from workbench.config.gateway import Key
-from workbench.gateway.refusals import Refusal
-from workbench.gateway.releases import Release, sha256
+from workbench.gateway.errors import Refusal
+from workbench.gateway.reload import Release, sha256
 
 
 class Caller(NamedTuple):

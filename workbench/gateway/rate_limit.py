@@ -13,7 +13,7 @@ from typing import Any
 from workbench.cache.scope import digest
 from workbench.cache.stores.base import Store
 from workbench.errors import StoreError
-from workbench.gateway.refusals import Refusal
+from workbench.gateway.errors import Refusal
 
 _KEPT = 200_000
 _TURN_LEASE, _REVISION_KEPT = 15.0, 7 * 86_400
