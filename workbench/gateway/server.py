@@ -17,6 +17,7 @@ from workbench.config.base import validated
 from workbench.config.models import Endpoint
 from workbench.errors import InputError, first_line
 from workbench.gateway.app import Gateway
+from workbench.gateway.auth import is_loopback
 from workbench.gateway.reload import Releases
 from workbench.models.remote import RemoteModel
 from workbench.models.streaming import background_loop
