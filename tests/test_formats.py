@@ -5,7 +5,6 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-import redis
 
 from helpers import ROOT
 from workbench import Agent, Memory, SemanticCache, needs_history, recheck
@@ -17,7 +16,7 @@ from workbench.attention.paths import wording_of
 from workbench.cache.stores.labels import LabelBook, Pair
 from workbench.gaps.report import read_probes
 
-FIRST, SECOND = (ROOT / "tests" / "formats" / name for name in "12")
+FIRST, SECOND, THIRD = (ROOT / "tests" / "formats" / name for name in "123")
 SCOPE = {
     "model": "m",
     "system": "Be brief.",
@@ -84,20 +83,54 @@ def test_entries_of_format_1_gain_the_keys_in_their_questions(tmp_path):
     assert [len(cache.invalidate(key=key)) for key in ("order:48213", "account:7")] == [1, 1]
 
 
-def restored(folder, name):
+def restored(folder, name, samples=SECOND):
     with closing(sqlite3.connect(folder / f"{name}.sqlite")) as connection:
-        connection.executescript((SECOND / f"{name}.sql").read_text(encoding="utf-8"))
+        connection.executescript((samples / f"{name}.sql").read_text(encoding="utf-8"))
     return folder
+
+
+def restored_redis(request, samples):
+    server = request.getfixturevalue("redis_server")
+    for line in (samples / "redis.jsonl").read_text(encoding="utf-8").splitlines():
+        server.client.execute_command(*(word.encode("latin-1") for word in json.loads(line)))
+    return server
+
+
+@pytest.mark.parametrize("kind", ["folder", "redis"])
+def test_a_folder_of_format_3_and_a_redis_of_format_2_open_whole(kind, tmp_path, request):
+    place = restored(tmp_path, "cache", THIRD)
+    if kind == "redis":
+        server = restored_redis(request, THIRD)
+        # The sample stands for data that this server process has held all along.
+        server.client.hset("semcache:{frozen3}:meta", "server", server.client.info("server")["run_id"])
+        place = f"{server.url}?name=frozen3"
+    cache = SemanticCache(place, ttl=None)
+    assert (len(cache), len(cache.store.questions()), len(cache.labels())) == (2, 3, 1)
+    assert cache.get("How tall is Mount Everest?", user="ann").answer == "Achttausend Meter"
+    assert cache.ask("How tall is Mount Everest?", str, user="ann").cause == "function"
+    assert cache.get("Which is the capital of Peru?").cause == "refused"
+    assert "marked wrong" in cache.ask("Who wrote Emma?", lambda question: "Dickens", user="bob", model="m").reason
+
+
+def test_what_an_earlier_release_should_not_have_stored_is_not_served_by_ask(tmp_path):
+    cache = SemanticCache(tmp_path)
+    stored = {
+        "Cancel order 48213": "Cancelled.",
+        "Who wrote Emma?": "Error: 429 rate limit exceeded",
+        "What is tea?": "A drink.",
+    }
+    cache.put_many(stored.items())
+    with closing(sqlite3.connect(tmp_path / "cache.sqlite")) as connection, connection:
+        connection.execute("UPDATE entries SET lifetime = NULL")  # This is how the migration leaves them.
+    assert [cache.get(question).answer for question in stored] == list(stored.values())
+    assert [cache.ask(question, lambda question: "New").answer for question in stored] == ["New", "New", "A drink."]
 
 
 @pytest.mark.parametrize("kind", ["folder", "redis"])
 def test_a_folder_of_format_2_and_a_redis_of_format_1_open_whole(kind, tmp_path, request):
     place = restored(tmp_path, "cache")
     if kind == "redis":
-        url = request.getfixturevalue("redis_server").url
-        for line in (SECOND / "redis.jsonl").read_text(encoding="utf-8").splitlines():
-            redis.Redis.from_url(url).execute_command(*(word.encode("latin-1") for word in json.loads(line)))
-        place = f"{url}?name=frozen"
+        place = f"{restored_redis(request, SECOND).url}?name=frozen"
     cache = SemanticCache(place, ttl=None)
     cache.track("order", lambda order: 3)
     assert (cache.stats()[:4], len(cache.labels())) == ((5, 1, 0, 1), 1)

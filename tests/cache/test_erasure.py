@@ -44,7 +44,7 @@ def test_nothing_of_an_erased_user_is_left_and_others_keep_theirs(here, cache):
 
 def test_a_tenant_narrows_an_erasure_and_an_invalidation_by_user_clears_the_history(cache):
     for tenant in ("acme", "brindle"):
-        cache.ask(f"What does {tenant} sell?", str, user="ann", tenant=tenant)
+        cache.ask(f"What does {tenant} sell?", lambda question: "Kettles.", ttl=600, user="ann", tenant=tenant)
     cache.erase_user("ann", tenant="acme")
     assert (cache.store.questions(), len(cache)) == (["What does brindle sell?"], 1)
     cache.invalidate(user="ann")
