@@ -3,7 +3,7 @@
 from collections import Counter
 
 from common import header, parser, row, rows_of
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.models.answer_match import AnswerMatcher
 from workbench.models.embedder import Embedders
 from workbench.text.sentences import sentences
@@ -42,7 +42,7 @@ def mtrag_cases(rows: list[dict]) -> dict[str, list[Case]]:
 
 def main() -> None:
     data = parser(__doc__).parse_args().data
-    settings = Cache()
+    settings = CacheSettings()
     matcher = AnswerMatcher(Embedders(settings.embedders), settings.entailment)
     header("data", "text", *OUTCOMES)
     for name, cases_of in (

@@ -7,7 +7,7 @@ import numpy as np
 
 from common import rows_of
 from workbench._core.vectors import Vectors
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.models.embedder import Embedders
 
 _FILES = {
@@ -34,6 +34,6 @@ def questions(data: Path, count: int) -> list[str]:
 def vectors_of(texts: list[str], file: Path) -> Vectors:
     """Embedding a million takes a quarter of an hour, so they are kept in `file`."""
     if not file.exists():
-        np.save(file, np.array(Embedders(Cache().embedders).many(texts)))
+        np.save(file, np.array(Embedders(CacheSettings().embedders).many(texts)))
     vectors: Vectors = np.load(file, mmap_mode="r")
     return vectors

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from common import header, parser, row, rows_of
-from workbench.config.models import ENGLISH, MULTILINGUAL, Embedder
+from workbench.config.models import ENGLISH, MULTILINGUAL, EmbedderRef
 from workbench.models.embedder import load
 
 
@@ -16,7 +16,7 @@ def main() -> None:
     groups = np.array([request["group"] for request in log])
     header("embedder", "English: nearest question has the same intent", "Chinese: AUC", "ms an English question")
     for ref in (ENGLISH, MULTILINGUAL):
-        embed, started = load(Embedder(**ref)).embed, perf_counter()
+        embed, started = load(EmbedderRef(**ref)).embed, perf_counter()
         vectors = embed([request["text"] for request in log]).astype(np.float32)
         took = (perf_counter() - started) / len(log) * 1000
         nearest = (vectors @ vectors.T - 2 * np.eye(len(log))).argmax(axis=1)

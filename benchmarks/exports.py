@@ -12,7 +12,7 @@ from gptcache.adapter import api
 
 from common import header, parser, row, rows_of, share
 from workbench import export_to
-from workbench.config.models import Embedder
+from workbench.config.models import EmbedderRef
 from workbench.models.embedder import load, pinned
 from workbench.tuning.labels import read_labels
 from workbench.tuning.other_caches.similarity import decider_of
@@ -42,7 +42,7 @@ def main() -> None:
     train, test = (given.data.resolve() / f"logs/banking77_{part}.jsonl" for part in ("train", "test"))
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         made, peer, hits, wrong = export_to("gptcache", train), Cache(), [], 0
-        model: Any = load(pinned(Embedder(model=made.embedder)))
+        model: Any = load(pinned(EmbedderRef(model=made.embedder)))
         predicted = decider_of(read_labels(test), lambda texts: model.model.encode(texts, normalize_embeddings=True))
         api.init_similar_cache_from_config(str(made.file), peer)
         for line in rows_of(test):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from common import header, row, rows_of, share
 from workbench.cache.classifiers import ANSWER_KINDS, classify_answer, classify_question
-from workbench.config import models
+from workbench.config.models import EmbedderSettings
 from workbench.models.embedder import Embedders
 
 
@@ -22,7 +22,7 @@ def main() -> None:
     for example in rows_of(parser.parse_args().file):
         groups[example["kind"], example["language"]].append(example["text"])
 
-    embed = Embedders(models.Embedders()).one
+    embed = Embedders(EmbedderSettings()).one
     header("kind", "language", "kept for over an hour", "the same with a custom embedder")
     for (kind, language), texts in sorted(groups.items()):
         if kind in ANSWER_KINDS:

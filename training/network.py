@@ -21,7 +21,7 @@ from workbench.cache.question_network import (
     question_tokens,
     question_words,
 )
-from workbench.config import models
+from workbench.config.models import EmbedderSettings
 from workbench.models.embedder import Embedders
 from workbench.text.normalize import Language
 
@@ -88,7 +88,7 @@ class TrainableNetwork(nn.Module):
 def fit_questions(examples: Sequence[Example], language: Language) -> dict[str, NDArray[Any]]:
     """Train the network for one language, and return its tensors."""
     torch.manual_seed(0)
-    embedders = Embedders(models.Embedders())
+    embedders = Embedders(EmbedderSettings())
     texts = [example.text for example in examples]
     vocabulary = _vocabulary(texts, language)
     positions = {word: position for position, word in enumerate(vocabulary)}

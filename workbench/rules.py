@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 from workbench._core.vectors import Vectors, cosines
-from workbench.config.models import Rule
+from workbench.config.rules import MatchRule
 from workbench.text.normalize import has_chinese, language_of, narrow, simplified
 
 
@@ -16,7 +16,7 @@ def _no_embedder(text: str) -> Vectors:
 class Matcher:
     """Matches on any keyword, any pattern, or likeness to any example. Only likeness embeds anything."""
 
-    def __init__(self, rule: Rule, embed: Callable[[str], Vectors] = _no_embedder) -> None:
+    def __init__(self, rule: MatchRule, embed: Callable[[str], Vectors] = _no_embedder) -> None:
         self._rule, self._embed = rule, embed
         self._patterns = [
             re.compile(pattern, re.IGNORECASE) for pattern in (*map(_keyword, rule.keywords), *rule.patterns)

@@ -8,7 +8,7 @@ from safetensors.numpy import load_file
 from training.examples import expand
 from training.kinds import fit_answers
 from workbench.cache.classifiers import ANSWER_KINDS, QUESTION_KINDS, WEIGHTS, classify_answer, classify_question
-from workbench.config import models
+from workbench.config.models import EmbedderSettings
 from workbench.models.embedder import Embedders
 
 QUESTIONS = {
@@ -40,7 +40,7 @@ MATERIAL = "The river rises in the mountains and flows north through three count
 
 @pytest.fixture(scope="module", params=["with the embedding", "words only"])
 def embed(request):
-    return Embedders(models.Embedders()).one if request.param == "with the embedding" else None
+    return Embedders(EmbedderSettings()).one if request.param == "with the embedding" else None
 
 
 @pytest.mark.parametrize(("question", "kind"), [(text, kind) for kind, texts in QUESTIONS.items() for text in texts])
@@ -66,7 +66,7 @@ def test_a_message_takes_the_most_restrictive_kind_at_its_start_or_end(message, 
 
 
 def test_only_a_short_question_is_embedded_and_only_once():
-    embedders = Embedders(models.Embedders())
+    embedders = Embedders(EmbedderSettings())
     embedded = []
 
     def embed(text):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.models.answer_match import AnswerMatcher
 from workbench.models.embedder import Embedders
 
@@ -14,7 +14,7 @@ PAIRS = [[part.strip() for part in line.split(";", 3)] for line in LINES if not 
 
 @pytest.fixture(scope="module")
 def matcher():
-    settings = Cache()
+    settings = CacheSettings()
     return AnswerMatcher(Embedders(settings.embedders), settings.entailment)
 
 

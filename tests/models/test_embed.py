@@ -6,14 +6,14 @@ from huggingface_hub import constants
 
 from helpers import python, rows_of
 from workbench._core.vectors import cosines
-from workbench.config.models import MULTILINGUAL, Embedder
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
+from workbench.config.models import MULTILINGUAL, EmbedderRef
 from workbench.models.embedder import Embedders, load
 
 
 def test_a_text_has_one_vector_alone_or_in_a_batch():
     texts = [row["text"] for row in rows_of("support_log.csv")[:200]]
-    embedders = Embedders(Cache().embedders)
+    embedders = Embedders(CacheSettings().embedders)
     assert np.array_equal(embedders.many(texts), [embedders.one(text) for text in texts])
 
 
@@ -22,8 +22,8 @@ def test_a_text_has_one_vector_alone_or_in_a_batch():
     [("How do I return a gift?", "sentence-transformers/all-MiniLM-L6-v2"), ("怎么申请退款", MULTILINGUAL["model"])],
 )
 def test_the_quantised_model_stays_close_to_its_original(text, original):
-    exact = load(Embedder(model=original)).embed([text])
-    assert 0.97 < cosines(exact, Embedders(Cache().embedders).one(text))[0] < 1
+    exact = load(EmbedderRef(model=original)).embed([text])
+    assert 0.97 < cosines(exact, Embedders(CacheSettings().embedders).one(text))[0] < 1
 
 
 def test_onnx_runtime_keeps_no_telemetry(tmp_path):

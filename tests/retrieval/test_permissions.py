@@ -10,7 +10,7 @@ from openpyxl.styles import Font
 
 from helpers import files
 from workbench import Agent
-from workbench.config.agent import Source
+from workbench.config.agent import SourceSettings
 from workbench.retrieval.corpus import Library
 from workbench.retrieval.permissions import may_read
 
@@ -18,7 +18,7 @@ SECRET = "The director earns 90000 euros."
 
 
 def contents_of(folder):
-    return Library().contents([Source(path=str(folder))], {})
+    return Library().contents([SourceSettings(path=str(folder))], {})
 
 
 def text_for(contents, *names):

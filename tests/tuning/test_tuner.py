@@ -6,7 +6,8 @@ import pytest
 from helpers import DATA, python, rows_of
 from workbench import SemanticCache, find_patterns, pollution, tune
 from workbench.cache.stores.labels import Pair
-from workbench.config.root import Cache, Config
+from workbench.config.cache import CacheSettings
+from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.tuning.agent import is_right
 from workbench.tuning.sampling import offers
@@ -104,13 +105,13 @@ def test_with_too_few_labels_the_safe_defaults_are_exported():
     assert not tuning.certified
     assert f"{tuning.more_labels:,} more labels" in str(tuning)
     assert tuning.more_labels > 100
-    assert tuning.config.cache == Cache()
+    assert tuning.config.cache == CacheSettings()
 
 
 def test_with_no_safe_setting_it_says_so():
     tuning = tune([(f"How do I pay bill {n}?", f"How can I pay bill {n}?", n % 2 == 0) for n in range(300)])
     assert "No setting is safe" in str(tuning)
-    assert tuning.config.cache == Cache()
+    assert tuning.config.cache == CacheSettings()
 
 
 def test_only_distinct_random_pairs_labelled_by_a_person_certify():
@@ -164,9 +165,9 @@ def test_patterns_follow_the_groups_and_their_policy_covers_them(cache):
 
 
 def test_random_offers_are_not_thinned_of_hard_pairs():
-    offered = offers([text for text, _ in LOG], Cache())
+    offered = offers([text for text, _ in LOG], CacheSettings())
     assert [offer.drawn for offer in offered[:6]] == ["random", "random", "hard"] * 2
-    borderline = [offer.drawn for offer in offered if abs(offer.similarity - Cache().close) < 0.05]
+    borderline = [offer.drawn for offer in offered if abs(offer.similarity - CacheSettings().close) < 0.05]
     assert 0.5 < borderline.count("random") / len(borderline) < 0.8
 
 

@@ -27,7 +27,7 @@ from workbench.agent.tools.decorator import Tool
 from workbench.agent.verdict import Verdict
 from workbench.agent.verification import Checker, spellings
 from workbench.cache.recheck import Support
-from workbench.config.agent import AgentSettings, Source
+from workbench.config.agent import AgentSettings, SourceSettings
 from workbench.config.base import validated
 from workbench.conversation.conversation import Conversation
 from workbench.errors import InputError
@@ -121,7 +121,7 @@ class Agent:
 
     def add_function(self, name: str, fetch: Fetch, **declared: Any) -> None:
         """A live table: `fetch(key)` gives a dict, text or None. It is called again to check what a tool cites."""
-        source = validated(Source, {"path": name, **declared})
+        source = validated(SourceSettings, {"path": name, **declared})
         self.setup.functions[name] = fetch
         self.setup.add([source])
 
@@ -347,7 +347,7 @@ class Agent:
                 index = self._index = Index(contents, rules.embedders, self._shelf)
             return index
 
-    def _check(self, sources: list[Source]) -> None:
+    def _check(self, sources: list[SourceSettings]) -> None:
         """A file that was named and cannot be read is an error. One in a folder is left out, with a note."""
         contents = self.contents(now=True)
         for source in sources:
@@ -356,7 +356,7 @@ class Agent:
                 raise InputError(file.read.notes[0])
 
 
-def _sources(given: Any, declared: Mapping[str, Any]) -> list[Source]:
+def _sources(given: Any, declared: Mapping[str, Any]) -> list[SourceSettings]:
     several = isinstance(given, Iterable) and not isinstance(given, str | Mapping)
     return [source_of(one, declared) for one in (given if several else [] if given is None else [given])]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from workbench._core.expressions import evaluate
 from workbench.agent.evidence import Claim, Evidence, Finding, Value, shown
 from workbench.agent.verification import same_clause, spellings, stale_inputs, typed
-from workbench.config.agent import PLACEHOLDER, Arbiter, Intent, Need
+from workbench.config.agent import PLACEHOLDER, ArbiterSettings, EvidenceRequirement, Intent
 from workbench.errors import InputError
 from workbench.text.normalize import has_chinese, narrow, simplified
 
@@ -97,7 +97,7 @@ def _identity(value: Value) -> object:
     return ("" if has_chinese(value) else " ").join(words[words[:1] in (["the"], ["a"], ["an"]) and len(words) > 1 :])
 
 
-def _position(claim: Claim, need: Need, today: datetime.date, rules: Arbiter) -> Position:
+def _position(claim: Claim, need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings) -> Position:
     """A chain of evidence is as fresh, and has as much authority, as its weakest link."""
     cited = [replace(one, freshness=freshness(one, today, rules.half_life_days)) for one in claim.finding.evidence]
     claim = replace(claim, finding=replace(claim.finding, evidence=tuple(cited)))
@@ -111,7 +111,9 @@ def _position(claim: Claim, need: Need, today: datetime.date, rules: Arbiter) ->
     )
 
 
-def _positions(claims: Sequence[Claim], need: Need, today: datetime.date, rules: Arbiter) -> list[Position]:
+def _positions(
+    claims: Sequence[Claim], need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings
+) -> list[Position]:
     singles = [_position(claim, need, today, rules) for claim in claims]
     # What is not yet in force cannot outrank what is, whatever its authority.
     singles.sort(key=lambda one: (one.score == 0, -one.authority, -one.score))
@@ -128,7 +130,7 @@ def _same_place(one: Evidence, other: Evidence) -> bool:
     return one.page == other.page and (not (one.clause and other.clause) or same_clause(one.clause, other.clause))
 
 
-def dispute(claims: Sequence[Claim], need: Need) -> tuple[set[str], str] | None:
+def dispute(claims: Sequence[Claim], need: EvidenceRequirement) -> tuple[set[str], str] | None:
     """The tools that disagree about where a value stands, with one another or with the source, and how."""
     standing = [claim for claim in claims if not claim.problem and claim.finding.confidence >= GUESS]
     if wrong := [claim for claim in standing if claim.misplaced]:
@@ -145,7 +147,7 @@ def dispute(claims: Sequence[Claim], need: Need) -> tuple[set[str], str] | None:
     return None
 
 
-def _conflict(leader: Position, rival: Position, rules: Arbiter) -> str | None:
+def _conflict(leader: Position, rival: Position, rules: ArbiterSettings) -> str | None:
     """Return why the leader does not beat a rival, or None if it does."""
     conflict = f"“{shown(leader.value):.60}” conflicts with “{shown(rival.value):.60}”"
     if rival.score == 0:
@@ -196,7 +198,9 @@ def _weakness(finding: Finding) -> str:
     return f": {_CAUSES[lowest]}" if lowest in _CAUSES else ""
 
 
-def settle(name: str, claims: Sequence[Claim], need: Need, today: datetime.date, rules: Arbiter) -> Fact:
+def settle(
+    name: str, claims: Sequence[Claim], need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings
+) -> Fact:
     """Rank the values that the claims give for one fact, and say why the first does not hold if it does not."""
     mine = [claim for claim in claims if claim.fact == name]
     valid = [claim for claim in mine if not claim.problem]
@@ -225,7 +229,9 @@ def _why_no_position(claims: Sequence[Claim], fitting: Sequence[Claim], today: d
     return best.finding.doubt or weak
 
 
-def _objection(positions: list[Position], claims: Sequence[Claim], need: Need, rules: Arbiter) -> str | None:
+def _objection(
+    positions: list[Position], claims: Sequence[Claim], need: EvidenceRequirement, rules: ArbiterSettings
+) -> str | None:
     leader, *rivals = positions
     if disputed := dispute(claims, need):
         return f"the place is disputed ({disputed[1]})"
@@ -255,7 +261,7 @@ def _sources(fact: Fact) -> set[str]:
     return {claim.finding.evidence[-1].source for position in fact.positions[:1] for claim in position.claims}
 
 
-def arbitrate(intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim], rules: Arbiter) -> Ruling:
+def arbitrate(intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim], rules: ArbiterSettings) -> Ruling:
     """`known` holds the slots, `question`, `user` and `today`."""
     today, needs, values, facts = known["today"], intent.needs(), dict(known), dict[str, Fact]()
     if not isinstance(today, datetime.date):

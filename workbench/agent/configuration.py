@@ -12,7 +12,7 @@ from workbench.agent.intents import Intents
 from workbench.agent.packs import Pack, read_pack
 from workbench.agent.tools import builtin, graph_walk, reader
 from workbench.agent.tools.decorator import Tool
-from workbench.config.agent import AgentSettings, Intent, Source
+from workbench.config.agent import AgentSettings, Intent, SourceSettings
 from workbench.errors import InputError, WorkbenchError
 from workbench.models.embedder import Embedders
 from workbench.retrieval.corpus import TICK
@@ -70,7 +70,7 @@ class Setup:
         self.own_tools: dict[str, Tool] = {}
         self.functions: dict[str, Fetch] = {}
         self.problem: str | None = None
-        self._sources: dict[str, Source] = {}
+        self._sources: dict[str, SourceSettings] = {}
         self._changes: list[dict[str, Any]] = []
         self._stamp: list[str] = []
         self._lock = threading.RLock()
@@ -115,7 +115,7 @@ class Setup:
                 self._rules = self._built(self._rules.pack)
                 self._stamp = [] if self.problem else self._stamp  # the rules may have lacked only this tool
 
-    def add(self, sources: Iterable[Source]) -> None:
+    def add(self, sources: Iterable[SourceSettings]) -> None:
         """Naming a path again changes what is given, and keeps the rest: a permission is never dropped by a slip."""
         with self._lock:
             for source in sources:

@@ -9,7 +9,7 @@ from workbench._core.vectors import Vectors
 from workbench.agent.evidence import Value
 from workbench.agent.verification import typed
 from workbench.config.agent import Intent
-from workbench.config.models import Rule
+from workbench.config.rules import MatchRule
 from workbench.errors import InputError
 from workbench.rules import Matcher
 from workbench.text.normalize import has_chinese, narrow, simplified
@@ -30,7 +30,7 @@ class Intents:
         self._embed = embed
         self._matchers: dict[int, Matcher] = {}
 
-    def _matcher(self, rule: Rule) -> Matcher:
+    def _matcher(self, rule: MatchRule) -> Matcher:
         if id(rule) not in self._matchers:
             self._matchers[id(rule)] = Matcher(rule, self._embed)
         return self._matchers[id(rule)]

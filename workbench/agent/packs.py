@@ -11,7 +11,7 @@ from types import ModuleType
 from workbench._core.inputs import bytes_of
 from workbench._core.progress import announce
 from workbench.agent.tools.decorator import Tool
-from workbench.config.agent import ALWAYS_KNOWN, AgentSettings, Source
+from workbench.config.agent import ALWAYS_KNOWN, AgentSettings, SourceSettings
 from workbench.config.base import validated
 from workbench.config.exporting import existing_config, write_section
 from workbench.config.loading import line_of, read_config
@@ -119,11 +119,11 @@ def write_pack(settings: AgentSettings, file: str | os.PathLike[str]) -> Path:
     return path
 
 
-def source_of(given: object, declared: Mapping[str, object]) -> Source:
+def source_of(given: object, declared: Mapping[str, object]) -> SourceSettings:
     """From a path, or a dict that has one."""
     fields = {**(given if isinstance(given, Mapping) else {"path": given}), **declared}
     if not isinstance(path := fields.get("path"), str | os.PathLike) or not str(path).strip():
         raise InputError(f"a source is the path of a file or folder, or a dict that has `path`, not {given!r:.60}")
     if not Path(place := located(path, Path.cwd())).exists():
         raise InputError(f"there is no file or folder {path!s:.200}")
-    return validated(Source, {**fields, "path": place})
+    return validated(SourceSettings, {**fields, "path": place})

@@ -16,7 +16,7 @@ from workbench.agent.verdict import Verdict
 from workbench.cache.decision import Candidate, Decider
 from workbench.cache.request import LONGEST_COMPARED
 from workbench.config.agent import ALWAYS_KNOWN, ReviewSubject
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.errors import ModelError
 from workbench.retrieval.documents import content_hash
 from workbench.text.normalize import language_of, narrow, normalise, simplified
@@ -131,7 +131,7 @@ def subject_match(reviewed: ReviewSubject, current: ReviewSubject, verdict: Verd
 @cache
 def _decider() -> Decider:
     # The built-in policies say what may be cached, which has no bearing on what a question means.
-    return Decider(Cache(builtin_policies=False))
+    return Decider(CacheSettings(builtin_policies=False))
 
 
 # A question with no answer is compared with every reviewed one, so what depends on one question alone is remembered.

@@ -15,7 +15,7 @@ from workbench.agent.reviews import Reviews
 from workbench.agent.serialization import dump_verdict, load_verdict
 from workbench.agent.verdict import Verdict
 from workbench.agent.verification import Checker
-from workbench.config.agent import Source
+from workbench.config.agent import SourceSettings
 from workbench.errors import InputError, first_line
 from workbench.retrieval.corpus import Library
 
@@ -85,7 +85,7 @@ def recheck(saved: Verdict | str | os.PathLike[str]) -> Verdict:
     """
     verdict = with_later_reviews(saved) if isinstance(saved, Verdict) else load(saved)
     files = {one.source for claim in verdict.claims for one in claim.finding.evidence if Path(one.source).is_file()}
-    contents = Library().contents([Source(path=file) for file in sorted(files)], {})
+    contents = Library().contents([SourceSettings(path=file) for file in sorted(files)], {})
     return compared(verdict, verdict.judged(checker=Checker(contents, None)))
 
 

@@ -12,12 +12,12 @@ from workbench.agent.review_store import Journal
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.decorator import Tool
 from workbench.agent.verification import Checker
-from workbench.config.agent import Intent, Step
+from workbench.config.agent import Intent, ToolStep
 from workbench.errors import WorkbenchError, first_line
 from workbench.tracing import Span
 
 
-def _arguments(step: Step, used: Tool, known: Mapping[str, Value]) -> dict[str, Any]:
+def _arguments(step: ToolStep, used: Tool, known: Mapping[str, Value]) -> dict[str, Any]:
     def fill(given: Any) -> Any:
         if isinstance(given, list):
             return list(map(fill, given))
@@ -94,7 +94,7 @@ class Gathering:
                 again = self.trace.child(span.name, gives=span.attributes["gives"], retry=True)
                 self._collect(at, again, Job(partial(call, again), used.timeout))
 
-    def _call(self, step: Step, key: str, case: Case, span: Span) -> list[Finding]:
+    def _call(self, step: ToolStep, key: str, case: Case, span: Span) -> list[Finding]:
         used = self.tools[step.use]
         arguments = _arguments(step, used, case.known)
         span.attributes["input"] = {name: str(value) for name, value in arguments.items()} or case.question

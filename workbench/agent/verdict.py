@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from workbench.agent.arbiter import Fact, arbitrate, filled
 from workbench.agent.evidence import CALCULATION, Claim, Evidence, Value, shown
 from workbench.agent.verification import Checker
-from workbench.config.agent import Arbiter, Intent
+from workbench.config.agent import ArbiterSettings, Intent
 from workbench.retrieval.documents import content_hash
 from workbench.tracing import Span
 
@@ -46,7 +46,7 @@ class Verdict:
     answer: str | None = None
     proposal: str | None = None
     intent: Intent | None = None
-    arbiter: Arbiter | None = None
+    arbiter: ArbiterSettings | None = None
     claims: tuple[Claim, ...] = ()
     facts: dict[str, Fact] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
@@ -108,7 +108,7 @@ class Verdict:
         """The version of the state behind the verdict: it changes when a cited file or row does."""
         return content_hash("".join(sorted({one.hash for one in self.evidence if one.source != CALCULATION})))[:16]
 
-    def judged(self, rules: Arbiter | None = None, checker: Checker | None = None) -> "Verdict":
+    def judged(self, rules: ArbiterSettings | None = None, checker: Checker | None = None) -> "Verdict":
         """The same claims before the arbiter, under other rules or after a fresh check. No tool or model runs.
 
         The review state stays, so an overturned answer is not verified under any rules.

@@ -11,7 +11,7 @@ from workbench.agent.amendments import AmendmentSearch
 from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding, Notice, Value, declared_of, shown
 from workbench.agent.injection import instruction_near
 from workbench.agent.validity import validity_notices
-from workbench.config.agent import Kind, Need
+from workbench.config.agent import EvidenceRequirement, ValueKind
 from workbench.errors import InputError
 from workbench.graph import name_key
 from workbench.retrieval.corpus import Contents
@@ -25,7 +25,7 @@ UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not
 _SEARCHING_TOOLS = ("read", "ask_model", "search")
 
 
-def typed(value: Value, kind: Kind | None) -> Value:
+def typed(value: Value, kind: ValueKind | None) -> Value:
     """Text as the one number or date that it states. Raises `InputError` if it states none or several."""
     if kind is None or kind == "text":
         return shown(value) if kind else value
@@ -38,7 +38,7 @@ def typed(value: Value, kind: Kind | None) -> Value:
     raise InputError(f"“{shown(value):.60}” is not one clear {kind}")
 
 
-def spellings(value: Value, need: Need) -> list[str]:
+def spellings(value: Value, need: EvidenceRequirement) -> list[str]:
     """The name that the rules prefer for a value, then its other names."""
     groups = ([name, *others] for name, others in need.aliases.items())
     key = name_key(shown(value))
@@ -50,7 +50,7 @@ def same_clause(one: str, other: str) -> bool:
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def _states(quote: str, value: Value, need: Need) -> bool:
+def _states(quote: str, value: Value, need: EvidenceRequirement) -> bool:
     if isinstance(value, Decimal):
         return any(found.value == value for found in numbers_in(quote))
     if isinstance(value, datetime.date):
@@ -66,7 +66,7 @@ class Checker:
     contents: Contents
     names: frozenset[str] | None
 
-    def checked(self, claim: Claim, need: Need) -> Claim:
+    def checked(self, claim: Claim, need: EvidenceRequirement) -> Claim:
         """The claim with its problem if it has one, and with what its sources really declare."""
         finding = claim.finding
         if claim.problem == UNKNOWN_SOURCE:
@@ -140,7 +140,7 @@ def _miscalculated(evidence: Evidence) -> str | None:
     return None if names_in(evidence.quote) <= evidence.inputs.keys() else "the calculation lacks an input"
 
 
-def _unsupported(finding: Finding, need: Need) -> str | None:
+def _unsupported(finding: Finding, need: EvidenceRequirement) -> str | None:
     if finding.broke:
         return "no source gives the {1} of {0}".format(*finding.broke)
     if not finding.evidence or not shown(finding.value).strip():

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from workbench._core.concurrency import unhurried
 from workbench._core.inputs import bytes_of
 from workbench._core.outputs import write_output
-from workbench.config.attention import AttentionSettings, Beside, BiasSettings
+from workbench.config.attention import AttentionSettings, BiasSettings, CompanionFile
 from workbench.config.exporting import existing_config, write_section
 from workbench.config.loading import read_config
 from workbench.config.models import ModelRef
@@ -43,10 +43,10 @@ def write_export(
     """The weights and the graph go beside the file, under names that carry their checksum."""
     existing_config(path)  # A file that cannot be edited is refused before any weights are written.
 
-    def beside(data: bytes, suffix: str) -> Beside:
+    def beside(data: bytes, suffix: str) -> CompanionFile:
         digest = hashlib.sha256(data).hexdigest()
         write_output(file := path.with_name(f"{path.stem}.{digest[:8]}{suffix}"), data, (suffix,))
-        return Beside(file=file.name, sha256=digest)
+        return CompanionFile(file=file.name, sha256=digest)
 
     facts = graph and json.dumps({"triples": graph.triples, "aliases": graph.aliases}, ensure_ascii=False).encode()
     if model.sha256:
@@ -65,7 +65,7 @@ def read_export(file: str | os.PathLike[str]) -> Export:
     if (settings := read_config(path, sections=["attention"]).attention) is None:
         raise ConfigError(f"{path} has no `attention:` section")
 
-    def beside(part: Beside | None) -> bytes | None:
+    def beside(part: CompanionFile | None) -> bytes | None:
         data = part and bytes_of(path.parent / part.file)
         if part and hashlib.sha256(data or b"").hexdigest() != part.sha256:
             raise ConfigError(f"{path}: {part.file} does not match its checksum; export both again")

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from workbench.attention.examples import Example
-from workbench.config.models import Embedders as EmbedderSettings
+from workbench.config.models import EmbedderSettings
 from workbench.graph import RelationGraph, Triple
 from workbench.models.embedder import Embedders
 from workbench.text.normalize import Language, has_chinese, language_of

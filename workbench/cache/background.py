@@ -13,7 +13,7 @@ from workbench.cache.ask import AskPipeline, Attempt, Question
 from workbench.cache.request import AskOptions, WriteOptions
 from workbench.cache.result import Result
 from workbench.cache.stores.counters import HOUR
-from workbench.config.cache import Prefetch
+from workbench.config.cache import PrefetchSettings
 from workbench.errors import first_line, warn_once
 from workbench.models.answer_similarity import agree, text_of
 from workbench.text.normalize import normalise
@@ -33,7 +33,7 @@ class BackgroundTasks:
 
     def __init__(self) -> None:
         self._prefetch_times = deque[float]()
-        self._follow_ups: tuple[Prefetch | None, dict[str, str]] = (None, {})
+        self._follow_ups: tuple[PrefetchSettings | None, dict[str, str]] = (None, {})
         self.reset_after_fork()
         reset_in_child(self)
 
@@ -77,7 +77,7 @@ class BackgroundTasks:
                 self._running[kind, subject] = Thread(target=copy_context().run, args=(run,), daemon=True)
                 self._running[kind, subject].start()
 
-    def _follow_up(self, settings: Prefetch, result: Result) -> str | None:
+    def _follow_up(self, settings: PrefetchSettings, result: Result) -> str | None:
         if self._follow_ups[0] is not settings:
             self._follow_ups = (settings, {normalise(first): then for first, then in settings.follows.items()})
         follow_ups = self._follow_ups[1]

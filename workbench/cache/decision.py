@@ -12,7 +12,7 @@ from workbench.cache.decision_record import Decision, Review, Step
 from workbench.cache.meaning import Meaning, judged
 from workbench.cache.policy import CachePolicy
 from workbench.cache.scorer import Floats, Scorer, read_scorers
-from workbench.config.root import Cache, Treatment
+from workbench.config.cache import CacheSettings, Treatment
 from workbench.models.embedder import Embedders
 from workbench.text.alignment import Alignment, align
 from workbench.text.checks import Difference, differences, looks_alike, negates_shared_word
@@ -65,7 +65,9 @@ def _excused(comparison: Comparison) -> bool:
 
 
 class Decider:
-    def __init__(self, settings: Cache, embedders: Embedders | None = None, policy: CachePolicy | None = None) -> None:
+    def __init__(
+        self, settings: CacheSettings, embedders: Embedders | None = None, policy: CachePolicy | None = None
+    ) -> None:
         self.settings = settings
         self.embedders = embedders or Embedders(settings.embedders)
         self.meaning = Meaning(settings, self.embedders)

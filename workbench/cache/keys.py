@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from workbench._core import limits
 from workbench.config.base import validated
-from workbench.config.root import Policy
+from workbench.config.cache import PolicySettings
 from workbench.rules import Matcher
 from workbench.text.normalize import narrow, simplified
 
@@ -47,7 +47,7 @@ NO_KEYS = BusinessKeys()
 class KeyExtractor:
     """Applies the key rules of the user's policies, and then the built-in ones if `builtin` is true."""
 
-    def __init__(self, policies: Iterable[Policy], builtin: bool) -> None:
+    def __init__(self, policies: Iterable[PolicySettings], builtin: bool) -> None:
         self.own_rules = [(policy.key, Matcher(policy.when)) for policy in policies if policy.key]
         self._all_rules = self.own_rules + (_builtin_rules() if builtin else [])
         self.kinds = {kind.casefold() for kind, _ in self._all_rules}
@@ -98,5 +98,5 @@ def _builtin_rules() -> list[tuple[str, Matcher]]:
     rules = []
     for kind, patterns in data["keys"].items():
         when = {"patterns": [pattern.replace("{id}", data["id"]) for pattern in patterns]}
-        rules.append((kind, Matcher(validated(Policy, {"name": kind, "key": kind, "when": when}).when)))
+        rules.append((kind, Matcher(validated(PolicySettings, {"name": kind, "key": kind, "when": when}).when)))
     return rules

@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from workbench._core.vectors import cosines
-from workbench.config.models import Endpoint
-from workbench.config.root import Cache, Treatment
+from workbench.config.cache import CacheSettings, Treatment
+from workbench.config.models import EndpointSettings
 from workbench.errors import WorkbenchError
 from workbench.models.chat import yes_or_no
 from workbench.models.embedder import Embedders
@@ -28,7 +28,7 @@ Verdict = tuple[bool, str]
 
 
 class Meaning:
-    def __init__(self, settings: Cache, embedders: Embedders) -> None:
+    def __init__(self, settings: CacheSettings, embedders: Embedders) -> None:
         self._settings, self._embedders = settings, embedders
 
     @cached_property
@@ -100,7 +100,7 @@ def _is_longer_form(short: str, long: str) -> bool:
     return chinese.is_verb(short) and chinese.is_verb(long)
 
 
-def judged(judge: Endpoint, asked: str, stored: str, answer: str) -> Verdict:
+def judged(judge: EndpointSettings, asked: str, stored: str, answer: str) -> Verdict:
     """One token from a chat model. A judge that cannot answer refuses."""
     from workbench.models.resolve import chat_model
 

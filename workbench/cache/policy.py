@@ -18,9 +18,8 @@ from workbench.cache.request import LONGEST_COMPARED, AnsweredBy, MissCause, Req
 from workbench.cache.scope import FACTS_VERSION_PREFIX, Owner, ScopeArguments, digest, narrowed, scope_of, tenant_tag
 from workbench.cache.stores.base import Entry
 from workbench.cache.versions import UnknownVersion, VersionTracker
-from workbench.config import models
-from workbench.config.cache import Lifetime
-from workbench.config.root import Cache, Policy, Treatment
+from workbench.config.cache import CacheSettings, Lifetime, PolicySettings, Treatment
+from workbench.config.models import EmbedderSettings
 from workbench.errors import InputError
 from workbench.models.embedder import Embedders
 from workbench.rules import Matcher
@@ -42,7 +41,7 @@ _CLASS_OF_LIFETIME: dict[Lifetime, QuestionClass] = {
     "static": "static",
 }
 _TREATMENTS: tuple[Treatment | None, ...] = ("never", "strict", None, "loose")
-_DEFAULT_EMBEDDERS = models.Embedders()
+_DEFAULT_EMBEDDERS = EmbedderSettings()
 _LONGEST_MEMOISED = 2000
 
 LIVE = MissCause("live", "it is about live state, which changes with time. Give a ttl or a version to store it")
@@ -93,7 +92,7 @@ class CachePolicy:
 
     def __init__(
         self,
-        settings: Cache,
+        settings: CacheSettings,
         embedders: Embedders,
         versions: VersionTracker | None = None,
         triggers_live_fact: Callable[[str], bool] = lambda sentence: False,
@@ -171,7 +170,7 @@ class CachePolicy:
             return NO_KEYS  # Every built-in rule needs a digit.
         return self._extractor.extract(question, given)
 
-    def matching_policy(self, question: str, only: Treatment | None = None) -> Policy | None:
+    def matching_policy(self, question: str, only: Treatment | None = None) -> PolicySettings | None:
         """Return the strictest of the user's policies with a treatment that covers a question."""
         for policy, rule in self._treatment_rules:
             if only in (None, policy.treat) and rule.matches(question):

@@ -16,8 +16,8 @@ from workbench._core.inputs import id_text
 from workbench.cache.request import AnsweredBy
 from workbench.cache.scope import FACTS_VERSION_PREFIX, ScopeArguments, digest
 from workbench.cache.stores.counters import Cost
-from workbench.config.cache import Faults
-from workbench.config.models import Chat
+from workbench.config.faults import FaultSettings
+from workbench.config.models import ChatSettings
 from workbench.conversation.prompt import Context
 from workbench.errors import InputError
 from workbench.models.chat import ChatModel, Usage, estimate_tokens, prompt_of
@@ -39,7 +39,9 @@ class ScopedFunction(NamedTuple):
 AnswerSource = Callable[[str], Any] | ChatModel | ScopedFunction | None
 
 
-def configured_model(chat: Chat, model: ChatModel | None, scope: ScopeArguments) -> tuple[ChatModel, ScopeArguments]:
+def configured_model(
+    chat: ChatSettings, model: ChatModel | None, scope: ScopeArguments
+) -> tuple[ChatModel, ScopeArguments]:
     """Return a chat model, by default the configured one, and its scope with the configured prompt and parameters."""
     model = model or chat_model(chat.changed({"model": scope["model"]}) if scope.get("model") else chat)
     system = chat.system if scope.get("system") is None else scope["system"]
@@ -64,7 +66,7 @@ class Upstream(NamedTuple):
     verify: Callable[[], bool] | None = None
 
     @classmethod
-    def of(cls, source: AnswerSource, scope: ScopeArguments, chat: Chat) -> "Upstream":
+    def of(cls, source: AnswerSource, scope: ScopeArguments, chat: ChatSettings) -> "Upstream":
         """Describe what the caller gave as `answer_fn`. None means the configured chat model.
 
         Raises:
@@ -127,13 +129,15 @@ class Upstream(NamedTuple):
             return self.source.function(question, self.scope)
         return self.source(question)
 
-    def event_loop(self, faults: Faults, callers: asyncio.AbstractEventLoop | None) -> asyncio.AbstractEventLoop | None:
+    def event_loop(
+        self, faults: FaultSettings, callers: asyncio.AbstractEventLoop | None
+    ) -> asyncio.AbstractEventLoop | None:
         """Return the event loop that its call runs on, or None if it runs in the caller's thread."""
         if self.model and self.model.remote:
             return background_loop("endpoints")
         return callers or (loop_for_functions() if self._limits(faults) else None)
 
-    async def pieces(self, question: str, faults: Faults, breaker: Breaker) -> AsyncGenerator[Any, None]:
+    async def pieces(self, question: str, faults: FaultSettings, breaker: Breaker) -> AsyncGenerator[Any, None]:
         """Return the stream of its answer, under the time limits, retries and circuit breaker that apply to it."""
         if (limits := self._limits(faults)) is None:
             return async_pieces_of(lambda: self.call(question))
@@ -141,7 +145,7 @@ class Upstream(NamedTuple):
             await asyncio.to_thread(self.model.prepare)
         return guarded(lambda: self.call(question), self.name, limits, breaker)
 
-    def _limits(self, faults: Faults) -> Faults | None:
+    def _limits(self, faults: FaultSettings) -> FaultSettings | None:
         return limits_for(faults, endpoint=bool(self.model and self.model.remote))
 
 

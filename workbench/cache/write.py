@@ -25,7 +25,8 @@ from workbench.cache.stores.base import (
 )
 from workbench.cache.stores.counters import Cost, latency_bucket
 from workbench.cache.upstream import AnswerCollector, ComputedAnswer
-from workbench.config.root import Cache, Config
+from workbench.config.cache import CacheSettings
+from workbench.config.root import Config
 from workbench.errors import InputError, StoreError, first_line, warn_once
 from workbench.text.normalize import language_of, normalise
 
@@ -57,7 +58,7 @@ def answer_digest(answer: Any) -> bytes:
     return digest(" ".join(text.casefold().split()))
 
 
-def eviction_limits(settings: Cache) -> EvictionLimits:
+def eviction_limits(settings: CacheSettings) -> EvictionLimits:
     """Return what a write may delete now."""
     now = time.time()
     return EvictionLimits(settings.capacity, now, now - (settings.stale_for or 0))

@@ -9,7 +9,8 @@ from pydantic import model_validator as validator
 
 from workbench._core.expressions import names_in
 from workbench.config.base import Settings, Share, listed, no_flag, validated
-from workbench.config.models import Embedders, Endpoint, ModelRef, Rule
+from workbench.config.models import EmbedderSettings, EndpointSettings, ModelRef
+from workbench.config.rules import MatchRule
 
 PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
 ALWAYS_KNOWN = frozenset({"user", "question", "today"})
@@ -40,11 +41,11 @@ def _parsed(expression: str) -> str:
 Model = Annotated[ModelRef, BeforeValidator(_named)]
 Names = Annotated[list[Annotated[str, Field(coerce_numbers_to_str=True)]], BeforeValidator(listed)]
 Expression = Annotated[str, AfterValidator(_parsed)]
-Kind = Literal["text", "number", "date"]
+ValueKind = Literal["text", "number", "date"]
 Weight = Annotated[float, BeforeValidator(no_flag), Field(ge=0)]
 
 
-class Source(Settings):
+class SourceSettings(Settings):
     """A file or folder, and what its owner declares about it."""
 
     path: str = Field(min_length=1)
@@ -56,14 +57,14 @@ class Source(Settings):
     role: str | None = None
 
 
-class Slot(Rule):
-    kind: Kind = "text"
+class SlotSettings(MatchRule):
+    kind: ValueKind = "text"
     ask: str | None = None
     ask_zh: str | None = None
     optional: bool = False
 
 
-class Step(Settings):
+class ToolStep(Settings):
     use: str
     gives: str = "answer"
     args: dict[str, JsonValue] = {}
@@ -74,10 +75,10 @@ class Step(Settings):
         return named | (names_in(str(self.args["expression"])) if "expression" in self.args else set())
 
 
-class Need(Settings):
+class EvidenceRequirement(Settings):
     """What the evidence for one fact has to be."""
 
-    kind: Kind | None = None
+    kind: ValueKind | None = None
     agree: int = Field(1, ge=1)
     role: str | None = None
     apart_from: str | None = None
@@ -94,21 +95,21 @@ class Conclusion(Settings):
 class Intent(Settings):
     name: str
     priority: int = 0
-    when: Rule
-    unless: Rule | None = None
+    when: MatchRule
+    unless: MatchRule | None = None
     vocabulary: str | None = None
     condition: Expression | None = None
-    slots: dict[str, Slot] = {}
-    tools: list[Annotated[Step, BeforeValidator(lambda v: {"use": v} if isinstance(v, str) else v)]] = Field(
+    slots: dict[str, SlotSettings] = {}
+    tools: list[Annotated[ToolStep, BeforeValidator(lambda v: {"use": v} if isinstance(v, str) else v)]] = Field(
         min_length=1
     )
-    requires: dict[str, Annotated[Need, BeforeValidator(lambda value: value or {})]] = {}
+    requires: dict[str, Annotated[EvidenceRequirement, BeforeValidator(lambda value: value or {})]] = {}
     conclusions: list[Conclusion] = []
     key: str | None = None
 
-    def needs(self) -> dict[str, Need]:
+    def needs(self) -> dict[str, EvidenceRequirement]:
         """Every fact that a tool gives is required, on the terms in `requires` if it has any."""
-        return {step.gives: self.requires.get(step.gives) or Need() for step in self.tools}
+        return {step.gives: self.requires.get(step.gives) or EvidenceRequirement() for step in self.tools}
 
     @validator(mode="after")
     def _names_are_known(self) -> Self:
@@ -132,13 +133,13 @@ class Intent(Settings):
         return self
 
 
-class Arbiter(Settings):
+class ArbiterSettings(Settings):
     threshold: Share = Field(0.7, description="Least freshness x confidence of a verified fact.")
     margin: Share = Field(0.1, description="By how much it has to lead a conflicting one of equal authority.")
     half_life_days: float = Field(1095, gt=0, description="The age at which a dated source's freshness is 0.5.")
 
 
-class Retrieval(Settings):
+class RetrievalSettings(Settings):
     bm25: Weight = Field(1.0, description="Weights in the fusion of ranks; 0 turns a ranking off.")
     vectors: Weight = 1.0
     graph: Weight = 1.0
@@ -148,8 +149,8 @@ class Retrieval(Settings):
     timeout: float = Field(5.0, gt=0, description="Seconds after which a ranking drops out.")
 
 
-class Models(Settings):
-    embedders: Embedders = Field(default_factory=Embedders)
+class AgentModelSettings(Settings):
+    embedders: EmbedderSettings = Field(default_factory=EmbedderSettings)
     reranker: Model = Field(default_factory=lambda: _ref(_ENGLISH_RANKER))
     multilingual_reranker: Model = Field(default_factory=lambda: _ref(_MULTILINGUAL_RANKER))
     readers: list[Model] = Field(
@@ -162,7 +163,7 @@ class Models(Settings):
         default_factory=lambda: _ref(_CHECKER),
         description="A T5 model that is shown the passage alone, and has to give the readers' answer.",
     )
-    chat: Endpoint | None = Field(None, description="A chat model that reads too. Its quotes are checked.")
+    chat: EndpointSettings | None = Field(None, description="A chat model that reads too. Its quotes are checked.")
 
     @field_validator("chat", mode="before")
     @classmethod
@@ -202,24 +203,28 @@ class AgentSettings(Settings):
     program_tools: list[str] = Field(
         [], description="Tools that the program passes as tools=[...]. A question that lacks one goes to review."
     )
-    sources: list[Annotated[Source, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v)]] = Field(
-        [], description="Paths are relative to this file."
+    sources: list[Annotated[SourceSettings, BeforeValidator(lambda v: {"path": v} if isinstance(v, str) else v)]] = (
+        Field([], description="Paths are relative to this file.")
     )
     groups: dict[str, Names] = Field({}, description="The users behind each group name in a permission.")
     intents: list[Intent] = []
     prices: tuple[Weight, Weight] = Field(
         (2.5, 10.0), description="Dollars per million input and output tokens at an endpoint, for the traces."
     )
-    arbiter: Arbiter = Field(default_factory=Arbiter)
-    retrieval: Retrieval = Field(default_factory=Retrieval)
-    models: Models = Field(default_factory=Models)
+    arbiter: ArbiterSettings = Field(default_factory=ArbiterSettings)
+    retrieval: RetrievalSettings = Field(default_factory=RetrievalSettings)
+    models: AgentModelSettings = Field(default_factory=AgentModelSettings)
     reviews: list[ExportedReview] = Field([], description="Written by an export, so that overturns still hold.")
 
     def with_settings(self, settings: dict[str, Any]) -> Self:
         """A copy changed by short names, such as `threshold` and `rerank`, or by dotted paths."""
         homes = {
             name: f"{section}."
-            for section, kind in (("arbiter", Arbiter), ("retrieval", Retrieval), ("models", Models))
+            for section, kind in (
+                ("arbiter", ArbiterSettings),
+                ("retrieval", RetrievalSettings),
+                ("models", AgentModelSettings),
+            )
             for name in kind.model_fields
         }
         changes = {homes.get(name.partition(".")[0], "") + name: value for name, value in settings.items()}

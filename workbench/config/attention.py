@@ -26,7 +26,7 @@ class BiasSettings(Settings):
     spans: Annotated[list[str], BeforeValidator(listed)] = Field([], description="For span; by default the question.")
 
 
-class Beside(Settings):
+class CompanionFile(Settings):
     """A file in the folder of the settings."""
 
     file: str
@@ -36,5 +36,7 @@ class Beside(Settings):
 class AttentionSettings(Settings):
     model: ModelRef = Field(description="The bias holds for these weights only.")
     bias: BiasSettings
-    weights: Beside | None = None
-    graph: Beside | None = Field(None, description="The triples and aliases that it answers from as a chat model.")
+    weights: CompanionFile | None = None
+    graph: CompanionFile | None = Field(
+        None, description="The triples and aliases that it answers from as a chat model."
+    )

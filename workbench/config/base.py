@@ -29,6 +29,7 @@ def listed(value: object) -> object:
 Share = Annotated[float, BeforeValidator(no_flag), Field(ge=0, le=1)]
 Seconds = Annotated[float, BeforeValidator(no_flag), Field(gt=0)]
 Count = Annotated[int, BeforeValidator(no_flag), Field(ge=1)]
+ImportPath = Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")]
 S = TypeVar("S", bound="Settings")
 
 
@@ -86,7 +87,7 @@ class UnknownKey(ValueError):
         self.key = key
 
 
-class BadSetting(ConfigError):
+class InvalidSettingError(ConfigError):
     """`path` leads to the setting, so that a file's reader can add the line."""
 
     def __init__(self, path: tuple[Any, ...], problem: str) -> None:
@@ -101,7 +102,7 @@ def validated(kind: type[S], data: object) -> S:
         error = failure.errors()[0]
         path, cause = tuple(part for part in error["loc"] if part != "[key]"), error.get("ctx", {}).get("error")
         if isinstance(cause, UnknownKey):
-            raise BadSetting((*path, cause.key), str(cause)) from None
+            raise InvalidSettingError((*path, cause.key), str(cause)) from None
         problem = str(cause) if cause else error["msg"].removeprefix("Input ").replace("Field required", "is missing")
         got = "" if cause or isinstance(error["input"], dict) else f", not {error['input']!r:.60}"
-        raise BadSetting(path, problem + got) from None
+        raise InvalidSettingError(path, problem + got) from None

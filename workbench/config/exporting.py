@@ -10,10 +10,11 @@ from workbench._core.inputs import checksum
 from workbench._core.outputs import check_output, write_output
 from workbench._core.progress import announce
 from workbench.config.base import Settings
+from workbench.config.cache import DECISION_FIELDS
 from workbench.config.editing import edit_settings
 from workbench.config.loading import CACHE_SECTIONS, SUFFIXES, local_parts, parse_config, read_text, with_local_part
 from workbench.config.rendering import render
-from workbench.config.root import DECIDING, Config
+from workbench.config.root import Config
 from workbench.errors import ConfigError
 
 _SIGNATURE = "# semcache-workbench "
@@ -21,7 +22,7 @@ _CACHE_HEADER = "semcache-workbench settings. Load them with SemanticCache.from_
 _EDITED_HEADER = "semcache-workbench exports to this file. An export changes only its own settings."
 _LEADING_COMMENTS = re.compile(r"(?:[ \t]*(?:#.*)?\n)*")
 _OWNED_BY_CACHE = ("cache", "chat", "conversation", "tuning")
-_OWNED_BY_TUNING = (*(f"cache.{name}" for name in DECIDING), "tuning")
+_OWNED_BY_TUNING = (*(f"cache.{name}" for name in DECISION_FIELDS), "tuning")
 
 
 def existing_config(file: str | os.PathLike[str]) -> Config | None:

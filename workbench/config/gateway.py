@@ -10,7 +10,7 @@ from pydantic import model_validator as validator
 from workbench.config.base import Count, Seconds, Settings, Share
 
 
-class Key(Settings):
+class ApiKeySettings(Settings):
     """An API key of the gateway. The file holds only where to find it, or its SHA-256."""
 
     tenant: str = Field(min_length=1)
@@ -27,13 +27,13 @@ class Key(Settings):
         return self
 
 
-class Canary(Settings):
+class CanarySettings(Settings):
     config: str = Field(description="A second YAML file, beside this one.")
     share: Share = Field(description="Of the users.")
 
 
 class GatewaySettings(Settings):
-    keys: list[Key] = Field([], description="With none, it listens on loopback only.")
+    keys: list[ApiKeySettings] = Field([], description="With none, it listens on loopback only.")
     in_flight: Count = Field(64, description="Upstream calls at a time, in each process.")
     queue: int = Field(128, ge=0, description="Calls that may wait for one of those ...")
     queue_seconds: Seconds = Field(10, description="... and for how long.")
@@ -43,7 +43,7 @@ class GatewaySettings(Settings):
     trusted_proxies: list[IPvAnyNetwork] = Field([], description="Whose X-Forwarded-For is believed.")
     resume_seconds: Seconds = Field(3, description="How long a call goes on for a client that may come back.")
     body_bytes: Count = Field(20_000_000, description="The largest request.")
-    canary: Canary | None = Field(None, description="A share of the users runs a second config.")
+    canary: CanarySettings | None = Field(None, description="A share of the users runs a second config.")
     trace_share: Share = Field(0.01, description="Of the requests that neither fail nor are slow.")
     slow_seconds: Seconds = Field(5, description="A request is slow if its first token takes longer.")
     trace_text: bool = Field(False, description="Put prompts and answers into spans.")

@@ -9,7 +9,7 @@ from ruamel.yaml.error import YAMLError
 
 from workbench._core import limits
 from workbench._core.inputs import bytes_of, checksum, decoded
-from workbench.config.base import BadSetting, validated
+from workbench.config.base import InvalidSettingError, validated
 from workbench.config.parsing import parse_yaml
 from workbench.config.rendering import render
 from workbench.config.root import Config
@@ -97,7 +97,7 @@ def parse_config(text: str, path: Path) -> Config:
         raise ConfigError(f"{path} holds no settings: it should start with a key such as `cache:`")
     try:
         return validated(Config, data)
-    except BadSetting as error:
+    except InvalidSettingError as error:
         raise ConfigError(f"{path}, line {_line_of(data, error.path)}: {error}") from None
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, field_validator
@@ -19,7 +19,7 @@ class ModelRef(Settings):
     sha256: str | None = None
 
 
-class Embedder(ModelRef):
+class EmbedderRef(ModelRef):
     runtime: Literal["onnx", "sentence-transformers"] = "sentence-transformers"
 
 
@@ -34,7 +34,7 @@ MULTILINGUAL = {
     "runtime": "onnx",
 }
 # The weights behind a ready-made ONNX file, which can be neither trained nor run by other products.
-ORIGINALS = {
+ORIGINAL_MODELS = {
     ENGLISH["model"]: {
         "model": "sentence-transformers/all-MiniLM-L6-v2",
         "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
@@ -42,10 +42,12 @@ ORIGINALS = {
 }
 
 
-class Embedders(Settings):
-    english: Embedder = Field(default_factory=lambda: validated(Embedder, ENGLISH), description="For Latin script.")
-    multilingual: Embedder = Field(
-        default_factory=lambda: validated(Embedder, MULTILINGUAL), description="For Chinese and all other scripts."
+class EmbedderSettings(Settings):
+    english: EmbedderRef = Field(
+        default_factory=lambda: validated(EmbedderRef, ENGLISH), description="For Latin script."
+    )
+    multilingual: EmbedderRef = Field(
+        default_factory=lambda: validated(EmbedderRef, MULTILINGUAL), description="For Chinese and all other scripts."
     )
 
     @field_validator("english", "multilingual", mode="before")
@@ -59,7 +61,7 @@ class Embedders(Settings):
 _ENTAILMENT = "cross-encoder/nli-deberta-v3-xsmall"
 
 
-class Entailment(ModelRef):
+class EntailmentSettings(ModelRef):
     model: str = Field(_ENTAILMENT, min_length=1)
     grammar: Share = Field(0.75, description="Least probability, both ways, when only grammar differs ...")
     reworded: Share = Field(0.85, description="... when words differ ...")
@@ -74,7 +76,7 @@ class Entailment(ModelRef):
         return data
 
 
-class Endpoint(Settings):
+class EndpointSettings(Settings):
     model: str = Field(
         "HuggingFaceTB/SmolLM2-360M-Instruct",
         min_length=1,
@@ -102,7 +104,7 @@ class Endpoint(Settings):
         return name
 
 
-class Chat(Endpoint):
+class ChatSettings(EndpointSettings):
     system: str | None = Field(None, description="The system prompt.")
     params: dict[str, JsonValue] = Field({}, description="Such as temperature and max_tokens.")
     input_price: float = Field(2.5, ge=0, description="Dollars per million tokens, to show the money saved.")
@@ -120,26 +122,3 @@ class Chat(Endpoint):
         ):
             raise ValueError(f"{secret} would be exported with the settings: a key belongs in the environment")
         return params
-
-
-class Rule(Settings):
-    keywords: list[Annotated[str, Field(pattern=r"\w")]] = []
-    patterns: list[str] = []
-    like: list[str] = []
-    likeness: Share = 0.6
-
-    @field_validator("patterns")
-    @classmethod
-    def _compile(cls, patterns: list[str]) -> list[str]:
-        for pattern in patterns:
-            try:
-                re.compile(pattern)
-            except re.error as error:
-                raise ValueError(f"{pattern!r} is no regular expression: {error}") from None
-        return patterns
-
-    @validator(mode="after")
-    def _matches_something(self) -> Self:
-        if not (self.keywords or self.patterns or self.like):
-            raise ValueError("needs keywords, patterns or like")
-        return self

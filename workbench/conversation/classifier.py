@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
 from workbench._core.vectors import unit
-from workbench.config import models
+from workbench.config.models import EmbedderSettings
 from workbench.errors import ConfigError, first_line
 from workbench.models.embedder import Embedders, OnnxEmbedder, as_embedded
 from workbench.models.linear import feature_matrix, hash_features, ngrams, tokenize
@@ -33,7 +33,7 @@ class Features(NamedTuple):
 @cache
 def _embedders() -> Embedders:
     """Always the default ones, which the weights belong to."""
-    return Embedders(models.Embedders())
+    return Embedders(EmbedderSettings())
 
 
 def tokens_of(text: str) -> list[str]:

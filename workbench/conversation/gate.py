@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench.config.conversation import Gate
+from workbench.config.conversation import GateSettings
 from workbench.conversation.classifier import Features, features, read_classifier, tokens_of
 from workbench.conversation.cues import cues, plain
 from workbench.models.chat import Message, messages_of
@@ -65,9 +65,9 @@ def _specificity(asked: str) -> list[float]:
     return [min(names, 2) / 2, *(max(one, 0) / 2 for one in rarity[:3])]
 
 
-def needs_history(question: str, history: Sequence[Message | str], gate: Gate | None = None) -> Passing:
+def needs_history(question: str, history: Sequence[Message | str], gate: GateSettings | None = None) -> Passing:
     """When in doubt, the history is needed."""
-    gate, messages = gate or Gate(), messages_of(history)
+    gate, messages = gate or GateSettings(), messages_of(history)
     if not all(
         isinstance(one, dict) and isinstance(one.get("content"), str) and one.get("role") != "tool" for one in messages
     ):

@@ -8,7 +8,7 @@ from typing import Any
 from workbench._core.outputs import write_output
 from workbench._core.progress import progress
 from workbench._core.tables import read_records, text_of, truth_of
-from workbench.config.conversation import Gate
+from workbench.config.conversation import GateSettings
 from workbench.conversation import gate
 from workbench.conversation.classifier import Classifier, Features
 from workbench.errors import InputError
@@ -28,7 +28,7 @@ _OWN_WEIGHT = 3.0
 class GateTraining:
     """The counts are (right, of), for the user's labels, each judged by a model that was not fitted to it."""
 
-    gate: Gate
+    gate: GateSettings
     kept: tuple[int, int]
     dropped: tuple[int, int]
 
@@ -71,7 +71,7 @@ def train_gate(labels: Any) -> GateTraining:
         for (seen, needs, _), chance in zip(own, chances, strict=False)
     ]
     counts = ((kept.count((needs, needs)), sum(one[0] == needs for one in kept)) for needs in (True, False))
-    return GateTraining(Gate(weights=str(file), sha256=sha256), *counts)
+    return GateTraining(GateSettings(weights=str(file), sha256=sha256), *counts)
 
 
 def fit_built_in_gate() -> Classifier:

@@ -5,7 +5,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from workbench.config.conversation import LiveFact
+from workbench.config.conversation import LiveFactSettings
 from workbench.config.root import Config
 from workbench.errors import InputError, first_line
 from workbench.models.streaming import awaited
@@ -29,7 +29,7 @@ def with_fact(config: Config, name: str, lookup: Lookup, triggers: str | Iterabl
     return config.with_settings({"facts": [*others, added]}) if words else config
 
 
-def look_up(fact: LiveFact, own: Lookup | None, question: str) -> Looked:
+def look_up(fact: LiveFactSettings, own: Lookup | None, question: str) -> Looked:
     """A lookup takes the question. It gives a value, None, or a dict of `value` and optionally `date` and `source`."""
     try:
         if own is None and fact.lookup is None:

@@ -10,7 +10,7 @@ from workbench._core.html import shortened
 from workbench._core.progress import progress
 from workbench._core.stats import chance_of_losing, of_mean
 from workbench.config.agent import AgentSettings
-from workbench.config.conversation import GapAlerts
+from workbench.config.gaps import GapSettings
 from workbench.gaps.judge import Judged
 from workbench.gaps.probe import WORST, Example, Probe
 from workbench.gaps.target import Prompt, Reply, Retrieved, Subject
@@ -135,7 +135,7 @@ def _failed(results: list[Scored]) -> list[Example]:
     return examples
 
 
-def _alerts(results: list[Scored], limits: GapAlerts) -> list[str]:
+def _alerts(results: list[Scored], limits: GapSettings) -> list[str]:
     """Return the alerts that one subject earns without any comparison."""
     alerts = []
     outcomes = Counter(one.outcome for one in results)
@@ -149,7 +149,7 @@ def _alerts(results: list[Scored], limits: GapAlerts) -> list[str]:
     return alerts
 
 
-def alone(results: list[Scored], k: int, limits: GapAlerts) -> Probe:
+def alone(results: list[Scored], k: int, limits: GapSettings) -> Probe:
     """Summarise one subject's results as a probe, whose score is the share of right answers."""
     outcomes = Counter(one.outcome for one in results)
     figures = {f"{outcome} answers": outcomes[outcome] / len(results) for outcome in ("wrong", "unsure")}
@@ -171,7 +171,7 @@ def alone(results: list[Scored], k: int, limits: GapAlerts) -> Probe:
     )
 
 
-def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: int, limits: GapAlerts) -> Comparison:
+def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: int, limits: GapSettings) -> Comparison:
     """Compare two subjects' results. The alerts are the regressions, and those that the new subject earns alone."""
     rows: list[dict[str, Any]] = [
         {

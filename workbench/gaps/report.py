@@ -11,7 +11,7 @@ from typing import Any
 from workbench._core.html import shortened
 from workbench._core.inputs import bytes_of
 from workbench._core.outputs import write_output
-from workbench.config.conversation import GapAlerts
+from workbench.config.gaps import GapSettings
 from workbench.errors import InputError
 from workbench.gaps import report_html
 from workbench.gaps.golden import Comparison, is_regression
@@ -29,7 +29,7 @@ def check_name(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _drift_alert(probe: Probe, limits: GapAlerts, before: Probe | None) -> str | None:
+def _drift_alert(probe: Probe, limits: GapSettings, before: Probe | None) -> str | None:
     """Two runs are compared only on the terms that both asked, since the glossary may have changed."""
     shared = [term for term in probe.good if term in before.good] if before else []
     if before and shared:
@@ -41,7 +41,7 @@ def _drift_alert(probe: Probe, limits: GapAlerts, before: Probe | None) -> str |
     return None
 
 
-def alert_of(probe: Probe, limits: GapAlerts, before: Probe | None, paired: bool) -> str | None:
+def alert_of(probe: Probe, limits: GapSettings, before: Probe | None, paired: bool) -> str | None:
     """`before` is an earlier run. If `paired`, any probe that has become worse on the same cases is a regression."""
     if probe.alert:
         return probe.alert

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from starlette.requests import Request
 
-from workbench.config.gateway import Key
+from workbench.config.gateway import ApiKeySettings
 from workbench.gateway.errors import Refusal
 from workbench.gateway.reload import Release, sha256
 
@@ -17,7 +17,7 @@ class Caller(NamedTuple):
 
     tenant: str | None
     account: str
-    key: Key | None
+    key: ApiKeySettings | None
     address: str
     upstream_key: str | None = None
 

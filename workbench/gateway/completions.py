@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from workbench.cache.streams import StreamStatus
-from workbench.config.models import Endpoint
+from workbench.config.models import EndpointSettings
 from workbench.errors import InputError
 from workbench.gateway.admission import Admission, Admitted, expected_tokens
 from workbench.gateway.concurrency_queue import Slots
@@ -65,10 +65,10 @@ class Answering:
         self._upstream, self._admission = upstream, admission
         self._door = ThreadPoolExecutor(2, "workbench-door")  # a refusal must not wait behind searches
 
-    def _model(self, exchange: Exchange, asked: Cacheable, named: Endpoint | str) -> Admitted:
+    def _model(self, exchange: Exchange, asked: Cacheable, named: EndpointSettings | str) -> Admitted:
         """The caller's own key goes to the upstream server and nowhere else."""
         own = exchange.variant.cache.config.chat.api_key_env
-        endpoint = Endpoint.model_construct(model=named, api_key_env=own) if isinstance(named, str) else named
+        endpoint = EndpointSettings.model_construct(model=named, api_key_env=own) if isinstance(named, str) else named
         url = endpoint.base_url or self._upstream
         key = exchange.caller.upstream_key if url.rstrip("/") == self._upstream else None
         upstream = RemoteModel(endpoint.model_copy(update={"base_url": url}), key)

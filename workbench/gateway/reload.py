@@ -8,7 +8,7 @@ from pathlib import Path
 
 from workbench.cache.cache import SemanticCache
 from workbench.cache.scope import digest
-from workbench.config.gateway import GatewaySettings, Key
+from workbench.config.gateway import ApiKeySettings, GatewaySettings
 from workbench.config.loading import read_config
 from workbench.config.root import Config
 from workbench.errors import ConfigError
@@ -25,7 +25,7 @@ class Variant:
 @dataclass(frozen=True)
 class Release:
     settings: GatewaySettings
-    keys: dict[str, Key]  # by SHA-256
+    keys: dict[str, ApiKeySettings]  # by SHA-256
     main: Variant
     canary: Variant | None
 
@@ -43,7 +43,7 @@ def sha256(key: str) -> str:
     return hashlib.sha256(key.encode(errors="replace")).hexdigest()
 
 
-def _keys(settings: GatewaySettings) -> dict[str, Key]:
+def _keys(settings: GatewaySettings) -> dict[str, ApiKeySettings]:
     keys = {}
     for key in settings.keys:
         if key.key_env and not os.environ.get(key.key_env, "").strip():

@@ -14,7 +14,7 @@ from threading import Thread
 import uvicorn
 
 from workbench.config.base import validated
-from workbench.config.models import Endpoint
+from workbench.config.models import EndpointSettings
 from workbench.errors import InputError, first_line
 from workbench.gateway.app import Gateway
 from workbench.gateway.auth import is_loopback
@@ -26,7 +26,7 @@ _LOOK_EVERY, _RETRY_AFTER = 0.5, 10.0
 _THREADS = 16  # for lookups, which wait for a store or a version more than they compute
 
 
-def _watch(gateway: Gateway, upstream: Endpoint) -> None:
+def _watch(gateway: Gateway, upstream: EndpointSettings) -> None:
     log, releases = logging.getLogger("workbench"), gateway.releases
     while True:
         try:
@@ -47,7 +47,7 @@ def _watch(gateway: Gateway, upstream: Endpoint) -> None:
 
 def run(config: Path, upstream: str, host: str, port: int, place: str, trust_code: bool = False) -> None:
     """Until SIGINT or SIGTERM, after which the requests under way may finish."""
-    endpoint = validated(Endpoint, {"base_url": upstream.rstrip("/")})
+    endpoint = validated(EndpointSettings, {"base_url": upstream.rstrip("/")})
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("workbench").setLevel(logging.INFO)
     releases = Releases(config, place, public=not is_loopback(host), trust_code=trust_code)

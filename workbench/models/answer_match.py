@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import groupby
 from typing import Literal
 
-from workbench.config.models import Entailment
+from workbench.config.models import EntailmentSettings
 from workbench.models.answer_similarity import contradicts, similarity
 from workbench.models.embedder import Embedders
 from workbench.models.entailment import verifier
@@ -64,7 +64,7 @@ class AnswerMatcher:
         entailment: The entailment model.
     """
 
-    def __init__(self, embedders: Embedders, entailment: Entailment) -> None:
+    def __init__(self, embedders: Embedders, entailment: EntailmentSettings) -> None:
         self._embedders = embedders
         self._entailment = entailment
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from workbench._core.concurrency import loaded_once
 from workbench._core.progress import progress
 from workbench._core.vectors import Vectors, unit
-from workbench.config import models
+from workbench.config.models import ENGLISH, EmbedderRef, EmbedderSettings
 from workbench.errors import ModelError, first_line
 from workbench.models.hub import fetch, version_of
 from workbench.models.onnx import RECIPE, Encoder, converted
@@ -32,9 +32,9 @@ class Embedder(Protocol):
 class OnnxEmbedder:
     """Mean pooling over a quantised encoder. A text has one vector, alone or in a batch."""
 
-    def __init__(self, ref: models.Embedder) -> None:
+    def __init__(self, ref: EmbedderRef) -> None:
         self.space = f"{version_of(ref)[:16]} onnx"
-        if ref.model == models.ENGLISH["model"]:
+        if ref.model == ENGLISH["model"]:
             folder = fetch(ref.model, ref.revision, _READY_MADE)
             weights = folder / _READY_MADE[-1]
         else:
@@ -53,7 +53,7 @@ class OnnxEmbedder:
 class SentenceEmbedder:
     """Any sentence-transformers model, on a GPU if there is one."""
 
-    def __init__(self, ref: models.Embedder) -> None:
+    def __init__(self, ref: EmbedderRef) -> None:
         folder = fetch(ref.model, ref.revision)
         from sentence_transformers import SentenceTransformer
         from transformers.utils.logging import disable_progress_bar
@@ -69,7 +69,7 @@ class SentenceEmbedder:
         return unit(self.model.encode(list(texts), show_progress_bar=False))
 
 
-def pinned(ref: models.Embedder) -> models.Embedder:
+def pinned(ref: EmbedderRef) -> EmbedderRef:
     """The same model, with the revision or checksum that it has now."""
     if Path(ref.model).is_dir():
         return ref.model_copy(update={"sha256": version_of(ref), "model": str(Path(ref.model).resolve())})
@@ -77,7 +77,7 @@ def pinned(ref: models.Embedder) -> models.Embedder:
 
 
 @loaded_once
-def load(ref: models.Embedder) -> Embedder:
+def load(ref: EmbedderRef) -> Embedder:
     return OnnxEmbedder(ref) if ref.runtime == "onnx" else SentenceEmbedder(ref)
 
 
@@ -88,7 +88,7 @@ def as_embedded(text: str) -> str:
 class Embedders:
     """Sends each text to the embedder for its script. Models load on first use."""
 
-    def __init__(self, refs: models.Embedders) -> None:
+    def __init__(self, refs: EmbedderSettings) -> None:
         self.refs = refs.model_copy(update={"english": pinned(refs.english), "multilingual": pinned(refs.multilingual)})
         self._loaded: dict[Language, Embedder] = {}
         # A miss is followed by a put of the same question, and word lookups repeat.

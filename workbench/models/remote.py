@@ -11,8 +11,8 @@ from urllib.parse import urlsplit
 
 from workbench._core.circuit_breaker import Breaker
 from workbench._core.concurrency import once_per_process
-from workbench.config.cache import Faults
-from workbench.config.models import Endpoint
+from workbench.config.faults import FaultSettings
+from workbench.config.models import EndpointSettings
 from workbench.errors import ModelError, ModelUnavailable, Throttled, first_line
 from workbench.models.chat import ChatModel, Message, Usage, estimated
 from workbench.models.retry import guarded, limits_for
@@ -64,7 +64,7 @@ class RemoteModel(ChatModel):
 
     remote = True
 
-    def __init__(self, endpoint: Endpoint, key: str | None = None) -> None:
+    def __init__(self, endpoint: EndpointSettings, key: str | None = None) -> None:
         self._model, self._key_env = endpoint.model.removeprefix("openai:"), endpoint.api_key_env
         self._url = (endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
         self.name, self._own_key = name_at(self._model, self._url), key
@@ -82,7 +82,7 @@ class RemoteModel(ChatModel):
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         self.prepare()
-        limits = limits_for(Faults(), endpoint=True) or Faults()
+        limits = limits_for(FaultSettings(), endpoint=True) or FaultSettings()
         pieces = guarded(lambda: self.pieces(messages, params), self.name, limits, Breaker())
         yield from pieces_of(pieces, background_loop("endpoints"))
 

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from workbench.config.base import validated
-from workbench.config.models import Endpoint
+from workbench.config.models import EndpointSettings
 from workbench.models.chat import ChatModel
 from workbench.models.function import FunctionModel
 from workbench.models.local import LocalModel
@@ -13,7 +13,7 @@ from workbench.models.remote import RemoteModel
 
 
 def chat_model(
-    model: str | Endpoint | ChatModel | Callable[..., Any], *, ignore: Collection[str] = (), **endpoint: str
+    model: str | EndpointSettings | ChatModel | Callable[..., Any], *, ignore: Collection[str] = (), **endpoint: str
 ) -> ChatModel:
     """A transformers name or folder, `openai:NAME`, a name at `base_url=`, an exported bias, or a function.
 
@@ -24,8 +24,8 @@ def chat_model(
         return model
     if callable(model):
         return FunctionModel(model, ignore)
-    if not isinstance(model, Endpoint):
-        model = validated(Endpoint, {"model": model, **endpoint})
+    if not isinstance(model, EndpointSettings):
+        model = validated(EndpointSettings, {"model": model, **endpoint})
     if not model.base_url and model.model.lower().endswith((".yaml", ".yml")):
         # The attention lab lies a floor above, so the package's root hands its loader down.
         biased: ChatModel = import_module("workbench").biased_model(model.model)

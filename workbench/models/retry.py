@@ -8,7 +8,7 @@ from typing import Any
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception, stop_after_attempt, wait_random_exponential
 
 from workbench._core.circuit_breaker import Breaker
-from workbench.config.cache import Faults
+from workbench.config.faults import FaultSettings
 from workbench.errors import ModelError, ModelTimeout, ModelUnavailable, Throttled, WorkbenchError
 from workbench.models.streaming import async_pieces_of
 
@@ -17,7 +17,7 @@ _LONGEST_WAIT = 10.0  # a model that asks for a longer one is not retried
 _END = object()
 
 
-def limits_for(faults: Faults, endpoint: bool) -> Faults | None:
+def limits_for(faults: FaultSettings, endpoint: bool) -> FaultSettings | None:
     """The limits in force, or None if there are none. Users' own code gets only those that they set."""
     unset = {name: value for name, value in _ENDPOINT.items() if getattr(faults, name) is None}
     if endpoint:
@@ -56,7 +56,9 @@ async def _next(pieces: AsyncGenerator[Any, None], seconds: float | None, late: 
     return piece
 
 
-async def guarded(call: Callable[[], Any], name: str, limits: Faults, breaker: Breaker) -> AsyncGenerator[Any, None]:
+async def guarded(
+    call: Callable[[], Any], name: str, limits: FaultSettings, breaker: Breaker
+) -> AsyncGenerator[Any, None]:
     """The pieces of `call()`. Once one is out, nothing is tried again, so no text is ever repeated."""
     if limits.failures and (wait := breaker.wait(limits.rest)):
         resting = ModelUnavailable(f"{name} keeps failing, and is not asked for another {wait:.0f} s")

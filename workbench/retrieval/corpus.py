@@ -12,7 +12,7 @@ from typing import NamedTuple
 from workbench._core.concurrency import unhurried
 from workbench._core.progress import progress
 from workbench._core.tables import plain_name
-from workbench.config.agent import Source
+from workbench.config.agent import SourceSettings
 from workbench.errors import InputError
 from workbench.retrieval import loading, records
 from workbench.retrieval.documents import Document, content_hash
@@ -52,7 +52,7 @@ class Contents:
         documents: The files and rows, with what their owner declares for them.
     """
 
-    sources: list[Source]
+    sources: list[SourceSettings]
     files: dict[str, _File]
     databases: list[str]
     fetchers: dict[str, records.Fetch]
@@ -60,7 +60,7 @@ class Contents:
     documents: list[Document] = field(init=False)
 
     def __post_init__(self) -> None:
-        self._sources_by_path: dict[str, list[Source]] = {}
+        self._sources_by_path: dict[str, list[SourceSettings]] = {}
         for source in self.sources:
             self._sources_by_path.setdefault(source.path, []).append(source)
         self.documents = []
@@ -70,7 +70,7 @@ class Contents:
         self._by_key = {(document.source, document.table, document.row): document for document in self.documents}
         self._column_indexes: dict[tuple[str, str | None], dict[str, list[Document]]] = {}
 
-    def _declarations_for(self, path: str) -> list[Source]:
+    def _declarations_for(self, path: str) -> list[SourceSettings]:
         """Return the sources that cover a file, by the path that it was found under and by its real one."""
         paths = dict.fromkeys((path, os.path.realpath(path)))
         prefixes = (one[:at] for one in paths for at in range(len(one) + 1) if one[at : at + 1] in (os.sep, ""))
@@ -191,7 +191,9 @@ class Library:
         self._contents = Contents([], {}, [], {})
         self._next_scan = 0.0
 
-    def contents(self, sources: list[Source], fetchers: dict[str, records.Fetch], *, now: bool = False) -> Contents:
+    def contents(
+        self, sources: list[SourceSettings], fetchers: dict[str, records.Fetch], *, now: bool = False
+    ) -> Contents:
         """Return the sources as they are. It is the same object as before if nothing has changed.
 
         Args:

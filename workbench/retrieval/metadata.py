@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from workbench._core.tables import plain_name, text_of, truth_of
-from workbench.config.agent import Source
+from workbench.config.agent import SourceSettings
 from workbench.retrieval.documents import Document
 from workbench.retrieval.permissions import Withheld, may_read, permission_of
 from workbench.text.values import dates_in
@@ -72,7 +72,7 @@ def describe(document: Document, metadata: Iterable[tuple[str, Any]]) -> list[st
     return notes
 
 
-def declared(document: Document, sources: Iterable[Source]) -> Document:
+def declared(document: Document, sources: Iterable[SourceSettings]) -> Document:
     """Return a document with what its owner declares for it.
 
     The owner's values replace the document's own, and a later source's those of an earlier one. Permissions are

@@ -13,7 +13,7 @@ from workbench._core.tables import read_records, text_of
 from workbench.agent.agent import Agent
 from workbench.agent.configuration import Rules
 from workbench.agent.verdict import Verdict
-from workbench.config.agent import AgentSettings, Arbiter
+from workbench.config.agent import AgentSettings, ArbiterSettings
 from workbench.errors import InputError
 from workbench.text.restating import gives, numbers, states
 
@@ -169,7 +169,7 @@ def _access_has_changed(tuned: AgentSettings, now: AgentSettings) -> bool:
     return any(set(members) - set(now.groups.get(group, members)) for group, members in tuned.groups.items())
 
 
-def _judged(verdicts: list[Verdict], arbiter: Arbiter) -> list[Verdict]:
+def _judged(verdicts: list[Verdict], arbiter: ArbiterSettings) -> list[Verdict]:
     """A verdict that never reached the arbiter, such as one whose tool is missing, stays as it is."""
     return [verdict.judged(arbiter) if verdict.arbiter else verdict for verdict in verdicts]
 

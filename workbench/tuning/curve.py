@@ -6,7 +6,7 @@ import numpy as np
 
 from workbench._core.progress import progress
 from workbench.cache.decision import Decider
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.models.embedder import Embedders
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
@@ -15,12 +15,12 @@ from workbench.tuning.replay import Outcomes, Point, Questions, point_of, try_la
 GRID = [step / 100 for step in range(50, 101)]
 
 
-def with_threshold(settings: Cache, threshold: float) -> Cache:
+def with_threshold(settings: CacheSettings, threshold: float) -> CacheSettings:
     """The threshold that is tuned is the learned score's if there is one, and otherwise the similarity's."""
     return settings.changed({"learned.threshold" if settings.learned else "threshold": threshold})
 
 
-def threshold_of(settings: Cache) -> float:
+def threshold_of(settings: CacheSettings) -> float:
     return settings.learned.threshold if settings.learned else settings.threshold
 
 
@@ -28,7 +28,7 @@ def threshold_of(settings: Cache) -> float:
 class Curve:
     """`labels` are those that were put to the test. `evidence` counts hits and wrong hits without repeats."""
 
-    settings: Cache
+    settings: CacheSettings
     labels: Labels
     outcomes: dict[float, Outcomes]
     points: dict[float, Point]
@@ -48,7 +48,7 @@ class Curve:
 
 
 def trace_curve(
-    settings: Cache,
+    settings: CacheSettings,
     labels: Labels,
     questions: Questions,
     embedders: Embedders,

@@ -14,7 +14,7 @@ from workbench._core.vectors import unit
 from workbench.cache.decision import Decider, compare, is_pointed
 from workbench.cache.scorer import Adapter, Doubles, Floats, Scorer, to_bytes
 from workbench.config.base import validated
-from workbench.config.root import Learned, Relaxable
+from workbench.config.cache import LearnedSettings, RelaxableCheck
 from workbench.errors import ModelError
 from workbench.models.hub import home
 from workbench.tuning.labels import Labels
@@ -47,7 +47,9 @@ def in_language(labels: Labels, questions: Questions, language: str) -> Labels:
     return labels.only([place for place, fits in enumerate(usable) if fits])
 
 
-def learn(labels: Labels, questions: Questions, decider: Decider, max_wrong: float) -> tuple[Learned | None, list[str]]:
+def learn(
+    labels: Labels, questions: Questions, decider: Decider, max_wrong: float
+) -> tuple[LearnedSettings | None, list[str]]:
     """What was learned, if the labels allow it, and a note on each choice."""
     scorers, notes, likely = {}, [], []
     for language, name in _NAMES.items():
@@ -74,7 +76,7 @@ def learn(labels: Labels, questions: Questions, decider: Decider, max_wrong: flo
     except OSError as error:
         raise ModelError(f"cannot write to {path.parent}: {error.strerror}; set WORKBENCH_HOME to move it") from None
     learned = {"weights": str(path), "sha256": sha256, "threshold": 0.9, "relaxed": relaxed, "same_words": same_words}
-    return validated(Learned, learned), notes + reasons
+    return validated(LearnedSettings, learned), notes + reasons
 
 
 def _matrix(texts: list[str], questions: Questions) -> Floats:
@@ -177,12 +179,12 @@ def _relaxations(
         if level == "words" and right >= 5 and right == len(sames):
             same_words.append(what)
             notes[what] = f"“{what[0]}” and “{what[1]}” are no longer opposites: {tally}."
-        elif level == "lookalikes" and what in get_args(Relaxable) and right >= 5 and wrong_share <= 2 * max_wrong:
+        elif level == "lookalikes" and what in get_args(RelaxableCheck) and right >= 5 and wrong_share <= 2 * max_wrong:
             relaxed[what] = level
             notes[what] = f"The {what} check now stops only look-alikes: {tally}."
         elif (
             level == "skip"
-            and what in get_args(Relaxable)
+            and what in get_args(RelaxableCheck)
             and right >= max(10, len(likely) // 20)
             and wrong_share <= max_wrong
         ):

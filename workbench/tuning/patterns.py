@@ -13,7 +13,8 @@ from sklearn.manifold import TSNE
 from workbench._core.progress import announce
 from workbench.cache.scorer import Floats
 from workbench.config.base import validated
-from workbench.config.root import Config, Policy, Treatment
+from workbench.config.cache import PolicySettings, Treatment
+from workbench.config.root import Config
 from workbench.models.embedder import Embedders
 from workbench.text.lexicon import lexicon
 from workbench.text.tokenize import read
@@ -40,10 +41,12 @@ class Pattern:
     likeness: float
     outliers: tuple[str, ...] = ()
 
-    def policy(self, treat: Treatment) -> Policy:
+    def policy(self, treat: Treatment) -> PolicySettings:
         """Return a policy for this pattern. It covers every question, except that "loose" leaves out the outliers."""
         like = self.examples if treat == "loose" else self.examples + self.outliers
-        return validated(Policy, {"name": self.name, "treat": treat, "when": {"like": like, "likeness": self.likeness}})
+        return validated(
+            PolicySettings, {"name": self.name, "treat": treat, "when": {"like": like, "likeness": self.likeness}}
+        )
 
     def __repr__(self) -> str:
         return f"<Pattern “{self.name}”, {len(self.questions)} questions>"

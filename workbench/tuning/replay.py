@@ -13,7 +13,7 @@ from workbench.cache.decision import Candidate, Decider
 from workbench.cache.decision_record import Decision
 from workbench.cache.policy import CachePolicy
 from workbench.cache.request import LONGEST_COMPARED
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.models.embedder import Embedders
 from workbench.text.normalize import language_of, normalise
 from workbench.tuning.labels import Labels, Logged
@@ -33,7 +33,7 @@ class Asked(NamedTuple):
 class Questions(dict[str, Asked]):
     """Each text normalised and embedded once, however many settings are tried on it."""
 
-    def __init__(self, texts: Iterable[str], embedders: Embedders, settings: Cache) -> None:
+    def __init__(self, texts: Iterable[str], embedders: Embedders, settings: CacheSettings) -> None:
         policy = CachePolicy(settings, embedders)
         keyed = {text: policy.keys(text) for text in dict.fromkeys(texts)}
         compared = {text: keys.template or text for text, keys in keyed.items() if len(text) <= LONGEST_COMPARED}

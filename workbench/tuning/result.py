@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from workbench.config.cache import DECISION_FIELDS
 from workbench.config.exporting import write_tuned
-from workbench.config.root import DECIDING, Config
+from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.tuning.curve import Curve, with_threshold
 from workbench.tuning.replay import Point
@@ -76,7 +77,7 @@ class Tuning:
         """`config` with the tuned decision. All else stays: its versions, lifetimes, gate, faults and the rest."""
         tuned = self.config
         return config.changed(
-            {f"cache.{name}": getattr(tuned.cache, name) for name in DECIDING} | {"tuning": tuned.tuning}
+            {f"cache.{name}": getattr(tuned.cache, name) for name in DECISION_FIELDS} | {"tuning": tuned.tuning}
         )
 
     def apply(self, cache: SemanticCache) -> None:

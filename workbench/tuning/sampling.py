@@ -8,7 +8,7 @@ from workbench._core.progress import progress
 from workbench._core.vectors import VectorIndex, cosines
 from workbench.cache.scope import digest
 from workbench.cache.stores.labels import Pair
-from workbench.config.root import Cache
+from workbench.config.cache import CacheSettings
 from workbench.models.chat import ChatModel, yes_or_no
 from workbench.models.embedder import Embedders
 from workbench.tuning.curve import GRID
@@ -28,7 +28,7 @@ class Offer(NamedTuple):
     drawn: str
 
 
-def offers(texts: Iterable[str], settings: Cache) -> list[Offer]:
+def offers(texts: Iterable[str], settings: CacheSettings) -> list[Offer]:
     """Each question with the nearest earlier one: two drawn at random for every one chosen for being hard.
 
     A pair's hash assigns it to one pool or the other. Taking hard pairs out of a single pool would leave the random

@@ -14,7 +14,7 @@ from workbench._core.inputs import checksum
 from workbench._core.progress import progress
 from workbench._core.vectors import unit
 from workbench.cache.scorer import Adapter
-from workbench.config import models
+from workbench.config.models import ORIGINAL_MODELS, EmbedderRef
 from workbench.models.embedder import SentenceEmbedder, as_embedded
 from workbench.models.hub import home
 from workbench.tuning.labels import Labels
@@ -93,9 +93,9 @@ def train_adapter(labels: Labels, questions: Questions) -> Adapter:
     )
 
 
-def fine_tuned(ref: models.Embedder, labels: Labels) -> models.Embedder:
+def fine_tuned(ref: EmbedderRef, labels: Labels) -> EmbedderRef:
     """Train all of an embedder's weights for two passes over the labels, and save it as a model folder."""
-    model = SentenceEmbedder(ref.changed(models.ORIGINALS.get(ref.model, {}))).model
+    model = SentenceEmbedder(ref.changed(ORIGINAL_MODELS.get(ref.model, {}))).model
     model.train()
 
     def encode(texts: list[str]) -> torch.Tensor:
@@ -111,4 +111,4 @@ def fine_tuned(ref: models.Embedder, labels: Labels) -> models.Embedder:
         model.save(scratch, create_model_card=False)
         sha256 = checksum(Path(scratch))
         folder = shutil.copytree(scratch, home() / "learned" / sha256[:16], dirs_exist_ok=True)
-    return models.Embedder(model=str(folder), sha256=sha256, runtime=ref.runtime)
+    return EmbedderRef(model=str(folder), sha256=sha256, runtime=ref.runtime)

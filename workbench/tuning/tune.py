@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from workbench.cache.decision import Decider
+from workbench.config.cache import DECISION_FIELDS, CacheSettings
 from workbench.config.loading import config_of
-from workbench.config.root import DECIDING, Cache, Config
+from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.models.embedder import Embedders
 from workbench.tuning.bound import check_bound, hits_needed
@@ -50,7 +51,7 @@ def tune(
     start = config_of(config, trust_code=trust_code)
     embedders = Embedders(start.cache.embedders)
     begun = start.cache.changed({"embedders": embedders.refs})
-    plain = begun.changed({"learned": None, "threshold": max(begun.threshold, Cache().threshold)})
+    plain = begun.changed({"learned": None, "threshold": max(begun.threshold, CacheSettings().threshold)})
     questions = Questions(given.texts, embedders, begun)
 
     trusted = [at for at in range(given.size) if given.log or given.pairs[at].may_certify]
@@ -101,7 +102,7 @@ def unfitted(config: Config) -> Config:
     Those weights may have been fitted to the labels that are about to test them, which would certify too much.
     """
     defaults = Config()
-    changes = {f"cache.{name}": getattr(config.cache, name) for name in DECIDING if name != "learned"}
+    changes = {f"cache.{name}": getattr(config.cache, name) for name in DECISION_FIELDS if name != "learned"}
     if any(ref.sha256 for _, ref in config.cache.embedders):
         del changes["cache.embedders"]
     if config.cache.entailment.sha256:
@@ -131,7 +132,7 @@ def _hold_out(labels: Labels, trusted: list[int], questions: Questions) -> list[
 
 
 def _learned_curve(
-    settings: Cache,
+    settings: CacheSettings,
     fitting: Labels,
     held_out: Labels,
     questions: Questions,
@@ -178,7 +179,7 @@ def _shortfall(curves: list[Curve], labels: int, trusted: bool, max_wrong: float
     return more, f"{cause}. It takes about {more:,} more labels, with no further wrong hit. {kept}"
 
 
-def _remarks(given: Labels, curve: Curve, settings: Cache) -> list[str]:
+def _remarks(given: Labels, curve: Curve, settings: CacheSettings) -> list[str]:
     remarks = []
     if curve.labels.size < given.size:
         remarks.append(f"Figures are from {curve.labels.size:,} of {given.size:,} labels, which fitted nothing.")

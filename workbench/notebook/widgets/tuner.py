@@ -7,8 +7,9 @@ import traitlets
 
 from workbench.cache.cache import SemanticCache
 from workbench.cache.stores.labels import LabelBook, Pair
+from workbench.config.cache import DECISION_FIELDS, PolicySettings
 from workbench.config.exporting import existing_config, write_tuned
-from workbench.config.root import DECIDING, Config, Policy
+from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.notebook import display
 from workbench.notebook.session import live_cache
@@ -25,7 +26,7 @@ from workbench.tuning.tune import tune
 
 _TYPICAL_TOKENS = (500, 300)
 # The tuner chooses the threshold and the weights. It takes the rest of the decision from the live cache.
-_FOLLOWED = tuple(name for name in DECIDING if name not in ("threshold", "learned", "policies"))
+_FOLLOWED = tuple(name for name in DECISION_FIELDS if name not in ("threshold", "learned", "policies"))
 
 
 def _describe(config: Config) -> str:
@@ -63,7 +64,9 @@ class Tuner(Widget):
         self._cache = cache
         self._start = self.cache.config
         self._last_seen = self._start.cache
-        self._chosen_policies: dict[str, Policy | None] = {}  # By pattern, until they are applied. None is no policy.
+        self._chosen_policies: dict[
+            str, PolicySettings | None
+        ] = {}  # By pattern, until they are applied. None is no policy.
         self._dropped_policies: set[str] = set()
         self._chosen_threshold: float | None = None
         self._options: dict[str, Any] = {"max_wrong": max_wrong, "learn": learn, "fine_tune": fine_tune}

@@ -15,9 +15,9 @@ from ruamel.yaml import YAML
 
 from workbench._core.outputs import check_output, write_output
 from workbench._core.progress import announce
-from workbench.config import models
 from workbench.config.base import validated
 from workbench.config.loading import SUFFIXES, config_of
+from workbench.config.models import ORIGINAL_MODELS, EmbedderRef
 from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.models.embedder import load, pinned
@@ -139,7 +139,7 @@ def export_to(
         raise InputError(f"{given.source} has no labels, so no threshold can be shown to be safe")
     english = all(language_of(text) == "english" for text in given.texts)
     own = settings.cache.embedders.english if english else settings.cache.embedders.multilingual
-    ref = validated(models.Embedder, models.ORIGINALS.get(own.model, {"model": own.model, "revision": own.revision}))
+    ref = validated(EmbedderRef, ORIGINAL_MODELS.get(own.model, {"model": own.model, "revision": own.revision}))
     name, before = ref.model, (settings.chat.system or "") if product == "litellm" else ""
     announce(f"Embedding the labels with {name} …")
     model: Any = load(pinned(ref))
