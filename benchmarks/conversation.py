@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 
 from common import header, parser, row, rows_of, share
 from workbench import Conversation, SemanticCache, chat_model, needs_history
-from workbench.conversation.token_budget import size
+from workbench.conversation.token_budget import count_message_tokens
 from workbench.models.hub import fetch
 from workbench.text.normalize import has_chinese
 
@@ -82,7 +82,7 @@ def memory() -> None:
                     cache.ask(text, model, chat=chat)
             last = "\n".join(message["content"] for message in prompts[-1])
             kept += [one["constraint"] in last for one in turns if one["constraint"]]
-            largest = max(largest, *map(size, prompts))
+            largest = max(largest, *map(count_message_tokens, prompts))
             real = max(real, 0 if chinese else len(tokenizer.apply_chat_template(prompts[-1])["input_ids"]))
         row(f"{budget:,}", share(sum(kept), len(kept)), f"{largest:,}", f"{real:,}")
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from helpers import PACKS, ROOT
 from workbench import Agent, Conversation, Memory, chat_model
-from workbench.conversation.fact_extraction import Statement
-from workbench.conversation.token_budget import Turn, packed, size
+from workbench.conversation.fact_extraction import UserStatement
+from workbench.conversation.token_budget import Turn, count_message_tokens, fit_history
 from workbench.errors import InputError
 from workbench.models.chat import Usage
 
@@ -29,7 +29,7 @@ def test_a_long_conversation_keeps_its_budget_and_its_constraints(cache):
     chat, rows = Conversation(), [row for row in rows if row["conversation"] == 1]
     for row in rows:
         cache.ask(row["text"], model, chat=chat)
-        assert size(prompts[-1]) <= cache.config.conversation.budget
+        assert count_message_tokens(prompts[-1]) <= cache.config.conversation.budget
     prompt, stated = told(cache, chat), [row["constraint"] for row in rows if row["constraint"]]
     assert sum(text in prompt for text in stated) >= 0.9 * len(stated)
     assert ("Earlier we talked about" in prompt, rows[-1]["text"] in prompt) == (True, True)
@@ -44,11 +44,14 @@ TEXT = st.text("ab 1.字", min_size=1, max_size=200)
     st.integers(0, 900),
 )
 def test_the_budget_holds_and_constraints_go_last(turns, said, room):
-    notes = [Statement(f"<{at}>{text}", constraint=binding) for at, (text, binding) in enumerate(said)]
-    messages, lost = packed("q", turns, notes, room)
+    notes = [UserStatement(f"<{at}>{text}", constraint=binding) for at, (text, binding) in enumerate(said)]
+    messages, lost = fit_history("q", turns, notes, room)
     kept = sum(any(note.text in one["content"] for one in messages) for note in notes if note.constraint)
-    assert (size(messages) <= room, kept + lost) == (True, sum(note.constraint for note in notes))
-    assert not lost or size(packed("q", [], [note for note in notes if note.constraint], 10**6)[0]) > room - 40
+    assert (count_message_tokens(messages) <= room, kept + lost) == (True, sum(note.constraint for note in notes))
+    assert (
+        not lost
+        or count_message_tokens(fit_history("q", [], [note for note in notes if note.constraint], 10**6)[0]) > room - 40
+    )
 
 
 def test_facts_reach_their_users_later_conversations_and_nobody_elses(cache):
@@ -70,7 +73,7 @@ def test_memory_is_in_the_scope(cache):
         return cache.ask("Suggest a dessert.", model, chat=Conversation(cache.folder, user="ann")).hit
 
     assert [hits(), hits()] == [False, True]
-    Memory(cache.folder).add("ann", [Statement("No sugar.")])
+    Memory(cache.folder).add("ann", [UserStatement("No sugar.")])
     assert not hits()
 
 
@@ -118,7 +121,7 @@ def test_a_stopped_or_cut_answer_never_enters_the_context(cache):
 
 def test_extraction_is_off_the_answering_path(cache):
     go = threading.Event()
-    chat = Conversation(extractor=lambda text: go.wait(60) and [Statement(text)])
+    chat = Conversation(extractor=lambda text: go.wait(60) and [UserStatement(text)])
     assert cache.ask("Hello", model, chat=chat).answer
     assert chat.memory.facts("") == []
     go.set()

@@ -6,7 +6,7 @@ from helpers import SMALL_MODEL, free_port
 from workbench import chat_model
 from workbench.cache.stores.labels import LabelBook
 from workbench.errors import InputError, ModelError
-from workbench.tuning.sampling import Offer, prelabel
+from workbench.tuning.sampling import PairToLabel, prelabel
 
 QUESTION = "What is the capital of France? Answer in one sentence."
 
@@ -44,7 +44,7 @@ def test_leaving_a_local_stream_stops_the_model(cache):
 
 
 def test_a_real_model_s_labels_stay_marked_as_its_own(tmp_path):
-    pair = prelabel(Offer("How do I pay?", "How can I pay?", 0.9, "random"), chat_model(SMALL_MODEL))
+    pair = prelabel(PairToLabel("How do I pay?", "How can I pay?", 0.9, "random"), chat_model(SMALL_MODEL))
     assert (pair.labelled_by, pair.may_certify) == (f"model:{SMALL_MODEL}", False)
     book = LabelBook(tmp_path)
     mine = pair._replace(same=not pair.same, labelled_by="user")

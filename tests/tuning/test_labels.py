@@ -5,7 +5,7 @@ import pytest
 
 from workbench.cache.stores.labels import Pair
 from workbench.errors import InputError
-from workbench.tuning.labels import Logged, read_labels
+from workbench.tuning.labels import LoggedQuestion, read_labels
 
 PAIRS = [Pair("Is it open, today?", "NA", True), Pair("如何退款", "怎么付款", False)]
 CLEAN = 'a,b,same\n"Is it open, today?",NA,true\n如何退款,怎么付款,false\n'
@@ -45,9 +45,15 @@ def test_spreadsheets_frames_and_rows(tmp_path):
 
 def test_logs_with_and_without_groups(tmp_path):
     (tmp_path / "log.tsv").write_text('utterance\tintent\n"Pro" plan?\tPlans\nPay by "card\tplans\n')
-    assert read_labels(tmp_path / "log.tsv").log == [Logged('"Pro" plan?', "plans"), Logged('Pay by "card', "plans")]
+    assert read_labels(tmp_path / "log.tsv").log == [
+        LoggedQuestion('"Pro" plan?', "plans"),
+        LoggedQuestion('Pay by "card', "plans"),
+    ]
     (tmp_path / "log.txt").write_text("Hello, is it open?\n\nWhen?\n")
-    assert read_labels(tmp_path / "log.txt").log == [Logged("Hello, is it open?", None), Logged("When?", None)]
+    assert read_labels(tmp_path / "log.txt").log == [
+        LoggedQuestion("Hello, is it open?", None),
+        LoggedQuestion("When?", None),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -74,6 +80,6 @@ def test_a_file_that_cannot_be_read_names_the_cause(tmp_path, name, text, messag
 
 def test_columns_can_be_named():
     rows = [{"frage": "q", "intent": "a", "category": "b"}]
-    assert read_labels(rows, "text=Frage,group=category").log == [Logged("q", "b")]
+    assert read_labels(rows, "text=Frage,group=category").log == [LoggedQuestion("q", "b")]
     with pytest.raises(InputError, match="has no column 'nope'"):
         read_labels(rows, {"text": "nope"})

@@ -10,7 +10,7 @@ from workbench.config.cache import CacheSettings
 from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.tuning.agent import is_right
-from workbench.tuning.sampling import offers
+from workbench.tuning.sampling import sample_pairs
 
 LOG = [(row["text"], row["group"]) for row in rows_of("support_log.csv")]
 REPLAY = """import json, sys, workbench
@@ -165,7 +165,7 @@ def test_patterns_follow_the_groups_and_their_policy_covers_them(cache):
 
 
 def test_random_offers_are_not_thinned_of_hard_pairs():
-    offered = offers([text for text, _ in LOG], CacheSettings())
+    offered = sample_pairs([text for text, _ in LOG], CacheSettings())
     assert [offer.drawn for offer in offered[:6]] == ["random", "random", "hard"] * 2
     borderline = [offer.drawn for offer in offered if abs(offer.similarity - CacheSettings().close) < 0.05]
     assert 0.5 < borderline.count("random") / len(borderline) < 0.8

@@ -29,7 +29,7 @@ from workbench.cache.stores.base import Lease, Neighbour, Store, WritePreconditi
 from workbench.cache.upstream import AnswerCollector, Upstream
 from workbench.cache.write import CacheWriter
 from workbench.config.root import Config
-from workbench.conversation.prompt import Context, Contexts
+from workbench.conversation.prompt import ContextBuilder, PromptContext
 from workbench.errors import InputError, ModelError, StoreError, first_line
 from workbench.models.answer_similarity import text_of
 from workbench.models.resolve import chat_model
@@ -104,7 +104,7 @@ class AskPipeline:
         shared: SharedState,
         config: Config,
         decider: Decider,
-        contexts: Contexts,
+        contexts: ContextBuilder,
         after_answer: Callable[["AskPipeline", Attempt, Result], None],
     ) -> None:
         self.config = config
@@ -174,11 +174,11 @@ class AskPipeline:
         chat = question.options.chat
         if chat and not upstream.reads_context:
             raise InputError("a function of the question cannot see a conversation: give chat_model(function)")
-        given = Context(upstream.scope.get("system"), upstream.scope.get("history"))
+        given = PromptContext(upstream.scope.get("system"), upstream.scope.get("history"))
         if upstream.reads_context:
-            context = self._contexts.before(question.text, given, chat, trace)
+            context = self._contexts.build(question.text, given, chat, trace)
         else:
-            context = self._contexts.before(question.text, Context(None, None), chat, trace)
+            context = self._contexts.build(question.text, PromptContext(None, None), chat, trace)
             context = context._replace(system=given.system, history=given.history)
         return question._replace(
             upstream=upstream.with_context(context), original_upstream=upstream, context_problem=context.problem

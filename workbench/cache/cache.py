@@ -35,7 +35,7 @@ from workbench.cache.write import PendingAnswer
 from workbench.config.root import Config
 from workbench.conversation.conversation import Conversation
 from workbench.conversation.live_facts import Lookup, with_fact
-from workbench.conversation.prompt import Contexts
+from workbench.conversation.prompt import ContextBuilder
 from workbench.errors import InputError, warn_once
 from workbench.models.chat import ChatModel
 from workbench.models.embedder import Embedders
@@ -216,7 +216,7 @@ class SemanticCache:
         versions = dict.fromkeys(self.version_functions) | config.cache.versions
         settings = config.cache.model_copy(update={"versions": versions, "embedders": embedders.refs})
         config = config.model_copy(update={"cache": settings})
-        contexts = Contexts(config.conversation, self.lookups, embedders.one)
+        contexts = ContextBuilder(config.conversation, self.lookups, embedders.one)
         policy = CachePolicy(settings, embedders, VersionTracker(config, self.version_functions), contexts.triggers)
         decider = Decider(settings, embedders, policy)
         # One assignment replaces everything, so that a request never sees half of a change.

@@ -18,7 +18,7 @@ from workbench.cache.scope import FACTS_VERSION_PREFIX, ScopeArguments, digest
 from workbench.cache.stores.counters import Cost
 from workbench.config.faults import FaultSettings
 from workbench.config.models import ChatSettings
-from workbench.conversation.prompt import Context
+from workbench.conversation.prompt import PromptContext
 from workbench.errors import InputError
 from workbench.models.chat import ChatModel, Usage, estimate_tokens, prompt_of
 from workbench.models.resolve import chat_model
@@ -111,7 +111,7 @@ class Upstream(NamedTuple):
         """Whether it is given the system prompt and the history. Only then may the cache change those."""
         return isinstance(self.source, ChatModel | ScopedFunction)
 
-    def with_context(self, context: Context) -> "Upstream":
+    def with_context(self, context: PromptContext) -> "Upstream":
         """Return it with another prompt and history. The version of live facts joins the caller's version."""
         scope: ScopeArguments = {**self.scope, "system": context.system, "history": context.history}
         if context.version:

@@ -84,13 +84,13 @@ def replay(
     from workbench.cache.decision import Decider
     from workbench.config.loading import read_config
     from workbench.tuning.labels import read_labels
-    from workbench.tuning.replay import point_of, try_labels
+    from workbench.tuning.replay import operating_point, replay_labels
 
     settings = read_config(config, trust_code=trust_code).cache
     labels = read_labels(log, columns)
-    outcomes = try_labels(Decider(settings), labels)
+    outcomes = replay_labels(Decider(settings), labels)
     if labels.labelled:
-        print(f"{labels.source}: {point_of(outcomes, settings.threshold)}.")
+        print(f"{labels.source}: {operating_point(outcomes, settings.threshold)}.")
     else:
         print(f"{labels.source}: {outcomes.hits:,} of {labels.size:,} requests hit; with no groups, none is judged.")
     if output:

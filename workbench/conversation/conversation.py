@@ -9,9 +9,9 @@ from typing import Any
 
 from workbench._core.concurrency import once_per_process
 from workbench._core.inputs import id_text
-from workbench.conversation.fact_extraction import SURE, Extractor, Statement, extract, in_force
+from workbench.conversation.fact_extraction import SURE, Extractor, UserStatement, extract, in_force
 from workbench.conversation.memory import Fact, Memory
-from workbench.conversation.token_budget import Counting, Turn, packed, tokens
+from workbench.conversation.token_budget import Counting, Turn, fit_history, tokens
 from workbench.errors import InputError, first_line
 from workbench.models.chat import Message
 from workbench.tracing import Span
@@ -102,13 +102,13 @@ class Conversation:
             self._unsure = []
         return self.memory.delete(self._owner, fact)
 
-    def recalled(self, question: str, span: Span) -> list[Fact | Statement]:
+    def recalled(self, question: str, span: Span) -> list[Fact | UserStatement]:
         """The facts that `question` does not overrule, oldest first. A failure is noted in `span`, and gives none."""
         self.wait(_PATIENCE)
         unread = []
         for job, text in list(self._pending.items()):
             if not job.done() or job.exception():
-                unread.append(Statement(text, "about", confidence=SURE))
+                unread.append(UserStatement(text, "about", confidence=SURE))
                 why = first_line(job.exception() or TimeoutError()) if job.done() else "it takes too long"
                 span.attributes["error"] = f"the facts of a turn were not saved: {why}"
             else:
@@ -116,7 +116,7 @@ class Conversation:
         try:
             newest = [one for one in extract(question) if one.confidence >= SURE]
             facts = sorted(self.memory.facts(self._owner) + self._unsure, key=lambda fact: fact.time)
-            known: list[Fact | Statement] = [*facts, *unread, *newest]
+            known: list[Fact | UserStatement] = [*facts, *unread, *newest]
         except Exception as error:  # the question is answered without it
             span.attributes["error"] = f"memory was not loaded, so the answer is without it: {first_line(error)}"
             return []
@@ -125,7 +125,7 @@ class Conversation:
     def history(self, question: str, room: int, span: Span, *, alone: bool = False) -> list[Message]:
         """The messages before `question`, in `room` tokens. One that stands `alone` gets facts and no turns."""
         notes = self.recalled(question, span)
-        messages, lost = packed(question, [] if alone else self.turns, notes, room, self.count)
+        messages, lost = fit_history(question, [] if alone else self.turns, notes, room, self.count)
         span.attributes.update(facts=len(notes), **({"constraints_dropped": lost} if lost else {}))
         return messages
 

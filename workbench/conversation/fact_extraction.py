@@ -18,7 +18,7 @@ _CLAUSE = re.compile(r"(?<!\d)[,;，；](?: and| but)?|[,;，；](?!\d)| (?:and|
 _SENTENCE_END = re.compile(r"(?<=[a-z]{3}[.!?])\s+(?=[a-z])|\n+")
 
 
-class Statement(NamedTuple):
+class UserStatement(NamedTuple):
     """`text` is in the user's words. Where a `slot` holds one thing only, a newer statement replaces an older one."""
 
     text: str
@@ -28,10 +28,10 @@ class Statement(NamedTuple):
     constraint: bool = True
 
 
-Extractor = Callable[[str], Iterable[Statement]]
+Extractor = Callable[[str], Iterable[UserStatement]]
 
 
-def extract(message: str) -> tuple[Statement, ...]:
+def extract(message: str) -> tuple[UserStatement, ...]:
     parts = [part.strip() for start, end in sentences(message) for part in _SENTENCE_END.split(message[start:end])]
     parts = parts if len(parts) <= 2 * _ENDS else parts[:_ENDS] + parts[-_ENDS:]
     found = [_statements(part[:_LONGEST]) for part in parts if part]
@@ -44,7 +44,7 @@ def extract(message: str) -> tuple[Statement, ...]:
 
 
 @lru_cache(maxsize=8192)
-def _statements(sentence: str) -> list[Statement]:
+def _statements(sentence: str) -> list[UserStatement]:
     text, rules, classifier = plain(sentence), cues("memory"), read_classifier(WEIGHTS)
     seen = features(sentence)
     chance = round(classifier.probability(seen), 2)
@@ -54,22 +54,22 @@ def _statements(sentence: str) -> list[Statement]:
         return [one for clause in clauses if clause.strip() for one in _of_clause(clause.strip(), sentence)]
     if slots and not rules["retraction"].search(text):
         return [
-            Statement(
+            UserStatement(
                 sentence, slot, next(filter(None, found.groups())).strip(), max(chance, 0.9), slot not in rules["facts"]
             )
             for slot, found in slots
         ]
     personal, retracts = rules["personal"].search(text), rules["retraction"].search(text)
     if slots or (personal and retracts):
-        return [Statement(sentence, confidence=max(chance, 0.9))]
+        return [UserStatement(sentence, confidence=max(chance, 0.9))]
     if chance >= (SURE if rules["impersonal"].search(text) else classifier.threshold(seen.language)):
-        return [Statement(sentence, confidence=chance)]
+        return [UserStatement(sentence, confidence=chance)]
     if personal or retracts:
-        return [Statement(sentence, "about", confidence=chance, constraint=False)]
+        return [UserStatement(sentence, "about", confidence=chance, constraint=False)]
     return []
 
 
-def _of_clause(clause: str, sentence: str) -> list[Statement]:
+def _of_clause(clause: str, sentence: str) -> list[UserStatement]:
     """What a newer statement can replace stands apart, so that the rest of its sentence does not go with it."""
     found = _statements(clause)
     told = not sentence.rstrip().endswith(("?", "？"))

@@ -18,7 +18,7 @@ _READ = 600  # characters of each of the last two messages
 _LONGEST = 400
 
 
-class Passing(NamedTuple):
+class GateDecision(NamedTuple):
     """True if the history is needed. `probability` is that it is."""
 
     needed: bool
@@ -65,18 +65,18 @@ def _specificity(asked: str) -> list[float]:
     return [min(names, 2) / 2, *(max(one, 0) / 2 for one in rarity[:3])]
 
 
-def needs_history(question: str, history: Sequence[Message | str], gate: GateSettings | None = None) -> Passing:
+def needs_history(question: str, history: Sequence[Message | str], gate: GateSettings | None = None) -> GateDecision:
     """When in doubt, the history is needed."""
     gate, messages = gate or GateSettings(), messages_of(history)
     if not all(
         isinstance(one, dict) and isinstance(one.get("content"), str) and one.get("role") != "tool" for one in messages
     ):
-        return Passing(True, 1.0, "the history holds more than text")
+        return GateDecision(True, 1.0, "the history holds more than text")
     if len(question) > _LONGEST or (language_of(question) != "english" and not has_chinese(question)):
-        return Passing(True, 1.0, "the gate reads only short questions in English and Chinese")
+        return GateDecision(True, 1.0, "the gate reads only short questions in English and Chinese")
     if found := next(filter(None, (cue.search(plain(question)) for cue in cues("stays").values())), None):
-        return Passing(True, 1.0, f"“{found[0].strip(', ?')}” refers to the conversation")
+        return GateDecision(True, 1.0, f"“{found[0].strip(', ?')}” refers to the conversation")
     classifier, seen = read_classifier(gate.weights or WEIGHTS), gate_features(question, messages)
     chance = classifier.probability(seen)
     needed = chance >= (classifier.threshold(seen.language) if gate.doubt is None else gate.doubt)
-    return Passing(needed, chance, "it may be a follow-up" if needed else "it stands alone")
+    return GateDecision(needed, chance, "it may be a follow-up" if needed else "it stands alone")

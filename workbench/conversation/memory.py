@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from workbench._core.inputs import check_question, id_text
 from workbench._core.sqlite import Database, Migrations
-from workbench.conversation.fact_extraction import Statement, extract, in_force
+from workbench.conversation.fact_extraction import UserStatement, extract, in_force
 from workbench.errors import InputError
 
 _FILE = "memory.sqlite"
@@ -63,7 +63,9 @@ class Memory:
         """Those in force, oldest first."""
         return in_force(self._all(user))
 
-    def add(self, user: Any, said: Iterable[Statement], conversation: str = "", turn: int = 0, run: str = "") -> None:
+    def add(
+        self, user: Any, said: Iterable[UserStatement], conversation: str = "", turn: int = 0, run: str = ""
+    ) -> None:
         rows = [(*one, time.time(), conversation, turn, self._name(user), run) for one in said]
         if rows:
             with self._database.transaction() as connection:
@@ -72,7 +74,7 @@ class Memory:
     def correct(self, user: Any, fact: int, text: str) -> None:
         """The user's own word: it is certain, and the newest."""
         old, text = self._one(user, fact), check_question(text).strip()
-        read = next((one for one in extract(text) if one.value), Statement(text, old.slot))
+        read = next((one for one in extract(text) if one.value), UserStatement(text, old.slot))
         with self._database.transaction():
             self.delete(user, fact)
             row = (

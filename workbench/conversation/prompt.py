@@ -9,7 +9,7 @@ from workbench.conversation.conversation import Conversation
 from workbench.conversation.fact_extraction import extract, in_force
 from workbench.conversation.gate import needs_history
 from workbench.conversation.live_facts import Lookup, look_up
-from workbench.conversation.token_budget import preamble, size
+from workbench.conversation.token_budget import count_message_tokens, preamble
 from workbench.errors import InputError, first_line
 from workbench.models.chat import Message
 from workbench.rules import Matcher
@@ -19,7 +19,7 @@ from workbench.tracing import Span
 _FACTS = "These facts are current. Prefer them to what you remember."
 
 
-class Context(NamedTuple):
+class PromptContext(NamedTuple):
     """`version` is that of the live facts. With a `problem`, the answer should not be cached."""
 
     system: str | None
@@ -28,7 +28,7 @@ class Context(NamedTuple):
     problem: str | None = None
 
 
-class Contexts:
+class ContextBuilder:
     """`lookups` are the live facts' functions by name."""
 
     def __init__(
@@ -38,7 +38,7 @@ class Contexts:
         self._facts = [(fact, Matcher(fact.when, embed)) for fact in settings.facts]
         self.active = bool(settings.gate or settings.facts)
 
-    def before(self, question: str, given: Context, chat: Conversation | None, trace: Span) -> Context:
+    def build(self, question: str, given: PromptContext, chat: Conversation | None, trace: Span) -> PromptContext:
         if chat and given.history:
             raise InputError("give either chat or history: a conversation keeps its own")
         history = [one for turn in chat.turns[-1:] for one in turn.messages] if chat else given.history or []
@@ -52,14 +52,14 @@ class Contexts:
         if chat:
             fixed = [{"content": text} for text in (context.system, question) if text]
             with trace.child("memory") as span:
-                room = self._settings.budget - size(fixed, chat.count)
+                room = self._settings.budget - count_message_tokens(fixed, chat.count)
                 return context._replace(history=chat.history(question, room, span, alone=alone))
         return context._replace(history=_lasting(question, history)) if alone else context
 
     def triggers(self, text: str) -> bool:
         return any(rule.matches(text) for _, rule in self._facts)
 
-    def _with_facts(self, question: str, before: str, given: Context, trace: Span) -> Context:
+    def _with_facts(self, question: str, before: str, given: PromptContext, trace: Span) -> PromptContext:
         """A follow-up has the facts of the question `before` it too, and their lookups get both."""
         texts = ((question, question), (before, f"{before} {question}"))
         matched = (
@@ -74,7 +74,7 @@ class Contexts:
         if problem := next((one.problem for one in found if one.problem), None):
             span.fail(problem)
         system = "\n\n".join(filter(None, [given.system, f"{_FACTS}\n{lines}"]))
-        return Context(system, given.history, lines, problem) if lines else given
+        return PromptContext(system, given.history, lines, problem) if lines else given
 
     def _stands_alone(self, question: str, history: Sequence[Message], trace: Span) -> bool:
         if self._settings.gate is None:

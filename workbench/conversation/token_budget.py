@@ -52,7 +52,7 @@ def tokens(text: str) -> int:
     return math.ceil((len(plain) - signs) / 3 + signs + 1.5 * (len(text) - len(plain)))
 
 
-def size(messages: Sequence[Message], count: Counting = tokens) -> int:
+def count_message_tokens(messages: Sequence[Message], count: Counting = tokens) -> int:
     return sum(count(str(message["content"])) + _PER_MESSAGE for message in messages)
 
 
@@ -94,7 +94,7 @@ def _summary(turns: Sequence[Turn], room: int, count: Counting) -> list[str]:
     return [topics] * bool(topics) + lines
 
 
-def packed(
+def fit_history(
     question: str, turns: Sequence[Turn], notes: Sequence[Note], room: int, count: Counting = tokens
 ) -> tuple[list[Message], int]:
     """The history, and how many constraints did not fit. `notes` are oldest first.
@@ -104,9 +104,9 @@ def packed(
     chinese = has_chinese(question)
     unsaid = [note.text for note in notes if not any(note.text in turn.question for turn in turns)]
     whole = [*preamble(unsaid, (), chinese), *(message for turn in turns for message in turn.messages)]
-    if size(whole, count) <= room:
+    if count_message_tokens(whole, count) <= room:
         return whole, 0
-    room -= size(preamble([""], [""], chinese), count)
+    room -= count_message_tokens(preamble([""], [""], chinese), count)
     chosen: set[str] = set()
 
     def choose(candidates: list[Note], left: int) -> int:
@@ -124,11 +124,13 @@ def packed(
     if turns and (left := room - 2 * _PER_MESSAGE) >= 10:
         asked = _clipped(turns[-1].question, max(left // 2, left - count(turns[-1].answer)), count)
         recent = [Turn(asked, _clipped(turns[-1].answer, left - count(asked), count))]
-        room -= size(recent[0].messages, count)
+        room -= count_message_tokens(recent[0].messages, count)
     room -= choose([note for note in notes if not note.constraint], room // 2)
     spare = int(room * _SUMMARY_SHARE)
     while (
-        recent and len(recent) < len(turns) and (cost := size(turns[-1 - len(recent)].messages, count)) <= room - spare
+        recent
+        and len(recent) < len(turns)
+        and (cost := count_message_tokens(turns[-1 - len(recent)].messages, count)) <= room - spare
     ):
         recent.insert(0, turns[-1 - len(recent)])
         room -= cost

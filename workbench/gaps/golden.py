@@ -18,7 +18,7 @@ from workbench.gaps.traffic import Traffic
 from workbench.models.answer_similarity import similarity
 from workbench.retrieval.search import relevance
 from workbench.text.restating import admits_ignorance, claims, gives, is_supported
-from workbench.tuning.agent import Labelled
+from workbench.tuning.agent import LabelledQuestion
 
 STAGES = {
     "retrieval": ("recall", "hit rate", "context relevance"),
@@ -75,14 +75,14 @@ def _is(passage: Retrieved, source: str) -> bool:
 class Scored(NamedTuple):
     """One question of a golden set, with the reply and its measures. `outcome` is right, wrong, unsure or error."""
 
-    labelled: Labelled
+    labelled: LabelledQuestion
     reply: Reply
     outcome: str
     reason: str
     scores: dict[str, float]
 
 
-def _scored(one: Labelled, reply: Reply, subject: Subject, k: int) -> Scored:
+def _scored(one: LabelledQuestion, reply: Reply, subject: Subject, k: int) -> Scored:
     if reply.error:
         return Scored(one, reply, "error", reply.error, {"correctness": 0.0, "wrong": 0.0, "unsure": 0.0})
     match = subject.matcher.match_any(reply.text, one.answer, one.question)
@@ -91,7 +91,7 @@ def _scored(one: Labelled, reply: Reply, subject: Subject, k: int) -> Scored:
     return Scored(one, reply, match.outcome, match.reason, scores | _other_scores(one, reply, subject, k))
 
 
-def _other_scores(one: Labelled, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
+def _other_scores(one: LabelledQuestion, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
     """A measure that does not apply is left out."""
     scores = {"seconds": reply.seconds, "dollars": reply.dollars}
     if reply.text:
@@ -112,7 +112,7 @@ def _other_scores(one: Labelled, reply: Reply, subject: Subject, k: int) -> dict
     return scores
 
 
-def scored(subject: Subject, golden: list[Labelled], k: int) -> list[Scored]:
+def scored(subject: Subject, golden: list[LabelledQuestion], k: int) -> list[Scored]:
     """Ask and score each question. They are asked one at a time, so that the times can be compared."""
     if subject.agent:  # The first question loads the models.
         subject.together([Prompt(golden[0].question, user=golden[0].user)], k)

@@ -15,7 +15,7 @@ from workbench.cache.upstream import ScopedFunction
 from workbench.config.root import Config
 from workbench.conversation.conversation import Conversation
 from workbench.conversation.live_facts import Lookup
-from workbench.conversation.prompt import Context, Contexts
+from workbench.conversation.prompt import ContextBuilder, PromptContext
 from workbench.errors import InputError, ModelError, WorkbenchError, first_line
 from workbench.gaps.probe import Example
 from workbench.models.answer_match import AnswerMatcher
@@ -65,7 +65,7 @@ class Subject:
         self, target: Any, config: Config, lookups: Mapping[str, Lookup], cache: SemanticCache | None = None
     ) -> None:
         self.config, self.embedders, self.cache = config, Embedders(config.cache.embedders), cache
-        self._contexts = Contexts(config.conversation, lookups, self.embedders.one)
+        self._contexts = ContextBuilder(config.conversation, lookups, self.embedders.one)
         self.agent = target if isinstance(target, Agent) else None
         self._function: Any = None if self.agent else _function_of_the_question(target)
         self.model: ChatModel | None = None
@@ -144,8 +144,10 @@ class Subject:
         self.raise_if_broken()
         return replies
 
-    def _context(self, prompt: Prompt) -> Context:
-        return self._contexts.before(prompt.question, Context(self.config.chat.system, prompt.history), None, Span(""))
+    def _context(self, prompt: Prompt) -> PromptContext:
+        return self._contexts.build(
+            prompt.question, PromptContext(self.config.chat.system, prompt.history), None, Span("")
+        )
 
     def _batch(self, model: ChatModel, prompts: Sequence[Prompt]) -> list[Reply]:
         started = perf_counter()

@@ -26,7 +26,7 @@ _COLUMNS = {
 THRESHOLDS = [step / 100 for step in range(40, 101, 2)]
 
 
-class Labelled(NamedTuple):
+class LabelledQuestion(NamedTuple):
     """An empty `answer` means that no answer should be verified. `source` narrows the question to one file."""
 
     question: str
@@ -46,7 +46,7 @@ class Counts(NamedTuple):
         return float(beta.ppf(0.95, self.wrong + 1, self.right)) if self.right else None
 
 
-def read_questions(source: Any) -> list[Labelled]:
+def read_questions(source: Any) -> list[LabelledQuestion]:
     table, records = read_records(source, _COLUMNS, ("question", "answer"))
     labelled = []
     for number, cells in records:
@@ -56,17 +56,19 @@ def read_questions(source: Any) -> list[Labelled]:
         }
         if not row["question"]:
             raise table.error(number, "the question is empty")
-        labelled.append(Labelled(row["question"], row["answer"], row.get("user") or None, row.get("source") or None))
+        labelled.append(
+            LabelledQuestion(row["question"], row["answer"], row.get("user") or None, row.get("source") or None)
+        )
     return labelled
 
 
-def reviewed_questions(agent: Agent) -> list[Labelled]:
+def reviewed_questions(agent: Agent) -> list[LabelledQuestion]:
     """Return the reviews as labels, the latest for each question and user. Raises `InputError` if there are none."""
     found = {}
     for verdict in agent.journal.reviewed():
         if review := verdict.review:
             answer = (verdict.answer or verdict.proposal) if review.accepted else review.answer
-            found[verdict.question, verdict.user] = Labelled(verdict.question, answer or "", verdict.user)
+            found[verdict.question, verdict.user] = LabelledQuestion(verdict.question, answer or "", verdict.user)
     if not found:
         raise InputError("there are no labels: give a file with the columns question and answer, or review verdicts")
     return list(found.values())
@@ -78,12 +80,12 @@ def is_right(answer: str, label: str) -> bool:
     return gives(answer, label) or any(states(wanted, answer) for wanted in parts)
 
 
-def outcome(label: Labelled, verdict: Verdict) -> str:
+def grade_verdict(label: LabelledQuestion, verdict: Verdict) -> str:
     return "reviews" if verdict.answer is None else "right" if is_right(verdict.answer, label.answer) else "wrong"
 
 
-def _counted(labels: list[Labelled], verdicts: list[Verdict]) -> Counts:
-    outcomes = list(map(outcome, labels, verdicts))
+def _counted(labels: list[LabelledQuestion], verdicts: list[Verdict]) -> Counts:
+    outcomes = list(map(grade_verdict, labels, verdicts))
     return Counts(*map(outcomes.count, Counts._fields))
 
 
@@ -96,7 +98,7 @@ class AgentTuning:
     """
 
     agent: Agent
-    labels: list[Labelled]
+    labels: list[LabelledQuestion]
     rules: Rules
     _verdicts: list[Verdict]
 
@@ -174,7 +176,7 @@ def _judged(verdicts: list[Verdict], arbiter: ArbiterSettings) -> list[Verdict]:
     return [verdict.judged(arbiter) if verdict.arbiter else verdict for verdict in verdicts]
 
 
-def _run(agent: Agent, labels: list[Labelled], rules: Rules) -> AgentTuning:
+def _run(agent: Agent, labels: list[LabelledQuestion], rules: Rules) -> AgentTuning:
     asked = (agent.asking(one.question, one.user, {"source": one.source}, rules) for one in progress(labels, "Asking"))
     return AgentTuning(agent, labels, rules, [asking.verdict() for asking in asked])
 

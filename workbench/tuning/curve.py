@@ -10,7 +10,14 @@ from workbench.config.cache import CacheSettings
 from workbench.models.embedder import Embedders
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
-from workbench.tuning.replay import Outcomes, Point, Questions, point_of, try_labels, try_log
+from workbench.tuning.replay import (
+    EmbeddedQuestions,
+    OperatingPoint,
+    Outcomes,
+    operating_point,
+    replay_labels,
+    replay_log,
+)
 
 GRID = [step / 100 for step in range(50, 101)]
 
@@ -31,14 +38,14 @@ class Curve:
     settings: CacheSettings
     labels: Labels
     outcomes: dict[float, Outcomes]
-    points: dict[float, Point]
+    points: dict[float, OperatingPoint]
     evidence: list[tuple[int, int]]
 
     @property
     def scale(self) -> str:
         return "learned score" if self.settings.learned else "similarity"
 
-    def best(self) -> Point | None:
+    def best(self) -> OperatingPoint | None:
         """The certified point with the most right hits; of equals, the one nearest to where it started."""
         start = threshold_of(self.settings)
         safe = (point for point in self.points.values() if point.certified)
@@ -50,14 +57,14 @@ class Curve:
 def trace_curve(
     settings: CacheSettings,
     labels: Labels,
-    questions: Questions,
+    questions: EmbeddedQuestions,
     embedders: Embedders,
     bound: tuple[float, float] | None,
 ) -> Curve:
     """Decide every label at every threshold. `bound` is `max_wrong` and the risk, or None to certify nothing."""
     grid = sorted({*GRID, threshold_of(settings)})
     decider = Decider(with_threshold(settings, grid[0]), embedders)
-    latest = try_labels(decider, labels, questions)
+    latest = replay_labels(decider, labels, questions)
     outcomes = {}
     for threshold in progress(grid, "Trying thresholds"):
         # A higher threshold only takes away hits that scored below it. In a log each of those is then stored, and
@@ -65,7 +72,7 @@ def trace_curve(
         lost = latest.hit & (latest.score < threshold)
         if lost.any() and labels.log:
             decider.settings = with_threshold(settings, threshold)
-            latest = try_log(decider, labels.log, questions)
+            latest = replay_log(decider, labels.log, questions)
         elif lost.any():
             latest = replace(latest, hit=latest.hit & ~lost)
         outcomes[threshold] = latest
@@ -73,6 +80,6 @@ def trace_curve(
     passed = certified(evidence, *bound) if bound else [False] * len(grid)
     points = {}
     for threshold, safe in zip(grid, passed, strict=True):
-        point = point_of(outcomes[threshold], threshold)
+        point = operating_point(outcomes[threshold], threshold)
         points[threshold] = point._replace(certified=safe and bound is not None and point.wrong_rate <= bound[0])
     return Curve(settings, labels, outcomes, points, evidence)

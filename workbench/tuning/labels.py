@@ -15,7 +15,7 @@ _SHAPES = (("a", "b", "same"), ("text", "group"), ("text",))
 _HOW = "name them: --columns a=…,b=…,same=… or text=…,group=… (in Python, columns={…})"
 
 
-class Logged(NamedTuple):
+class LoggedQuestion(NamedTuple):
     """One request. Questions of a group share an answer; `group` is None in an unlabelled log."""
 
     text: str
@@ -27,7 +27,7 @@ class Labels(NamedTuple):
 
     source: str
     pairs: list[Pair]
-    log: list[Logged]
+    log: list[LoggedQuestion]
 
     @property
     def size(self) -> int:
@@ -77,10 +77,12 @@ def read_labels(source: Any, columns: Mapping[str, str] | str | None = None) -> 
     ]
     if "a" in places:
         return Labels(table.source, [_pair(table, number, row) for number, row in rows], [])
-    return Labels(table.source, [], [Logged(row["text"], row.get("group")) for _, row in rows])
+    return Labels(table.source, [], [LoggedQuestion(row["text"], row.get("group")) for _, row in rows])
 
 
-def read_log(source: Any, columns: Mapping[str, str] | str | None = None, *, sessions: bool = False) -> list[Logged]:
+def read_log(
+    source: Any, columns: Mapping[str, str] | str | None = None, *, sessions: bool = False
+) -> list[LoggedQuestion]:
     """Only the questions. With `sessions`, each row's group is its session."""
     named = {role: [plain_name(name)] for role, name in _named(columns).items()}
     roles = {"text": _known()["text"], "session": named.get("group") or _known()["session"]} | named
@@ -92,7 +94,7 @@ def read_log(source: Any, columns: Mapping[str, str] | str | None = None, *, ses
     if not any(text_of(row["text"]) for _, row in rows):
         raise InputError(f"{table.source} has no questions")
     return [
-        Logged(text_of(row["text"]), _cell(table, number, "session", row["session"]) if sessions else None)
+        LoggedQuestion(text_of(row["text"]), _cell(table, number, "session", row["session"]) if sessions else None)
         for number, row in rows
         if text_of(row["text"])
     ]

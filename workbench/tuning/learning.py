@@ -18,7 +18,7 @@ from workbench.config.cache import LearnedSettings, RelaxableCheck
 from workbench.errors import ModelError
 from workbench.models.hub import home
 from workbench.tuning.labels import Labels
-from workbench.tuning.replay import Questions
+from workbench.tuning.replay import EmbeddedQuestions
 from workbench.tuning.training import train_adapter
 
 _FOLDS = 3
@@ -39,7 +39,7 @@ class Scored(NamedTuple):
     features: Doubles
 
 
-def in_language(labels: Labels, questions: Questions, language: str) -> Labels:
+def in_language(labels: Labels, questions: EmbeddedQuestions, language: str) -> Labels:
     rows = [list(pair[:2]) for pair in labels.pairs] or [[row.text] for row in labels.log]
     usable = (
         all(questions[t].language == language and questions[t].vector is not None for t in texts) for texts in rows
@@ -48,7 +48,7 @@ def in_language(labels: Labels, questions: Questions, language: str) -> Labels:
 
 
 def learn(
-    labels: Labels, questions: Questions, decider: Decider, max_wrong: float
+    labels: Labels, questions: EmbeddedQuestions, decider: Decider, max_wrong: float
 ) -> tuple[LearnedSettings | None, list[str]]:
     """What was learned, if the labels allow it, and a note on each choice."""
     scorers, notes, likely = {}, [], []
@@ -79,11 +79,11 @@ def learn(
     return validated(LearnedSettings, learned), notes + reasons
 
 
-def _matrix(texts: list[str], questions: Questions) -> Floats:
+def _matrix(texts: list[str], questions: EmbeddedQuestions) -> Floats:
     return np.array([questions[text].vector for text in texts], np.float32)
 
 
-def _fit(labels: Labels, questions: Questions, decider: Decider) -> tuple[Scorer, list[Scored]] | None:
+def _fit(labels: Labels, questions: EmbeddedQuestions, decider: Decider) -> tuple[Scorer, list[Scored]] | None:
     """The scorer, and the pairs that calibrated it, likeliest first."""
     wordings = [questions[row[0]].wording for row in labels.pairs or labels.log]
     folds = np.random.default_rng(0).permutation(len(wordings))[np.unique(wordings, return_inverse=True)[1]] % _FOLDS
@@ -108,7 +108,7 @@ def _fit(labels: Labels, questions: Questions, decider: Decider) -> tuple[Scorer
     return Scorer(**vars(adapter), calibration=calibration, anchors=anchors, reach=reach), ranked
 
 
-def _score(labels: Labels, questions: Questions, adapter: Adapter, decider: Decider) -> list[Scored]:
+def _score(labels: Labels, questions: EmbeddedQuestions, adapter: Adapter, decider: Decider) -> list[Scored]:
     """The labelled pairs or, of a log, each question with the earlier ones that a cache would have weighed."""
     texts = labels.texts[: 2 * _MOST_QUERIES if labels.pairs else _MOST_QUERIES]
     if len(texts) < 2:

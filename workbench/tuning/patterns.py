@@ -18,7 +18,7 @@ from workbench.config.root import Config
 from workbench.models.embedder import Embedders
 from workbench.text.lexicon import lexicon
 from workbench.text.tokenize import read
-from workbench.tuning.replay import Questions
+from workbench.tuning.replay import EmbeddedQuestions
 
 _MOST_QUESTIONS = 2000
 _FEWEST, _QUICKLY_MAPPED = 10, 500
@@ -69,7 +69,7 @@ def find_patterns(questions: Iterable[str], config: Config | None = None) -> Pat
     random.Random(0).shuffle(texts)
     settings = (config or Config()).cache
     embedders = Embedders(settings.embedders)
-    embedded = Questions(texts[:_MOST_QUESTIONS], embedders, settings)
+    embedded = EmbeddedQuestions(texts[:_MOST_QUESTIONS], embedders, settings)
     everywhere = Counter(word for text in embedded for word in _words(text))
     patterns, places, left = [], dict[str, tuple[float, float]](), 0.0
     for language in ("english", "multilingual"):

@@ -19,7 +19,7 @@ from workbench.text.normalize import has_chinese
 from workbench.text.opposites import opposites_of
 from workbench.text.terms import Term
 from workbench.text.tokenize import read
-from workbench.tuning.replay import Questions, try_pairs
+from workbench.tuning.replay import EmbeddedQuestions, replay_pairs
 
 _EACH_KIND = 200
 _SPARE_NAMES = ("Lisbon", "Toronto", "杭州", "成都")
@@ -27,7 +27,7 @@ _REAL_WORD = 3.0  # on the Zipf scale
 _CHINESE_MODALS = ("可以", "能", "想", "会", "需要", "应该")
 
 
-class Probe(NamedTuple):
+class LookalikeResult(NamedTuple):
     kind: str
     question: str
     lookalike: str
@@ -37,10 +37,10 @@ class Probe(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Pollution:
-    probes: tuple[Probe, ...]
+    probes: tuple[LookalikeResult, ...]
 
     @property
-    def hits(self) -> list[Probe]:
+    def hits(self) -> list[LookalikeResult]:
         return [probe for probe in self.probes if probe.hit]
 
     @property
@@ -161,8 +161,10 @@ def pollution(questions: Iterable[str], config: Config | None = None) -> Polluti
     """Try look-alikes of the questions, each against its own question in an empty cache."""
     made = lookalikes(questions)
     decider = Decider((config or Config()).cache)
-    embedded = Questions((text for row in made for text in row[1:]), decider.embedders, decider.settings)
-    outcomes = try_pairs(decider, [(text, changed, False) for _, text, changed in made], embedded)
+    embedded = EmbeddedQuestions((text for row in made for text in row[1:]), decider.embedders, decider.settings)
+    outcomes = replay_pairs(decider, [(text, changed, False) for _, text, changed in made], embedded)
     return Pollution(
-        tuple(Probe(*row, outcome.hit, outcome.reason) for row, outcome in zip(made, outcomes.rows, strict=True))
+        tuple(
+            LookalikeResult(*row, outcome.hit, outcome.reason) for row, outcome in zip(made, outcomes.rows, strict=True)
+        )
     )

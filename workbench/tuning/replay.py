@@ -16,7 +16,7 @@ from workbench.cache.request import LONGEST_COMPARED
 from workbench.config.cache import CacheSettings
 from workbench.models.embedder import Embedders
 from workbench.text.normalize import language_of, normalise
-from workbench.tuning.labels import Labels, Logged
+from workbench.tuning.labels import Labels, LoggedQuestion
 
 _UNMATCHED = Decision(())
 _NEVER, _LIVE = "a policy says never to cache this", "it is about live state without a version, or wants a new result"
@@ -30,7 +30,7 @@ class Asked(NamedTuple):
     live: bool  # `ask` stores no answer to it, for example because it is about live state
 
 
-class Questions(dict[str, Asked]):
+class EmbeddedQuestions(dict[str, Asked]):
     """Each text normalised and embedded once, however many settings are tried on it."""
 
     def __init__(self, texts: Iterable[str], embedders: Embedders, settings: CacheSettings) -> None:
@@ -91,7 +91,7 @@ def _outcome(asked: str, decision: Decision, decider: Decider, fresh: bool) -> O
     )
 
 
-def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], questions: Questions) -> Outcomes:
+def replay_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], questions: EmbeddedQuestions) -> Outcomes:
     """Store `a` in an empty cache, and ask `b`."""
     rows, seen = [], set()
     for a, b, same in progress(pairs, "Deciding pairs"):
@@ -115,7 +115,7 @@ def try_pairs(decider: Decider, pairs: Sequence[tuple[str, str, bool]], question
     return Outcomes.of(rows)
 
 
-def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Outcomes:
+def replay_log(decider: Decider, log: Iterable[LoggedQuestion], questions: EmbeddedQuestions) -> Outcomes:
     """Ask in order from an empty cache, and store each miss. A hit is right when the two groups agree."""
     indexes: dict[tuple[str, str], VectorIndex] = {}
     entries: list[Candidate] = []
@@ -146,14 +146,14 @@ def try_log(decider: Decider, log: Iterable[Logged], questions: Questions) -> Ou
     return Outcomes.of(rows)
 
 
-def try_labels(decider: Decider, labels: Labels, questions: Questions | None = None) -> Outcomes:
-    questions = questions or Questions(labels.texts, decider.embedders, decider.settings)
+def replay_labels(decider: Decider, labels: Labels, questions: EmbeddedQuestions | None = None) -> Outcomes:
+    questions = questions or EmbeddedQuestions(labels.texts, decider.embedders, decider.settings)
     if labels.pairs:
-        return try_pairs(decider, [pair[:3] for pair in labels.pairs], questions)
-    return try_log(decider, progress(labels.log, "Replaying"), questions)
+        return replay_pairs(decider, [pair[:3] for pair in labels.pairs], questions)
+    return replay_log(decider, progress(labels.log, "Replaying"), questions)
 
 
-class Point(NamedTuple):
+class OperatingPoint(NamedTuple):
     threshold: float
     requests: int
     hits: int
@@ -177,5 +177,5 @@ class Point(NamedTuple):
         )
 
 
-def point_of(outcomes: Outcomes, threshold: float) -> Point:
-    return Point(threshold, len(outcomes.rows), outcomes.hits, outcomes.wrong)
+def operating_point(outcomes: Outcomes, threshold: float) -> OperatingPoint:
+    return OperatingPoint(threshold, len(outcomes.rows), outcomes.hits, outcomes.wrong)

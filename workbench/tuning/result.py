@@ -12,7 +12,7 @@ from workbench.config.exporting import write_tuned
 from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.tuning.curve import Curve, with_threshold
-from workbench.tuning.replay import Point
+from workbench.tuning.replay import OperatingPoint
 
 if TYPE_CHECKING:
     from workbench.cache.cache import SemanticCache
@@ -31,8 +31,8 @@ class Tuning:
 
     start: Config
     curve: Curve
-    point: Point
-    before: Point
+    point: OperatingPoint
+    before: OperatingPoint
     labels: int
     max_wrong: float
     notes: tuple[str, ...]

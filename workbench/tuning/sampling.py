@@ -12,7 +12,7 @@ from workbench.config.cache import CacheSettings
 from workbench.models.chat import ChatModel, yes_or_no
 from workbench.models.embedder import Embedders
 from workbench.tuning.curve import GRID
-from workbench.tuning.replay import Questions
+from workbench.tuning.replay import EmbeddedQuestions
 
 _MOST_QUESTIONS = 20_000
 _PROMPT = """Question 1: {a}
@@ -21,20 +21,22 @@ Question 2: {b}
 Would one and the same answer be correct and complete for both questions? Reply with one word, Yes or No."""
 
 
-class Offer(NamedTuple):
+class PairToLabel(NamedTuple):
     a: str
     b: str
     similarity: float
     drawn: str
 
 
-def offers(texts: Iterable[str], settings: CacheSettings) -> list[Offer]:
+def sample_pairs(texts: Iterable[str], settings: CacheSettings) -> list[PairToLabel]:
     """Each question with the nearest earlier one: two drawn at random for every one chosen for being hard.
 
     A pair's hash assigns it to one pool or the other. Taking hard pairs out of a single pool would leave the random
     ones too easy to certify anything.
     """
-    questions = Questions(list(dict.fromkeys(texts))[-_MOST_QUESTIONS:], Embedders(settings.embedders), settings)
+    questions = EmbeddedQuestions(
+        list(dict.fromkeys(texts))[-_MOST_QUESTIONS:], Embedders(settings.embedders), settings
+    )
     distinct = {asked.wording: (text, asked.language, asked.vector) for text, asked in questions.items()}
     rows = [(text, language, vector) for text, language, vector in distinct.values() if vector is not None]
     indexes: dict[str, VectorIndex] = {}
@@ -45,7 +47,9 @@ def offers(texts: Iterable[str], settings: CacheSettings) -> list[Offer]:
         for nearest in indexes[language].nearest(vector, 1):
             if (similarity := cosines(rows[nearest][2][None], vector)[0]) >= GRID[0]:
                 lot = digest(f"{rows[nearest][0]}\0{text}")
-                found.append((lot[1:], Offer(rows[nearest][0], text, similarity, "random" if lot[0] % 3 else "hard")))
+                found.append(
+                    (lot[1:], PairToLabel(rows[nearest][0], text, similarity, "random" if lot[0] % 3 else "hard"))
+                )
         indexes[language].add([place], vector[None])
     drawn = [offer for _, offer in sorted(found) if offer.drawn == "random"]
     hard = sorted(
@@ -54,7 +58,7 @@ def offers(texts: Iterable[str], settings: CacheSettings) -> list[Offer]:
     return [offer for turn in zip_longest(drawn[0::2], drawn[1::2], hard) for offer in turn if offer]
 
 
-def prelabel(offer: Offer, model: ChatModel) -> Pair | None:
+def prelabel(offer: PairToLabel, model: ChatModel) -> Pair | None:
     """The model's label, under its name. None if it says neither yes nor no."""
     same = yes_or_no(model, _PROMPT.format(a=offer.a, b=offer.b))
     return None if same is None else Pair(offer.a, offer.b, same, f"model:{model.name}", offer.drawn)

@@ -18,7 +18,7 @@ from workbench.config.models import ORIGINAL_MODELS, EmbedderRef
 from workbench.models.embedder import SentenceEmbedder, as_embedded
 from workbench.models.hub import home
 from workbench.tuning.labels import Labels
-from workbench.tuning.replay import Questions
+from workbench.tuning.replay import EmbeddedQuestions
 
 _HIDDEN = 512
 _MOST_GROUPS = 1024
@@ -63,7 +63,7 @@ def _descend(
         schedule.step()
 
 
-def train_adapter(labels: Labels, questions: Questions) -> Adapter:
+def train_adapter(labels: Labels, questions: EmbeddedQuestions) -> Adapter:
     """Train a network that starts as the identity, and find the centres of a log's groups in its output."""
     rows = {text: row for row, text in enumerate(dict.fromkeys(labels.texts))}
     vectors = torch.from_numpy(np.array([questions[text].vector for text in rows], np.float32))

@@ -16,7 +16,7 @@ from workbench.models.embedder import Embedders
 from workbench.tuning.bound import check_bound, hits_needed
 from workbench.tuning.curve import Curve, threshold_of, trace_curve
 from workbench.tuning.labels import Labels, read_labels
-from workbench.tuning.replay import Point, Questions, point_of, try_labels
+from workbench.tuning.replay import EmbeddedQuestions, OperatingPoint, operating_point, replay_labels
 from workbench.tuning.result import CONFIDENCE, Tuning
 
 FEWEST_TO_LEARN = 200
@@ -52,7 +52,7 @@ def tune(
     embedders = Embedders(start.cache.embedders)
     begun = start.cache.changed({"embedders": embedders.refs})
     plain = begun.changed({"learned": None, "threshold": max(begun.threshold, CacheSettings().threshold)})
-    questions = Questions(given.texts, embedders, begun)
+    questions = EmbeddedQuestions(given.texts, embedders, begun)
 
     trusted = [at for at in range(given.size) if given.log or given.pairs[at].may_certify]
     learning = learn and given.size >= FEWEST_TO_LEARN and bool(trusted)
@@ -75,11 +75,11 @@ def tune(
         )
         curves += [learned] if learned else []
 
-    def before(curve: Curve) -> Point:
+    def before(curve: Curve) -> OperatingPoint:
         if curve.labels is kept.labels:
             return kept.points[threshold_of(kept.settings)]
-        return point_of(
-            try_labels(Decider(kept.settings, embedders), curve.labels, questions), threshold_of(kept.settings)
+        return operating_point(
+            replay_labels(Decider(kept.settings, embedders), curve.labels, questions), threshold_of(kept.settings)
         )
 
     # Curves may rest on different labels, so each is judged by its gain over the start on its own.
@@ -110,11 +110,11 @@ def unfitted(config: Config) -> Config:
     return defaults.changed(changes)
 
 
-def _worse(point: Point, before: Point) -> bool:
+def _worse(point: OperatingPoint, before: OperatingPoint) -> bool:
     return point.right_rate < before.right_rate and point.wrong_rate >= before.wrong_rate
 
 
-def _hold_out(labels: Labels, trusted: list[int], questions: Questions) -> list[int]:
+def _hold_out(labels: Labels, trusted: list[int], questions: EmbeddedQuestions) -> list[int]:
     """Half of the trusted labels, at random. All copies of a wording, or of a pair, fall on one side."""
     copies: dict[frozenset[str], list[int]] = {}
     for at in trusted:
@@ -135,7 +135,7 @@ def _learned_curve(
     settings: CacheSettings,
     fitting: Labels,
     held_out: Labels,
-    questions: Questions,
+    questions: EmbeddedQuestions,
     embedders: Embedders,
     bound: tuple[float, float],
     fine_tune: bool,
@@ -151,7 +151,7 @@ def _learned_curve(
                 settings = settings.changed({f"embedders.{language}": training.fine_tuned(ref, own)})
                 notes.append(f"Fine-tuned the {language} embedder on {own.size:,} labels.")
         embedders = Embedders(settings.embedders)
-        questions = Questions(fitting.texts + held_out.texts, embedders, settings)
+        questions = EmbeddedQuestions(fitting.texts + held_out.texts, embedders, settings)
     learned, choices = learning.learn(fitting, questions, Decider(settings, embedders), bound[0])
     if learned is None:
         return None, []

@@ -13,8 +13,8 @@ from workbench.cache.request import PutArguments
 from workbench.cache.upstream import AnswerSource, Upstream
 from workbench.errors import InputError, first_line
 from workbench.models.chat import estimate_tokens
-from workbench.tuning.labels import Logged, read_log
-from workbench.tuning.replay import Questions, try_log
+from workbench.tuning.labels import LoggedQuestion, read_log
+from workbench.tuning.replay import EmbeddedQuestions, replay_log
 
 _FEWEST_SESSIONS = 3  # fewer would put one person's words into the settings
 _LIKELY = 0.3
@@ -97,17 +97,17 @@ def warm(
     return done
 
 
-def _heads(cache: SemanticCache, rows: list[Logged]) -> list[str]:
+def _heads(cache: SemanticCache, rows: list[LoggedQuestion]) -> list[str]:
     """For each request, the question whose answer would serve it. The commonest wordings are stored first."""
     settings, embedders = cache.config.cache, cache.decider.embedders
     texts = [text for text, _ in Counter(row.text for row in rows).most_common()]
-    log = progress([Logged(text, None) for text in texts], "Finding patterns")
-    outcomes = try_log(Decider(settings, embedders), log, Questions(texts, embedders, settings))
+    log = progress([LoggedQuestion(text, None) for text in texts], "Finding patterns")
+    outcomes = replay_log(Decider(settings, embedders), log, EmbeddedQuestions(texts, embedders, settings))
     head = {row.asked: row.stored if row.hit and row.stored else row.asked for row in outcomes.rows}
     return [head[row.text] for row in rows]
 
 
-def _follows(cache: SemanticCache, rows: list[Logged], heads: list[str]) -> dict[str, str]:
+def _follows(cache: SemanticCache, rows: list[LoggedQuestion], heads: list[str]) -> dict[str, str]:
     sessions: dict[str | None, list[str]] = defaultdict(list)
     for row, head in zip(rows, heads, strict=True):
         sessions[row.group].append(head)

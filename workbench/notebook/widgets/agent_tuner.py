@@ -10,7 +10,7 @@ from workbench.charts.style import plain
 from workbench.charts.verdicts import verdict_chart
 from workbench.notebook import display, verdict_display
 from workbench.notebook.widgets.base import Widget, source
-from workbench.tuning.agent import outcome, tune_agent
+from workbench.tuning.agent import grade_verdict, tune_agent
 
 # The setting, its label, and the slider's least, most and step.
 _SLIDERS: dict[str, list[tuple[str, str, float, float, float]]] = {
@@ -61,7 +61,7 @@ class AgentTuner(Widget):
             if verdict.review_state != "unreviewed":
                 said = f"{verdict_display.badge(verdict)[1]}: {said}"
             wanted = f"expected “{label.answer}”" if label.answer else "expected no answer"
-            listed[outcome(label, verdict)].append(
+            listed[grade_verdict(label, verdict)].append(
                 {"question": label.question, "detail": shortened(f"{wanted}; {said}", 300)}
             )
         self.view = {

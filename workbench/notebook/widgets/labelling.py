@@ -6,7 +6,7 @@ from workbench._core.progress import progress
 from workbench.cache.stores.labels import PERSON, LabelBook, Pair
 from workbench.models.chat import ChatModel
 from workbench.notebook.widgets.tuner_views import View, pair_view
-from workbench.tuning.sampling import Offer, prelabel
+from workbench.tuning.sampling import PairToLabel, prelabel
 
 # The browser holds this many pairs ahead, so that quick keystrokes never wait for the kernel.
 _AHEAD = 12
@@ -22,7 +22,7 @@ class _Step(NamedTuple):
 
 
 class Labelling:
-    def __init__(self, offers: list[Offer], book: LabelBook) -> None:
+    def __init__(self, offers: list[PairToLabel], book: LabelBook) -> None:
         self._offers, self._book = offers, book
         self._done: list[_Step] = []
 

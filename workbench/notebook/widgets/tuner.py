@@ -21,7 +21,7 @@ from workbench.tuning.labels import Labels, read_labels
 from workbench.tuning.patterns import PatternMap, find_patterns
 from workbench.tuning.pollution import pollution
 from workbench.tuning.result import Tuning
-from workbench.tuning.sampling import offers
+from workbench.tuning.sampling import sample_pairs
 from workbench.tuning.tune import tune
 
 _TYPICAL_TOKENS = (500, 300)
@@ -74,7 +74,7 @@ class Tuner(Widget):
         self._questions = given.texts if given else self.cache.store.questions()
         self._given = given if given and given.labelled else None
         self._book = LabelBook(self.cache.folder)
-        self._round = None if self._given else Labelling(offers(self._questions, self._start.cache), self._book)
+        self._round = None if self._given else Labelling(sample_pairs(self._questions, self._start.cache), self._book)
         self._found: PatternMap | None = None
         self._marked = self._marked_pairs()
         self._tuned = self._tune(self._start, self._marked)

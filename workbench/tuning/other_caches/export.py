@@ -26,7 +26,7 @@ from workbench.tuning.bound import check_bound
 from workbench.tuning.labels import read_labels
 from workbench.tuning.other_caches.similarity import curve, decider_of
 from workbench.tuning.pollution import lookalikes
-from workbench.tuning.replay import Point
+from workbench.tuning.replay import OperatingPoint
 
 _SIGNATURE = "# Written by semcache-workbench"
 
@@ -99,7 +99,7 @@ class Export:
     product: str
     file: Path
     embedder: str
-    point: Point
+    point: OperatingPoint
     lookalikes: tuple[int, int]
     max_wrong: float
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from workbench._core.progress import progress
 from workbench.tuning.bound import certified
 from workbench.tuning.labels import Labels
-from workbench.tuning.replay import Point
+from workbench.tuning.replay import OperatingPoint
 from workbench.tuning.result import CONFIDENCE
 
 GRID = [step / 200 for step in range(120, 200)]
@@ -52,11 +52,11 @@ def decider_of(labels: Labels, embed: Embed) -> Callable[[float], Decided]:
     return replay
 
 
-def curve(decide: Callable[[float], Decided], max_wrong: float) -> list[Point]:
+def curve(decide: Callable[[float], Decided], max_wrong: float) -> list[OperatingPoint]:
     runs = [decide(threshold) for threshold in progress(GRID, "Trying thresholds")]
     evidence = [(int(np.sum(hit & fresh)), int(np.sum(hit & fresh & ~right))) for hit, right, fresh in runs]
     points = (
-        Point(t, len(run.hit), int(run.hit.sum()), int(np.sum(run.hit & ~run.right)))
+        OperatingPoint(t, len(run.hit), int(run.hit.sum()), int(np.sum(run.hit & ~run.right)))
         for t, run in zip(GRID, runs, strict=True)
     )
     passed = certified(evidence, max_wrong, 1 - CONFIDENCE)
