@@ -12,7 +12,7 @@ from workbench.text.sentences import search_terms
 from workbench.text.values import numbers_in
 
 # A change counts if it is reported as done: "has been raised" does, and "may be raised" or "increases the fee" do not.
-_DONE = re.compile(r"\b(is|are|was|were|has|have|we|since|no longer)\b|'ve\b|[^\x00-\x7f]|\b(to|by) [$€£]?\d")
+_DONE = re.compile(r"\b(is|are|was|were|has|have|we|since|no longer)\b|'ve\b|[\u4e00-\u9fff]|\b(to|by) [$€£]?\d")
 _LEAD_IN = re.compile(r"^[^:]{0,40}: ?|^[^,]{0,40}?\ue0da[^,]{0,4}, ?")
 _INTRODUCTION = re.compile(r"[^\n.。:：]\n\n|[:：]\n")  # a line that opens another list
 _LONGEST_STATEMENT = 300
@@ -94,6 +94,8 @@ class AmendmentSearch:
         """What was true in the past is changed only by a correction."""
         if len(statement.text) > _LONGEST_STATEMENT or statement.is_heading or statement.plain.endswith("?"):
             return False
+        if len(statement.plain.split()) == 1 and statement.plain.isascii():
+            return False  # the number or the title of a clause
         return statement.has("correction") or not self._asks_about_the_past
 
     def _other_quantities(self, statement: Statement, *, bare: bool = True) -> set[Quantity]:
@@ -120,7 +122,8 @@ class AmendmentSearch:
         reports_change = statement.has("changed") or statement.has("predicate")
         reports_change = reports_change and (announced or _DONE.search(plain) is not None)
         reports_change = reports_change or (statement.has("correction") and not statement.has("announcement"))
-        is_current = announced or statement.has("current")
+        # The date in "as of 1 May" says when a statement starts to hold. It does not replace another date.
+        is_current = announced or statement.has("present" if self._answer.periods else "current")
         if not (reports_change or is_current) or self._confirms(statement) or is_about_the_text(statement):
             return False
         if not (announced or statement.has("current")) and statement.has("hypothetical"):
@@ -172,7 +175,7 @@ class AmendmentSearch:
         if not subject and statement.has("everything"):
             return bool(self._answer.quantities)
         if not subject and statement.has("below"):
-            return statement.start < (self.evidence.start or 0)
+            return statement.start < (self.evidence.start or 0) and not statement.has("hypothetical")
         points_back = FORMS["refers_back"].search(_LEAD_IN.sub("", statement.plain)) is not None
         if subject - self._known_terms and not points_back:
             # Words that the document has nowhere else may reword the subject, or be the new value itself.

@@ -17,7 +17,7 @@ WORDS, FORMS = read_vocabulary("outdated.toml")
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH_OR_YEAR = re.compile(
-    rf"(?:\b(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?,? )?(?<![\d$€£¥.,])(?P<year>(?:19|20)\d\d)(?![.,]?\d)"
+    rf"(?:\b(?P<name>{'|'.join(_MONTHS)})[a-z]*\.?,? )?(?<![\d$€£¥.,])(?<!act of )(?P<year>(?:19|20)\d\d)(?![.,]?\d)"
     rf"(?! ?(?:{WORDS['money'].pattern}))(?: ?年(?: ?(?P<month>1[0-2]|0?[1-9]) ?月)?)?"
 )
 # A short line ends a statement even without a full stop, as a banner or a field does. A longer one is wrapped text.
@@ -25,7 +25,7 @@ _SHORT_LINE = re.compile(r"^.{1,60}\n(?![ \t]*[a-z][^:\n]*$)", re.MULTILINE)
 _MARKUP = re.compile(r"[*_`]+")
 _UNIT = re.compile(r" ?-?(?:working |business |calendar |个)?(%|[a-z]+|工作日|小时|[^\W\d])?")
 _NOT_A_SUBJECT = ("status", "former", "changed", "update", "correction", "present", "past", "document", "generic")
-_NOT_A_SUBJECT += ("above", "below", "everything", "money", "free", "pointer", "filler", "month")
+_NOT_A_SUBJECT += ("above", "below", "everything", "money", "free", "pointer", "filler", "month", "agreement")
 _NO_SUBJECT = re.compile("|".join(WORDS[name].pattern for name in _NOT_A_SUBJECT))
 
 

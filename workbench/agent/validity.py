@@ -134,10 +134,12 @@ class _Scope:
         statement = marker.statement
         if marker.notice.kind == "obsolete" and (marker.is_label or marker.names_document):
             return not question.has("asks_about_old_text")
+        # What an agreement says stays true of it after its term. One that renews has not ended.
+        if marker.notice.day and question.has("agreement"):
+            return False
         if marker.clause.has("agreement"):
-            # What an agreement says stays true of it after its term. One that renews has not ended.
             following = Statement(self.document.text[statement.start : statement.end + 400])
-            if question.has("agreement") or question.has("renewal") or following.has("renewal"):
+            if question.has("renewal") or following.has("renewal"):
                 return False
         if marker.notice.day and statement.start <= self.value_at < statement.end and self._value_is_a_date(statement):
             return False
