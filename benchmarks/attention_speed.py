@@ -14,10 +14,10 @@ import transformers
 
 from common import header, row
 from workbench import AttentionLab, Bias
-from workbench.attention.backend import Field
-from workbench.attention.examples import Example
+from workbench.attention.backend import BiasTensors
+from workbench.attention.examples import GraphExample
 from workbench.attention.learned_bias import LearnedWeights
-from workbench.attention.runner import Run
+from workbench.attention.runner import BatchRun
 
 NEW_TOKENS = 16
 FIXED = ("hop_decay", "span", "edge")
@@ -37,23 +37,23 @@ def random_lab(layers: int) -> AttentionLab:
     return AttentionLab(model, transformers.PreTrainedTokenizerFast(tokenizer_object=plain))
 
 
-def example_of(lab: AttentionLab, tokens: int, seed: int) -> Example:
+def example_of(lab: AttentionLab, tokens: int, seed: int) -> GraphExample:
     """A tree of facts, grown until the prompt is that long."""
     draw, relations = random.Random(seed), ["owner", "supplier", "rival", "founder", "partner", "auditor"]
     triples = [(f"Firm {at // 3}", draw.choice(relations), f"Firm {at + 1}") for at in range(tokens // 8)]
     question = f"Who is the {triples[3][1]} of the {triples[0][1]} of Firm 0?"
-    while (length := len(lab.runner.tokenizer(Example.of(question, triples).text).input_ids) + 60) > tokens:
+    while (length := len(lab.runner.tokenizer(GraphExample.of(question, triples).text).input_ids) + 60) > tokens:
         del triples[min(len(triples) - 1, len(triples) * tokens // length) :]
-    return Example.of(question, triples)
+    return GraphExample.of(question, triples)
 
 
 @torch.no_grad()
-def generate(lab: AttentionLab, example: Example, bias: Bias | None) -> float:
+def generate(lab: AttentionLab, example: GraphExample, bias: Bias | None) -> float:
     """Seconds from the text to the last token, linking and building the bias included."""
     started, runner = time.perf_counter(), lab.runner
     prompts = [runner.prompt(example)]
     field = runner.field(prompts, bias)
-    run, token = Run(runner, prompts, field, reuse=False), None
+    run, token = BatchRun(runner, prompts, field, reuse=False), None
     with runner.steering(field):
         for _ in range(NEW_TOKENS):
             token = run.feed(token)[:, -1:].argmax(-1)
@@ -62,12 +62,12 @@ def generate(lab: AttentionLab, example: Example, bias: Bias | None) -> float:
 
 
 @torch.no_grad()
-def parity(lab: AttentionLab, example: Example) -> None:
+def parity(lab: AttentionLab, example: GraphExample) -> None:
     runner, logits = lab.runner, []
     prompts = [runner.prompt(example)]
     field = runner.field(prompts, Bias("edge"))
-    for one in (None, Field(field.groups, field.table * 0, field.gains), field):
-        run = Run(runner, prompts, one, reuse=False)
+    for one in (None, BiasTensors(field.groups, field.table * 0, field.gains), field):
+        run = BatchRun(runner, prompts, one, reuse=False)
         with runner.steering(one):
             logits.append(run.feed().float())
     zero, real = (float((other - logits[0]).abs().max()) for other in logits[1:])

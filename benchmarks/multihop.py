@@ -4,11 +4,11 @@ import random
 from pathlib import Path
 
 from common import rows_of
-from workbench.attention.examples import Example, read_examples
+from workbench.attention.examples import GraphExample, read_examples
 from workbench.graph import name_key
 
 
-def mquake(data: Path) -> tuple[list[Example], list[Example]]:
+def mquake(data: Path) -> tuple[list[GraphExample], list[GraphExample]]:
     """Training and test questions. Entities past the first are drawn anew for each, so no chain is shared or known.
 
     At each step two other relations branch off, and go on along the question's remaining relations.
@@ -32,10 +32,10 @@ def mquake(data: Path) -> tuple[list[Example], list[Example]]:
         draw.shuffle(facts)
         parts[start not in trained_on].append({"question": question, "triples": facts, "answer": at, "hops": len(path)})
     # The lab refuses a question that does not name its entity as the graph does.
-    return tuple([one for one in read_examples(part) if one.starts] for part in parts)
+    return tuple([one for one in read_examples(part) if one.question_entities] for part in parts)
 
 
-def with_faults(examples: list[Example], wrong: bool, share: float = 0.2) -> list[Example]:
+def with_faults(examples: list[GraphExample], wrong: bool, share: float = 0.2) -> list[GraphExample]:
     """That share of each graph's edges is missing, or leads to a wrong entity. The text stays whole."""
     draw, faulty = random.Random(0), []
     for example in examples:

@@ -20,7 +20,7 @@ from tokenizers import Tokenizer
 
 from workbench.config.models import ENGLISH, MULTILINGUAL, EmbedderRef
 from workbench.models.hub import fetch
-from workbench.models.onnx import converted
+from workbench.models.onnx import convert_once
 
 
 @cache
@@ -33,7 +33,11 @@ def _onnx_embedder(chinese: bool) -> Callable[..., Any]:
     """Full-precision ONNX on all cores. The multilingual model has no such file, so it gets our faster int8 one."""
     options = onnxruntime.SessionOptions()
     if chinese:
-        folder, weights, options.intra_op_num_threads = converted(EmbedderRef(**MULTILINGUAL), "embed"), "model.onnx", 1
+        folder, weights, options.intra_op_num_threads = (
+            convert_once(EmbedderRef(**MULTILINGUAL), "embed"),
+            "model.onnx",
+            1,
+        )
     else:
         weights = "onnx/model.onnx"
         folder = fetch(ENGLISH["model"], ENGLISH["revision"], ["tokenizer.json", weights])

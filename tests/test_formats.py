@@ -9,10 +9,10 @@ import pytest
 from helpers import ROOT
 from workbench import Agent, Memory, SemanticCache, needs_history, recheck
 from workbench.attention import weights
-from workbench.attention.examples import Example
+from workbench.attention.examples import GraphExample
 from workbench.attention.export import read_export
 from workbench.attention.learned_bias import LearnedWeights
-from workbench.attention.paths import wording_of
+from workbench.attention.paths import parse_question
 from workbench.cache.stores.labels import LabelBook, Pair
 from workbench.gaps.report import read_probes
 
@@ -66,7 +66,9 @@ def test_an_agents_export_trace_and_journal_of_format_1_open_whole(tmp_path):
 def test_a_bias_of_format_1_keeps_its_settings_weights_and_graph():
     export = read_export(FIRST / "bias.yaml")
     learned = weights.from_bytes(export.weights, "")
-    paths, odds = learned.scorer(wording_of(Example.of("What is the home city of Annie's employer?", export.graph)))
+    paths, odds = learned.scorer(
+        parse_question(GraphExample.of("What is the home city of Annie's employer?", export.graph))
+    )
     assert paths[odds.argmax()][-1].end == "Lima"
     assert (export.settings.bias.off, learned.projection.shape) == (
         [(0, 1)],

@@ -14,7 +14,7 @@ import networkx as nx
 
 from workbench._core import limits
 from workbench._core.inputs import bytes_of, decoded
-from workbench._core.tables import find_separator, places_of, read_records, separated_rows, text_of
+from workbench._core.tables import find_columns, find_separator, read_records, separated_rows, text_of
 from workbench.errors import InputError
 from workbench.text.normalize import HAN, simplified
 
@@ -34,7 +34,7 @@ class Triple(NamedTuple):
     object: str
 
 
-class Mention(NamedTuple):
+class EntityMention(NamedTuple):
     entity: str
     start: int
     end: int
@@ -58,7 +58,7 @@ def triple_columns(columns: Sequence[str]) -> list[int] | None:
 
 @lru_cache(maxsize=256)
 def _triple_columns(columns: tuple[str, ...]) -> list[int] | None:
-    places = places_of(columns, _COLUMNS)
+    places = find_columns(columns, _COLUMNS)
     return list(places.values()) if len(places) == 3 else None
 
 
@@ -175,7 +175,7 @@ class RelationGraph:
     def edges_from(self, entity: str) -> list[Triple]:
         return [Triple(entity, relation, other) for _, other, relation in self.network.out_edges(entity, keys=True)]
 
-    def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[Mention]:
+    def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[EntityMention]:
         """Each name in the text, as whole words. The longest wins: "New York City" is no mention of York."""
         tokens = list(_TOKEN.finditer(text, start, len(text) if end is None else end))
         keys, at = [_folded(token[0]) for token in tokens], 0
@@ -187,7 +187,7 @@ class RelationGraph:
                 entities = self._names[tuple(keys[at : at + size])]
                 for entity in [text[first:last]] if text[first:last] in entities else entities:
                     sign = entity[: found.start()] if (found := _TOKEN.search(entity)) else ""  # as in $5 and #12
-                    yield Mention(entity, first - len(sign) * text.endswith(sign, start, first), last)
+                    yield EntityMention(entity, first - len(sign) * text.endswith(sign, start, first), last)
             at += size or 1
 
     def __repr__(self) -> str:

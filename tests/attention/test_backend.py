@@ -9,7 +9,7 @@ import transformers as hf
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from workbench.attention import backend
-from workbench.attention.backend import FIRST, LATER, Field, sites_of, steered
+from workbench.attention.backend import FIRST_TOKEN, LATER_TOKENS, BiasTensors, attention_bias, find_attention_layers
 from workbench.errors import ModelError
 
 DEVICE = torch.accelerator.current_accelerator(check_available=True) or "cpu"
@@ -62,13 +62,13 @@ class Case:
 
     def __init__(self, family):
         self.model = tiny(family, **FAMILIES[family])
-        self.sites = sites_of(self.model)
+        self.sites = find_attention_layers(self.model)
         self.kind = self.sites[-1].kind
         self.prompt, self.answer = (torch.randint(2, 50, (1, size), device=DEVICE) for size in (PROMPT, ANSWER))
         groups = torch.randint(1, GROUPS, (1, PROMPT), device=DEVICE)
         table = torch.randn(len(self.sites), 1, 4, GROUPS, PROMPT, device=DEVICE) * 2
         groups[:, :3], table[:, :, :, 0] = 0, 0
-        self.field = Field(groups, table, torch.rand(len(self.sites), 4, device=DEVICE))
+        self.field = BiasTensors(groups, table, torch.rand(len(self.sites), 4, device=DEVICE))
 
     def logits(self, prompt=None, answer=None, mask=None):
         prompt, answer = self.prompt if prompt is None else prompt, self.answer if answer is None else answer
@@ -82,7 +82,7 @@ class Case:
         return self.model(input_ids=torch.cat([prompt, answer], 1), attention_mask=mask, position_ids=places).logits
 
     def biased(self, field=None, **given):
-        with steered(self.model, self.sites, field or self.field):
+        with attention_bias(self.model, self.sites, field or self.field):
             return self.logits(**given)
 
 
@@ -109,7 +109,13 @@ def eager_reference(case):
         if (layer := layers.get(module)) is not None:
             for row in range(query.shape[2]):
                 cross = case.sites[layer].kind == "cross"
-                group = (LATER if row else FIRST) if cross else field.groups[0, row] if row < PROMPT else LATER
+                group = (
+                    (LATER_TOKENS if row else FIRST_TOKEN)
+                    if cross
+                    else field.groups[0, row]
+                    if row < PROMPT
+                    else LATER_TOKENS
+                )
                 scores[0, :, row, :PROMPT] += field.gains[layer, :, None] * field.table[layer, 0, :, group]
         return (scores.softmax(-1) @ value).transpose(1, 2).contiguous(), None
 
@@ -121,7 +127,7 @@ def eager_reference(case):
 
 
 def test_a_zero_bias_gives_the_stock_logits(case):
-    zero = Field(case.field.groups, case.field.table * 0, case.field.gains)
+    zero = BiasTensors(case.field.groups, case.field.table * 0, case.field.gains)
     same(case.biased(zero), case.logits())
     assert (case.biased() - case.logits()).abs().max() > 0.01
 
@@ -135,7 +141,7 @@ def test_it_equals_a_plain_eager_reference(case):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "bert"])
 def test_cached_equals_uncached_also_under_generate(family):
     case = Case(family)
-    with steered(case.model, case.sites, case.field):
+    with attention_bias(case.model, case.sites, case.field):
         options = {"max_new_tokens": 8, "min_new_tokens": 8, "output_logits": True, "return_dict_in_generate": True}
         made = case.model.generate(
             case.prompt, attention_mask=torch.ones_like(case.prompt), do_sample=False, pad_token_id=0, **options
@@ -147,13 +153,13 @@ def test_cached_equals_uncached_also_under_generate(family):
 def test_a_padded_batch_equals_single_runs(case):
     field, cut = case.field, 3
     pad = (cut, 0) if case.kind == "causal" else (0, cut)
-    short = Field(field.groups[:, cut:], field.table[..., cut:], field.gains)
+    short = BiasTensors(field.groups[:, cut:], field.table[..., cut:], field.gains)
 
     def both(long, axis=0):
         return torch.cat([long, torch.nn.functional.pad(long[..., cut:], pad)], axis)
 
     together = case.biased(
-        Field(both(field.groups), both(field.table, 1), field.gains),
+        BiasTensors(both(field.groups), both(field.table, 1), field.gains),
         prompt=both(case.prompt),
         answer=case.answer.repeat(2, 1),
         mask=both(torch.ones_like(case.prompt)),
@@ -166,7 +172,7 @@ def test_a_padded_batch_equals_single_runs(case):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "bert"])
 def test_a_later_token_never_changes_an_earlier_logit(family):
     case = Case(family)
-    loud = Field(case.field.groups, case.field.table.abs() * 50, case.field.gains)
+    loud = BiasTensors(case.field.groups, case.field.table.abs() * 50, case.field.gains)
     part, at = ("answer", 2) if case.kind == "cross" else ("prompt", 7)
     changed = getattr(case, part).clone()
     changed[0, at] = 1
@@ -177,7 +183,7 @@ def test_a_later_token_never_changes_an_earlier_logit(family):
 
 def test_the_model_is_restored_after_an_exception_and_other_threads_are_left_alone(case):
     stock, seen = case.logits(), []
-    with pytest.raises(KeyboardInterrupt), steered(case.model, case.sites, case.field):
+    with pytest.raises(KeyboardInterrupt), attention_bias(case.model, case.sites, case.field):
         other = threading.Thread(target=lambda: seen.append(case.logits()))
         other.start()
         other.join()
@@ -197,12 +203,12 @@ def test_the_model_is_restored_after_an_exception_and_other_threads_are_left_alo
 )
 def test_an_unsupported_model_raises(family, settings, cause):
     with pytest.raises(ModelError, match=f"a {family} model cannot take a bias.*{cause}"):
-        sites_of(tiny(family, **settings))
+        find_attention_layers(tiny(family, **settings))
 
 
 def test_a_static_cache_raises():
     case = Case("llama")
-    with pytest.raises(ModelError, match="static cache"), steered(case.model, case.sites, case.field):
+    with pytest.raises(ModelError, match="static cache"), attention_bias(case.model, case.sites, case.field):
         case.model(input_ids=case.prompt, cache=hf.StaticCache(case.model.config, 32))
 
 
@@ -216,11 +222,11 @@ def test_no_tensor_of_heads_by_tokens_by_tokens_is_built():
             return made
 
     case, length = Case("llama"), 2048
-    field = Field(
+    field = BiasTensors(
         torch.ones(1, length, dtype=torch.long, device=DEVICE),
         torch.randn(2, 1, 4, GROUPS, length, device=DEVICE),
         case.field.gains,
     )
-    with Largest() as largest, steered(case.model, case.sites, field):
+    with Largest() as largest, attention_bias(case.model, case.sites, field):
         case.model(input_ids=torch.ones_like(field.groups))
     assert largest.size <= 4 * 256 * length

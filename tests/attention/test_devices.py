@@ -11,7 +11,7 @@ from workbench.attention.examples import read_examples
 from workbench.cli import main
 from workbench.errors import InputError
 from workbench.models import local
-from workbench.models.chat import answer_of, prompt_of
+from workbench.models.chat import build_messages, generate_answer
 from workbench.models.devices import best_dtype
 
 
@@ -81,7 +81,7 @@ def prompt_under(template, messages, monkeypatch, **params):
     given = []
     model.register_forward_pre_hook(lambda _, __, named: given.append(named["input_ids"]), with_kwargs=True)
     monkeypatch.setattr(local, "load", lambda *_: (tokenizer, model))
-    answer_of(local.LocalModel("tiny"), messages, {"max_tokens": 1, **params})
+    generate_answer(local.LocalModel("tiny"), messages, {"max_tokens": 1, **params})
     return tokenizer.decode(given[0][0])
 
 
@@ -96,11 +96,11 @@ def prompt_under(template, messages, monkeypatch, **params):
 def test_a_system_message_reaches_the_model_under_any_template(monkeypatch, for_system, expected):
     template = "{% for m in messages %}{% if m.role == 'system' %}SYSTEM{% else %}user: {{ m.content }};{% endif %}"
     template = template.replace("SYSTEM", for_system) + "{% endfor %}"
-    assert prompt_under(template, prompt_of("Hello", "Be brief.", None), monkeypatch) == expected
+    assert prompt_under(template, build_messages("Hello", "Be brief.", None), monkeypatch) == expected
 
 
 def test_thinking_is_off_unless_asked_for_and_a_refusal_is_one_line(monkeypatch):
-    messages = prompt_of("Hello", None, None)
+    messages = build_messages("Hello", None, None)
     template = "Hello{% if enable_thinking is defined and enable_thinking is false %}<think></think>{% endif %}"
     assert prompt_under(template, messages, monkeypatch) == "Hello<think></think>"
     assert prompt_under(template, messages, monkeypatch, enable_thinking=True) == "Hello"

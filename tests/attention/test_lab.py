@@ -10,8 +10,8 @@ from helpers import DATA, python
 from workbench import Agent, AttentionLab, Bias, RelationGraph, SemanticCache, chat_model
 from workbench.attention import experiment
 from workbench.attention.comparison import score
-from workbench.attention.examples import Example, read_examples
-from workbench.attention.paths import PathScorer, wording_of
+from workbench.attention.examples import GraphExample, read_examples
+from workbench.attention.paths import PathScorer, parse_question
 from workbench.attention.training import _log_probabilities
 from workbench.errors import ConfigError, InputError
 
@@ -26,8 +26,8 @@ def spelt(prompt, span):
 def test_entities_are_linked_in_prose_after_the_chat_template(small):
     text = "Ann Lee is a chemist. She works for ACME Inc. in Lima. 李明住在中國。<|im_end|>"
     triples = [("Ann Lee", "employer", "Acme"), ("李明", "国家", "中国"), ("Acme", "owner", "Bo")]
-    prompt = small.runner.prompt(Example.of("Who employs Ms Lee?", triples, text, {"Ann Lee": "Ms Lee"}))
-    assert [spelt(prompt, span) for _, span in prompt.mentions + prompt.starts] == [
+    prompt = small.runner.prompt(GraphExample.of("Who employs Ms Lee?", triples, text, {"Ann Lee": "Ms Lee"}))
+    assert [spelt(prompt, span) for _, span in prompt.mentions + prompt.question_entities] == [
         "Ann Lee",
         "ACME",
         "李明",
@@ -59,7 +59,7 @@ def test_order_repeats_and_unseen_relations_are_told_from_names_alone(question, 
         ("Di", "child", "Eve"),
         ("Bo", "child", "Flo"),
     ]
-    paths, odds = PathScorer()(wording_of(Example.of(question, triples)))
+    paths, odds = PathScorer()(parse_question(GraphExample.of(question, triples)))
     assert paths[odds.argmax()][-1].end == end
 
 
@@ -74,7 +74,7 @@ def test_direction_and_the_entity_are_read_from_the_question(question, end):
         ("Ann", "mentor", "Di"),
         ("Will", "mentor", "Zed"),
     ]
-    paths, odds = PathScorer()(wording_of(Example.of(question, triples)))
+    paths, odds = PathScorer()(parse_question(GraphExample.of(question, triples)))
     assert paths[odds.argmax()][-1].end == end
 
 
@@ -160,14 +160,14 @@ def test_heads_are_ranked_as_trying_each_would_rank_them(random_model, chains):
 def test_an_encoder_decoder_learns_through_its_cross_attention(chains):
     lab = AttentionLab("google/flan-t5-small")
     bias = lab.fit(chains[:40]).changed()
-    assert [site.kind for site in lab.runner.sites] == ["encoder"] * 8 + ["cross"] * 8
+    assert [site.kind for site in lab.runner.attention_layers] == ["encoder"] * 8 + ["cross"] * 8
     right = [
         sum(lab.answer(row["question"], row["triples"], bias=one).text == row["answer"] for row in chains[-12:])
         for one in (None, bias)
     ]
     assert right[1] >= 9 > right[0]
     assert lab.look(QUESTION, GRAPH, bias=bias).weights(12, 0).sum(1).tolist() == pytest.approx(
-        [1] * len(lab.runner.target(lab.runner.prompt(Example.of(QUESTION, GRAPH)), "Tariq Garnett")), abs=1e-3
+        [1] * len(lab.runner.target(lab.runner.prompt(GraphExample.of(QUESTION, GRAPH)), "Tariq Garnett")), abs=1e-3
     )
 
 
@@ -212,12 +212,12 @@ def test_an_interrupted_experiment_resumes_and_gives_the_same_result(random_mode
 def test_controls_change_only_what_they_should(small):
     import random
 
-    example = Example.of("Who is the mayor of the home city of Amber Foods?", GRAPH)
+    example = GraphExample.of("Who is the mayor of the home city of Amber Foods?", GRAPH)
     assert (
         experiment.pruned(example, small.runner).text
         == "The home city of Amber Foods is Leeds.\nThe mayor of Leeds is Goran Fairholm."
     )
-    prose = Example.of(example.question, GRAPH, "Oslo has Hana Iverson. Amber Foods is in Leeds.")
+    prose = GraphExample.of(example.question, GRAPH, "Oslo has Hana Iverson. Amber Foods is in Leeds.")
     assert experiment.pruned(prose, small.runner).text == "Amber Foods is in Leeds."
     mixed = experiment.shuffled(example, random.Random(0))
     assert (mixed.text, mixed.graph.triples != GRAPH.triples) == (example.text, True)

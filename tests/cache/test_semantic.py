@@ -8,7 +8,7 @@ from helpers import python
 from workbench import SemanticCache
 from workbench.errors import InputError, ModelError
 from workbench.models.chat import Usage
-from workbench.models.entailment import verifier
+from workbench.models.entailment import load_entailment_model
 
 ASKED, REWORDED = "How tall is Mount Everest?", "What is the height of Mount Everest?"
 SCOPES = [
@@ -216,9 +216,9 @@ def test_prepare_loads_the_entailment_model_whatever_the_settings(tmp_path):
     cache = SemanticCache(
         tmp_path, close=1.0, policies=[{"name": "all", "treat": "strict", "when": {"patterns": ["."]}}]
     )
-    verifier.cache_clear()
+    load_entailment_model.cache_clear()
     cache.prepare()
-    assert verifier.cache_info().currsize == 1
+    assert load_entailment_model.cache_info().currsize == 1
 
 
 def test_a_trace_has_input_output_cost_and_the_way_to_the_first_token(cache):

@@ -129,7 +129,7 @@ def wandering(chance, rate):
         if "Name each step" not in prompt:
             return next(value for relation, name, value in facts if question == f"What is the {relation} of {name}?")
         example = next(one for one in CHAINS if one.question == question and one.text in prompt)
-        start = example.starts[0].entity
+        start = example.question_entities[0].entity
         near = [
             edge
             for edge in example.graph.edges_from(start)

@@ -46,7 +46,7 @@ class Job(Generic[T]):
 
 
 @contextmanager
-def unhurried() -> Iterator[None]:
+def time_limit_paused() -> Iterator[None]:
     """Work that is done once, such as a download or indexing, does not count against a time limit."""
     jobs, started = _enclosing.get(), monotonic()
     for job in jobs:
@@ -66,7 +66,7 @@ def loaded_once(load: Callable[[T], U]) -> Callable[[T], U]:
 
     def get(key: T) -> U:
         if key not in loaded:
-            with unhurried(), lock:
+            with time_limit_paused(), lock:
                 if key not in loaded:
                     loaded[key] = load(key)
         return loaded[key]
@@ -88,7 +88,7 @@ def _pool(name: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), name)
 
 
-def on_all_cores(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
+def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
     """For short calls into a library that releases the GIL. `function` must not call this in turn."""
     if len(items) < 2:
         return list(map(function, items))

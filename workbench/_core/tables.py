@@ -70,7 +70,7 @@ def plain_name(name: object) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", str(name)[:_LONGEST_NAME]).casefold())
 
 
-def places_of(columns: Iterable[str], roles: Mapping[str, Iterable[str]]) -> dict[str, int]:
+def find_columns(columns: Iterable[str], roles: Mapping[str, Iterable[str]]) -> dict[str, int]:
     """For each role that has a column, its place. A role's names are plain, and the likeliest comes first."""
     plain = [plain_name(column) for column in columns]
     found = {role: [plain.index(name) for name in names if name in plain] for role, names in roles.items()}
@@ -81,8 +81,8 @@ def read_records(
     source: Any, roles: Mapping[str, Iterable[str]], needed: Sequence[str]
 ) -> tuple[Table, list[tuple[int, dict[str, Any]]]]:
     """The table, and each row's number with its cells by role."""
-    table = read_table(source, lambda names: places_of(names, roles).keys() >= set(needed))
-    if not (places := places_of(table.columns, roles)).keys() >= set(needed):
+    table = read_table(source, lambda names: find_columns(names, roles).keys() >= set(needed))
+    if not (places := find_columns(table.columns, roles)).keys() >= set(needed):
         raise InputError(
             f"{table.source}: expected the columns {', '.join(needed)}; found {', '.join(table.columns):.100}"
         )
@@ -96,7 +96,7 @@ def text_of(cell: Any) -> str:
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip().replace("\r\n", "\n")
 
 
-def truth_of(cell: Any) -> bool | None:
+def parse_boolean(cell: Any) -> bool | None:
     """True or false as people write them, or None."""
     text = text_of(cell)
     if number := re.fullmatch(r"[-+]?\d+([.,]\d+)?", text):

@@ -20,7 +20,7 @@ _SDPA = AttentionInterface()["sdpa"]
 _BLOCK = 256  # queries
 
 # A query's group picks its row of the bias. Biases number further groups from OWN.
-NONE, CUE, FIRST, LATER, OWN = range(5)
+NONE, CUE, FIRST_TOKEN, LATER_TOKENS, OWN = range(5)
 
 _active: ContextVar["_Steering | None"] = ContextVar("steering", default=None)
 _locks: WeakKeyDictionary[Any, threading.RLock] = WeakKeyDictionary()
@@ -40,7 +40,7 @@ class Site(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Field:
+class BiasTensors:
     """A bias in factored form: gains[layer, head] x table[layer, example, head, groups[example, query], key].
 
     The table's layer and head axes may have length one. The answer's first token is predicted by the group FIRST, and
@@ -75,12 +75,14 @@ class Field:
         """[example, head or one, query, key], for positions that count from the start of the prompt or the answer."""
         table, length = self._tables[layer], self.groups.shape[1]
         if queries.start >= (1 if cross else length):
-            rows = table[:, :, LATER : LATER + 1]
+            rows = table[:, :, LATER_TOKENS : LATER_TOKENS + 1]
         else:
             known = (
-                torch.full_like(self.groups[:, :1], FIRST) if cross else self.groups[:, queries.start : queries.stop]
+                torch.full_like(self.groups[:, :1], FIRST_TOKEN)
+                if cross
+                else self.groups[:, queries.start : queries.stop]
             )
-            groups = torch.nn.functional.pad(known, (0, len(queries) - known.shape[1]), value=LATER)
+            groups = torch.nn.functional.pad(known, (0, len(queries) - known.shape[1]), value=LATER_TOKENS)
             rows = torch.stack(
                 [one[:, :, : keys.stop].index_select(1, its) for one, its in zip(table, groups, strict=True)]
             )
@@ -121,7 +123,7 @@ class Call(NamedTuple):
 @dataclass
 class _Steering:
     layers: dict[Any, tuple[int, Site]]
-    bias: Field | None
+    bias: BiasTensors | None
     calls: list[tuple[Any, Call]] | None
     past: int = 0  # tokens in the cache before this pass
     fed: int = 0  # tokens in this pass
@@ -196,8 +198,8 @@ AttentionMaskInterface.register(_NAME, AttentionMaskInterface()["sdpa"])
 
 
 @contextmanager
-def steered(
-    model: Any, sites: list[Site], bias: Field | None, calls: list[tuple[Any, Call]] | None = None
+def attention_bias(
+    model: Any, sites: list[Site], bias: BiasTensors | None, calls: list[tuple[Any, Call]] | None = None
 ) -> Iterator[None]:
     """Within the block and in this thread, the model's attention gets the bias, and its calls are added to `calls`."""
     steering = _Steering({site.module: (layer, site) for layer, site in enumerate(sites)}, bias, calls)
@@ -225,14 +227,14 @@ def input_device(model: Any) -> torch.device:
     return torch.device("cpu" if model.device.type == "meta" else model.device)
 
 
-def sites_of(model: Any) -> list[Site]:
+def find_attention_layers(model: Any) -> list[Site]:
     """Found by running the model once. Raises `ModelError` if a bias would not reach all of its attention."""
     config, calls = model.config, list[tuple[Any, Call]]()
     ids, two_parts = torch.ones(1, 3, dtype=torch.long, device=input_device(model)), config.is_encoder_decoder
     try:
         if not model.is_backend_compatible() and not getattr(model, "_supports_sdpa", False):
             raise ModelError("its attention does not go through the attention interface of transformers")
-        with torch.no_grad(), steered(model, [], None, calls):
+        with torch.no_grad(), attention_bias(model, [], None, calls):
             model(input_ids=ids, **({"decoder_input_ids": ids[:, :2]} if two_parts else {}))
         modules = [module for module, _ in calls]
         if not calls or len(set(modules)) < max(len(modules), config.get_text_config().num_hidden_layers):

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import torch
 from torch import Tensor
 
-from workbench.attention.backend import CUE, FIRST, LATER, OWN, Field
+from workbench.attention.backend import CUE, FIRST_TOKEN, LATER_TOKENS, OWN, BiasTensors
 from workbench.attention.learned_bias import LearnedWeights
 from workbench.attention.prompts import Prompt
 from workbench.config.attention import BiasSettings
@@ -67,7 +67,7 @@ class Bias:
         ]
         return torch.tensor(on).reshape(layers, heads) * chosen.strength
 
-    def field(self, prompts: Sequence[Prompt], gains: Tensor, kind: str) -> Field:
+    def field(self, prompts: Sequence[Prompt], gains: Tensor, kind: str) -> BiasTensors:
         """For prompts that are padded on the left if `kind` is "causal", and otherwise on the right."""
         for prompt in prompts:
             if self.settings.kind != "span" and not (self.weights and self.weights.scorer is None):
@@ -81,14 +81,14 @@ class Bias:
             for tensors in ([groups for groups, _ in parts], columns)
         )
         table = self.weights.table(keys) if self.weights else keys.mT[None, :, None].contiguous()
-        return Field(groups, table, gains)
+        return BiasTensors(groups, table, gains)
 
     def _part(self, prompt: Prompt, kind: str) -> tuple[Tensor, Tensor]:
         """Each token's group, and [token, column]: a learned bias's features, or a fixed one's value for each group."""
         groups = torch.zeros(len(prompt.ids), dtype=torch.long)
         asked = prompt.tokens(*prompt.asked)
         groups[len(groups) - prompt.cue if kind == "causal" else asked.start :] = CUE
-        groups[-1] = FIRST
+        groups[-1] = FIRST_TOKEN
         if self.weights:
             if prompt not in self._features:
                 self._features[prompt] = self.weights.features(prompt)
@@ -123,11 +123,16 @@ def _spans(prompt: Prompt, texts: Sequence[str]) -> list[range]:
 
 def _edges(prompt: Prompt, groups: Tensor) -> tuple[Tensor, Tensor]:
     """A name attends to the names of its neighbours. The answer attends to those of the question's entities."""
-    named, network = [*prompt.mentions, *prompt.starts], prompt.example.graph.network.to_undirected(as_view=True)
+    named, network = (
+        [*prompt.mentions, *prompt.question_entities],
+        prompt.example.graph.network.to_undirected(as_view=True),
+    )
     numbers = {entity: at for at, entity in enumerate(dict.fromkeys(entity for entity, _ in named), OWN)}
-    keys, starts = torch.zeros(len(groups), OWN + len(numbers)), {entity for entity, _ in prompt.starts}
+    keys, starts = torch.zeros(len(groups), OWN + len(numbers)), {entity for entity, _ in prompt.question_entities}
     for entity, span in named:
         groups[span.start : span.stop] = numbers[entity]
         near = [numbers[other] for other in network[entity] if other in numbers]
-        keys[span.start : span.stop, near + [CUE, FIRST, LATER] * bool(starts & network[entity].keys())] = 1
+        keys[
+            span.start : span.stop, near + [CUE, FIRST_TOKEN, LATER_TOKENS] * bool(starts & network[entity].keys())
+        ] = 1
     return groups, keys

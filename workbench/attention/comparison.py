@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench._core.stats import Z, wilson
+from workbench._core.stats import Z, wilson_interval
 from workbench.attention.bias import Bias
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class Score(NamedTuple):
 def score(condition: str, hops: str, own: list[bool], learned: list[bool]) -> Score:
     """Wilson's interval, and for the paired difference Agresti and Min's. Both hold up near 0% and 100%."""
     count, share = len(own), sum(own) / len(own)
-    low, high = wilson(sum(own), count)
+    low, high = wilson_interval(sum(own), count)
     pairs = list(zip(learned, own, strict=True))
     lost, won, more = pairs.count((True, False)), pairs.count((False, True)), count + 2
     centre, error = (lost - won) / more, Z * math.sqrt(lost + won + 1 - (lost - won) ** 2 / more) / more
@@ -41,7 +41,7 @@ def score(condition: str, hops: str, own: list[bool], learned: list[bool]) -> Sc
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class ExperimentResult:
     """`answers` and `right` have one entry for each question, under each condition. `bias` is the learned one."""
 
     questions: list[str]

@@ -16,9 +16,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from workbench.attention.bias import Bias
 from workbench.attention.examples import read_examples
 from workbench.attention.lab import AttentionLab
-from workbench.attention.runner import Run, Runner
+from workbench.attention.runner import BatchRun, Runner
 from workbench.errors import first_line
-from workbench.models.chat import answer_of, prompt_of
+from workbench.models.chat import build_messages, generate_answer
 from workbench.models.local import LocalModel
 
 _SIZES = {"vocab_size": 256, "hidden_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
@@ -98,7 +98,7 @@ def tiny_model(family: str) -> Any:
 def _logits(runner: Runner, bias: Bias | None, reuse: bool) -> Tensor:
     prompts = [runner.prompt(example) for example in read_examples(_EXAMPLES)]
     field = runner.field(prompts, bias)
-    run = Run(runner, prompts, field, reuse)
+    run = BatchRun(runner, prompts, field, reuse)
     with runner.steering(field):
         steps = [run.feed()]
         if runner.kind != "encoder":
@@ -139,7 +139,7 @@ def _check_generation() -> tuple[bool, str]:
         tiny_model("llama").save_pretrained(folder)
         tokenizer.save_pretrained(folder)
         model = LocalModel(folder)
-        first, usage = answer_of(model, prompt_of("Hello", None, None), params)
-        second, _ = answer_of(model, prompt_of("Hello", None, None), params)
+        first, usage = generate_answer(model, build_messages("Hello", None, None), params)
+        second, _ = generate_answer(model, build_messages("Hello", None, None), params)
     verdict = "the same" if first == second else "different"
     return bool(first) and first == second, f"{usage.output_tokens} tokens, {verdict} in two seeded runs"

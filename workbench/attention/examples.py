@@ -12,7 +12,7 @@ import networkx as nx
 from workbench._core.inputs import check_question
 from workbench._core.tables import read_records, text_of
 from workbench.errors import InputError
-from workbench.graph import Mention, RelationGraph, Triple, name_key
+from workbench.graph import EntityMention, RelationGraph, Triple, name_key
 from workbench.text.normalize import has_chinese
 
 _COLUMNS = {
@@ -36,7 +36,7 @@ _WORDINGS = {
 }
 
 
-def rendered(triples: Sequence[Triple], draw: random.Random | None = None) -> str:
+def render_triples(triples: Sequence[Triple], draw: random.Random | None = None) -> str:
     """One fact a line, in the language of its relation. With `draw`, as a paragraph in varied wording."""
     ways = (_WORDINGS[has_chinese(triple.relation)] for triple in triples)
     lines = ((draw.choice(way) if draw else way[0]).format(*triple) for way, triple in zip(ways, triples, strict=True))
@@ -44,7 +44,7 @@ def rendered(triples: Sequence[Triple], draw: random.Random | None = None) -> st
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Example:
+class GraphExample:
     """The model reads `text`. A bias sees `graph`, which need not agree with it."""
 
     question: str
@@ -55,16 +55,18 @@ class Example:
     prose: bool = False
 
     @classmethod
-    def of(cls, question: str, triples: Any, text: str | None = None, aliases: Any = None) -> "Example":
+    def of(cls, question: str, triples: Any, text: str | None = None, aliases: Any = None) -> "GraphExample":
         graph = RelationGraph(triples, aliases) if aliases else RelationGraph.of(triples)
         if not graph.triples:
             raise InputError("the graph has no triples")
         if text is not None and not (isinstance(text, str) and text.strip()):
             raise InputError("text should be the prose to read; leave it out to read the triples")
-        return cls(check_question(question).strip(), graph, (text or rendered(graph.triples)).strip(), prose=bool(text))
+        return cls(
+            check_question(question).strip(), graph, (text or render_triples(graph.triples)).strip(), prose=bool(text)
+        )
 
     @cached_property
-    def starts(self) -> list[Mention]:
+    def question_entities(self) -> list[EntityMention]:
         """The entities that the question names, longest first. "will" is Will only if there is no other."""
         found = sorted(self.graph.mentions(self.question), key=lambda mention: mention.start - mention.end)
         return [
@@ -74,7 +76,7 @@ class Example:
     @cached_property
     def distances(self) -> dict[str, int]:
         """Hops along the edges, from the question's entities to each that can be reached."""
-        starts = {mention.entity for mention in self.starts}
+        starts = {mention.entity for mention in self.question_entities}
         return {
             entity: at for at, layer in enumerate(nx.bfs_layers(self.graph.network, list(starts))) for entity in layer
         }
@@ -95,7 +97,7 @@ class Example:
             {*self.graph.named(answer)} & {*self.graph.named(self.answer)}
         )
 
-    def with_graph(self, triples: Sequence[Sequence[str]]) -> "Example":
+    def with_graph(self, triples: Sequence[Sequence[str]]) -> "GraphExample":
         """The same text and entities under other edges."""
         graph = RelationGraph(triples)
         for entity in self.graph.network:
@@ -106,9 +108,9 @@ class Example:
         return f"<Example {self.question!r} over {len(self.graph.triples):,} triples>"
 
 
-def read_examples(source: Any, graph: Any = None) -> list[Example]:
+def read_examples(source: Any, graph: Any = None) -> list[GraphExample]:
     """From a file, DataFrame or rows. `graph` serves the rows that have no triples of their own."""
-    if isinstance(source, Sequence) and source and all(isinstance(one, Example) for one in source):
+    if isinstance(source, Sequence) and source and all(isinstance(one, GraphExample) for one in source):
         return list(source)
     table, records = read_records(source, _COLUMNS, ["question", "answer", *(["triples"] if graph is None else [])])
     shared, examples = None if graph is None else RelationGraph.of(graph), []
@@ -117,7 +119,7 @@ def read_examples(source: Any, graph: Any = None) -> list[Example]:
             own, aliases = (_structure(row.get(role), role) for role in ("triples", "aliases"))
             names = aliases if isinstance(aliases, Mapping) else None
             triples = shared if own is None else own
-            example = Example.of(
+            example = GraphExample.of(
                 text_of(row["question"]), () if triples is None else triples, text_of(row.get("text")) or None, names
             )
             if not (answer := text_of(row["answer"])):

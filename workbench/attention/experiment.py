@@ -16,9 +16,9 @@ from workbench._core.outputs import write_output
 from workbench._core.progress import progress
 from workbench.attention import weights
 from workbench.attention.bias import Bias
-from workbench.attention.comparison import LEARNED, Comparison
-from workbench.attention.examples import Example, rendered
-from workbench.attention.paths import PathScorer, wording_of
+from workbench.attention.comparison import LEARNED, ExperimentResult
+from workbench.attention.examples import GraphExample, render_triples
+from workbench.attention.paths import PathScorer, parse_question
 from workbench.attention.runner import Runner
 from workbench.attention.training import fit_bias
 from workbench.errors import InputError
@@ -37,14 +37,14 @@ CONTROLS = PLAIN, MAJORITY, WALK, SHUFFLED, AS_TEXT, BLIND, PRUNED = (
 _HELD_OUT = 0.3
 
 
-def shuffled(example: Example, draw: random.Random) -> Example:
+def shuffled(example: GraphExample, draw: random.Random) -> GraphExample:
     """Each edge leads to another edge's object. The text stays."""
     triples = example.graph.triples
     objects = draw.sample([triple.object for triple in triples], len(triples))
     return example.with_graph([(*triple[:2], other) for triple, other in zip(triples, objects, strict=True)])
 
 
-def as_text(example: Example) -> Example:
+def as_text(example: GraphExample) -> GraphExample:
     """The edges that can be reached, nearest first, after the text."""
     edges = sorted(example.reachable, key=lambda triple: example.distances[triple.subject])
     return replace(
@@ -52,12 +52,12 @@ def as_text(example: Example) -> Example:
     )
 
 
-def pruned(example: Example, runner: Runner) -> Example:
+def pruned(example: GraphExample, runner: Runner) -> GraphExample:
     """Without the facts, or the sentences of prose, that cannot be reached from the question's entity."""
     if not example.reachable:
         return example
-    if example.text == rendered(example.graph.triples):
-        return replace(example.with_graph(example.reachable), text=rendered(example.reachable))
+    if example.text == render_triples(example.graph.triples):
+        return replace(example.with_graph(example.reachable), text=render_triples(example.reachable))
     prompt = runner.prompt(example)
     kept = {place.sentence for triple in example.reachable for place in prompt.places[triple]}
     spans = (
@@ -68,8 +68,8 @@ def pruned(example: Example, runner: Runner) -> Example:
     return replace(example.with_graph(example.reachable), text=" ".join(map(str.strip, spans)) or example.text)
 
 
-def _walked(example: Example, scorer: PathScorer | None) -> str:
-    paths, odds = (scorer or PathScorer())(wording_of(example))
+def _walked(example: GraphExample, scorer: PathScorer | None) -> str:
+    paths, odds = (scorer or PathScorer())(parse_question(example))
     return paths[int(odds.argmax())][-1].end if paths else ""
 
 
@@ -77,7 +77,7 @@ def _digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:12]
 
 
-def _content(examples: Sequence[Example]) -> list[Any]:
+def _content(examples: Sequence[GraphExample]) -> list[Any]:
     return [(one.question, one.graph.triples, one.graph.aliases, one.text, one.answer) for one in examples]
 
 
@@ -86,13 +86,13 @@ class Experiment:
     runner: Runner
     name: str
     version: str
-    train: list[Example]
-    test: list[Example] | None
+    train: list[GraphExample]
+    test: list[GraphExample] | None
     others: Mapping[str, Bias]
     seed: int
     home: Path
 
-    def run(self) -> Comparison:
+    def run(self) -> ExperimentResult:
         train, test = self._split()
         if taken := self.others.keys() & {LEARNED, *CONTROLS}:
             raise InputError(f"a condition is already called {min(taken)}")
@@ -120,15 +120,15 @@ class Experiment:
         scorer = learned.weights and learned.weights.scorer
 
         def asked(
-            bias: Bias | None, change: Callable[[Example], Example] = lambda one: one
-        ) -> Callable[[list[Example]], list[str]]:
-            def answers(examples: list[Example]) -> list[str]:
+            bias: Bias | None, change: Callable[[GraphExample], GraphExample] = lambda one: one
+        ) -> Callable[[list[GraphExample]], list[str]]:
+            def answers(examples: list[GraphExample]) -> list[str]:
                 prompts = [self.runner.prompt(change(example)) for example in examples]
                 return [text for text, _, _ in self.runner.answers(prompts, bias, reuse=True)]
 
             return answers
 
-        conditions: dict[str, Callable[[list[Example]], list[str]]] = {
+        conditions: dict[str, Callable[[list[GraphExample]], list[str]]] = {
             LEARNED: asked(learned),
             **{name: asked(bias) for name, bias in self.others.items()},
             PLAIN: asked(None),
@@ -140,13 +140,15 @@ class Experiment:
             PRUNED: asked(blind_pruned, lambda one: pruned(one, self.runner)),
         }
         answers = self._answers(test, conditions, folder / "answers.json")
-        right = {name: list(map(Example.is_right, test, said)) for name, said in answers.items()}
-        return Comparison([one.question for one in test], [one.hops for one in test], answers, right, learned, folder)
+        right = {name: list(map(GraphExample.is_right, test, said)) for name, said in answers.items()}
+        return ExperimentResult(
+            [one.question for one in test], [one.hops for one in test], answers, right, learned, folder
+        )
 
-    def _split(self) -> tuple[list[Example], list[Example]]:
+    def _split(self) -> tuple[list[GraphExample], list[GraphExample]]:
         """All is checked before the first fit, so that a bad example does not show up minutes later."""
 
-        def key(example: Example) -> object:
+        def key(example: GraphExample) -> object:
             return example.question, frozenset(example.graph.triples)
 
         train, test = self.train, self.test
@@ -167,7 +169,7 @@ class Experiment:
                 self.runner.field([prompt], bias)
         return train, test
 
-    def _fitted(self, file: Path, examples: list[Example], blind: bool) -> Bias:
+    def _fitted(self, file: Path, examples: list[GraphExample], blind: bool) -> Bias:
         if file.exists():
             return Bias("learned", weights=weights.from_bytes(file.read_bytes(), str(file)), model=self.version)
         bias = fit_bias(self.runner, examples, self.version, blind=blind, epochs=None, seed=self.seed)
@@ -175,7 +177,7 @@ class Experiment:
         return bias
 
     def _answers(
-        self, test: list[Example], conditions: Mapping[str, Callable[[list[Example]], list[str]]], file: Path
+        self, test: list[GraphExample], conditions: Mapping[str, Callable[[list[GraphExample]], list[str]]], file: Path
     ) -> dict[str, list[str]]:
         """Batch by batch under all conditions, since most of them share the work on the unbiased part of a prompt."""
         done: dict[str, dict[str, str]] = json.loads(file.read_bytes()) if file.exists() else {}

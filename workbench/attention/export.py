@@ -11,7 +11,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from workbench._core.concurrency import unhurried
+from workbench._core.concurrency import time_limit_paused
 from workbench._core.inputs import bytes_of
 from workbench._core.outputs import write_output
 from workbench.config.attention import AttentionSettings, BiasSettings, CompanionFile
@@ -95,7 +95,7 @@ class BiasedModel(ChatModel):
     def _lab(self) -> "AttentionLab":
         from workbench.attention.lab import AttentionLab
 
-        with unhurried():
+        with time_limit_paused():
             return AttentionLab.of(self._export)
 
     def prepare(self) -> None:
@@ -107,14 +107,14 @@ class BiasedModel(ChatModel):
         if not any(self._graph.mentions(question)):
             yield from self._plain.stream(messages, params)
             return
-        from workbench.attention.examples import Example
+        from workbench.attention.examples import GraphExample
         from workbench.attention.paths import relevant
 
         started, told = perf_counter(), before.strip()
         with self._lock:
             lab = self._lab
             scorer = lab.bias and lab.bias.weights and lab.bias.weights.scorer
-            near = relevant(Example(question.strip(), self._graph, ""), scorer or None, _MOST_FACTS)
+            near = relevant(GraphExample(question.strip(), self._graph, ""), scorer or None, _MOST_FACTS)
             text = told if any(self._graph.mentions(told)) else None
             names = {
                 entity: self._graph.aliases[entity]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 
 from workbench.attention import weights
 from workbench.attention.bias import Bias
-from workbench.attention.comparison import Comparison
-from workbench.attention.examples import Example, read_examples
+from workbench.attention.comparison import ExperimentResult
+from workbench.attention.examples import GraphExample, read_examples
 from workbench.attention.experiment import Experiment
 from workbench.attention.export import Export, read_export, write_export
 from workbench.attention.maps import AttentionMap
@@ -112,7 +112,7 @@ class AttentionLab:
         self, question: str, triples: Any, *, bias: Bias | None = None, text: str | None = None, aliases: Any = None
     ) -> Answer:
         """The model's short answer. It reads `text` if that is given, and otherwise the triples as sentences."""
-        prompt = self.runner.prompt(Example.of(question, triples, text, aliases))
+        prompt = self.runner.prompt(GraphExample.of(question, triples, text, aliases))
         ((said, probability, count),) = self.runner.answers([prompt], self._checked(bias))
         return Answer(said, probability, prompt.unlinked, len(prompt.ids), count)
 
@@ -136,7 +136,7 @@ class AttentionLab:
         biases: Mapping[str, Bias] | None = None,
         seed: int = 0,
         folder: Pathlike = ".semcache/_experiments",
-    ) -> Comparison:
+    ) -> ExperimentResult:
         """Fit on `train`, then run the learned bias, any other `biases` and every control on `test`.
 
         With no `test`, 30% of `train` is held out. Work is saved in `folder` as it goes, and the same call resumes it.
@@ -159,7 +159,7 @@ class AttentionLab:
         answer: str | None = None,
     ) -> AttentionMap:
         """The attention before and after the bias, and the probability of `answer`, by default the biased one."""
-        prompt = self.runner.prompt(Example.of(question, triples, text, aliases))
+        prompt = self.runner.prompt(GraphExample.of(question, triples, text, aliases))
         return AttentionMap(self.runner, prompt, self._checked(bias) or bias, answer)
 
     def export(self, bias: Bias, file: Pathlike, *, graph: Any = None) -> Path:

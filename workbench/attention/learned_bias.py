@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from workbench.attention.backend import CUE, OWN
-from workbench.attention.paths import MOST_HOPS, SIZE, PathScorer, wording_of
+from workbench.attention.paths import MOST_HOPS, SIZE, PathScorer, parse_question
 from workbench.attention.prompts import Prompt
 
 # Columns. A name takes three: its first token, its other tokens, and the token after it.
@@ -50,11 +50,11 @@ class LearnedWeights(nn.Module):
             mark(place.object, _OBJECT, name=True)
         if self.scorer is None:
             return torch.from_numpy(marks[:-1])
-        example, wording = prompt.example, wording_of(prompt.example)
+        example, wording = prompt.example, parse_question(prompt.example)
         embeddings = dict(
             zip(wording.relations, self.scorer.embeddings(wording).numpy() * _RELATION_SCALE, strict=True)
         )
-        mark((span for _, span in prompt.starts), _START)
+        mark((span for _, span in prompt.question_entities), _START)
         for triple, places in prompt.places.items():
             for span in (span for place in places for span in place.object):
                 mark([span], _DISTANCE + min(MOST_HOPS, example.distances.get(triple.subject, MOST_HOPS)))

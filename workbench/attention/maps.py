@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from workbench.attention.backend import Call, Field
+from workbench.attention.backend import BiasTensors, Call
 from workbench.attention.bias import Bias
 from workbench.attention.prompts import Prompt
-from workbench.attention.runner import Run, Runner
+from workbench.attention.runner import BatchRun, Runner
 from workbench.graph import Triple
 
 
@@ -17,8 +17,8 @@ class Pass(NamedTuple):
     """`said` is the greedy answer, and `probability` that of the answer that the map follows."""
 
     calls: list[tuple[Any, Call]]
-    field: Field | None
-    said: str
+    field: BiasTensors | None
+    greedy_answer: str
     probability: float
 
 
@@ -31,7 +31,7 @@ class AttentionMap:
         runner.forget()
         self._opening: list[tuple[Any, Call]] = []
         with torch.no_grad(), runner.steering(None, self._opening):
-            Run(runner, [prompt], None, reuse=True)
+            BatchRun(runner, [prompt], None, reuse=True)
         said = self._said(bias)
         self.answer = answer or said or "?"
         self.before, self.after = self._pass(None, self._said(None)), self._pass(bias, said)
@@ -48,18 +48,18 @@ class AttentionMap:
     def _pass(self, bias: Bias | None, said: str) -> Pass:
         runner, calls = self.runner, list[tuple[Any, Call]]()
         field = runner.field([self.prompt], bias)
-        run = Run(runner, [self.prompt], field, reuse=True)
+        run = BatchRun(runner, [self.prompt], field, reuse=True)
         with runner.steering(field, calls):
             odds = runner.log_probabilities(run, [runner.target(self.prompt, self.answer)])
         return Pass(self._opening * (calls[0][1].queries.start > 0) + calls, field, said, float(odds.exp()))
 
     def queries(self, layer: int) -> int:
-        cross = self.runner.sites[layer].kind == "cross"
+        cross = self.runner.attention_layers[layer].kind == "cross"
         return len(self.runner.target(self.prompt, self.answer) if cross else self.prompt.ids)
 
     def answering(self, layer: int) -> range:
         """The queries that lead to the answer's first token. In an encoder, those of the question."""
-        kind, length = self.runner.sites[layer].kind, len(self.prompt.ids)
+        kind, length = self.runner.attention_layers[layer].kind, len(self.prompt.ids)
         return {"causal": range(length - 1, length), "cross": range(1)}.get(kind) or self.prompt.tokens(
             *self.prompt.asked
         )
@@ -67,7 +67,11 @@ class AttentionMap:
     @torch.no_grad()
     def weights(self, layer: int, head: int | None = None, *, after: bool = True, rows: range | None = None) -> Tensor:
         """[query, key], or with no head [head, query, key]."""
-        site, one, length = self.runner.sites[layer], self.after if after else self.before, len(self.prompt.ids)
+        site, one, length = (
+            self.runner.attention_layers[layer],
+            self.after if after else self.before,
+            len(self.prompt.ids),
+        )
         wanted, heads, parts = (
             rows or range(self.queries(layer)),
             slice(None) if head is None else slice(head, head + 1),

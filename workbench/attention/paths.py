@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from workbench.attention.examples import Example
+from workbench.attention.examples import GraphExample
 from workbench.config.models import EmbedderSettings
 from workbench.graph import RelationGraph, Triple
 from workbench.models.embedder import Embedders
@@ -108,7 +108,7 @@ class Wording(NamedTuple):
     language: Language
     relations: list[str]
     names: Tensor
-    starts: list[tuple[str, int, list[_Side], set[str]]]
+    question_entities: list[tuple[str, int, list[_Side], set[str]]]
     hops: dict[str, list[Hop]]
 
 
@@ -122,9 +122,9 @@ def _ways_of(graph: RelationGraph, _size: int) -> tuple[dict[str, list[Hop]], li
     return hops, sorted({triple.relation for triple in graph.triples})
 
 
-def wording_of(example: Example) -> Wording:
+def parse_question(example: GraphExample) -> Wording:
     question, (hops, relations) = example.question, _ways_of(example.graph, len(example.graph.triples))
-    spaced, named = list(map(_spaced, relations)), example.starts[:_STARTS]
+    spaced, named = list(map(_spaced, relations)), example.question_entities[:_STARTS]
     language = language_of(
         " ".join([question[: named[0].start], question[named[0].end :], *relations] if named else relations)
     )
@@ -179,7 +179,7 @@ class PathScorer(nn.Module):
         embeddings, number = self.embeddings(wording), {name: at for at, name in enumerate(wording.relations)}
         onward = torch.cat([(embeddings @ self.follows @ embeddings.T).tanh() * _HABIT, torch.zeros(1, len(number))])
         found, scores = list[Path](), list[Tensor]()
-        for entity, letters, sides, inward in wording.starts:
+        for entity, letters, sides, inward in wording.question_entities:
             steps = [self._steps(side, wording, embeddings) for side in sides]
             paths: list[Path] = [()]
             latest = torch.tensor([-1])
@@ -226,11 +226,11 @@ class PathScorer(nn.Module):
 
 
 @torch.no_grad()
-def relevant(example: Example, scorer: PathScorer | None, most: int) -> list[Triple]:
+def relevant(example: GraphExample, scorer: PathScorer | None, most: int) -> list[Triple]:
     """For a graph that is too large for a prompt: the facts on its likeliest paths, in the graph's order."""
     if len(example.graph.triples) <= most:
         return example.graph.triples
-    paths, odds = (scorer or PathScorer())(wording_of(example))
+    paths, odds = (scorer or PathScorer())(parse_question(example))
     ranked = dict.fromkeys(hop.triple for at in odds.argsort(descending=True).tolist() for hop in paths[at])
     chosen = set(list(ranked)[:most])
     return [triple for triple in example.graph.triples if triple in chosen]

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
 
-from workbench.attention.examples import Example
+from workbench.attention.examples import GraphExample
 from workbench.errors import InputError
 from workbench.graph import Triple
 from workbench.text.normalize import has_chinese
@@ -37,7 +37,7 @@ class Unlinked(NamedTuple):
 class Prompt:
     """`body` and `asked` are the offsets of the text and the question. The last `cue` tokens lead into the answer."""
 
-    example: Example
+    example: GraphExample
     text: str
     ids: list[int]
     offsets: list[Range]
@@ -65,8 +65,11 @@ class Prompt:
         ]
 
     @cached_property
-    def starts(self) -> list[tuple[str, range]]:
-        return [(entity, self.tokens(self.asked[0] + a, self.asked[0] + b)) for entity, a, b in self.example.starts]
+    def question_entities(self) -> list[tuple[str, range]]:
+        return [
+            (entity, self.tokens(self.asked[0] + a, self.asked[0] + b))
+            for entity, a, b in self.example.question_entities
+        ]
 
     @cached_property
     def sentences(self) -> list[range]:
@@ -102,7 +105,7 @@ class Prompt:
         return Unlinked(missing, [triple for triple, places in self.places.items() if not places])
 
     def check_links(self) -> None:
-        if not self.starts:
+        if not self.question_entities:
             raise InputError(f"the question “{self.example.question:.80}” names no entity of the graph: add an alias")
         if not self.mentions:
             raise InputError(f"the text for “{self.example.question:.80}” names no entity of the graph: add aliases")
@@ -119,7 +122,7 @@ class Prompt:
         return pieces
 
 
-def prompt_of(example: Example, tokenizer: Any, kind: str) -> Prompt:
+def prompt_of(example: GraphExample, tokenizer: Any, kind: str) -> Prompt:
     """`kind` is "causal", "cross" for an encoder-decoder, or "encoder"."""
     lead, request, cue = _FRAMES[has_chinese(example.question)]
     chat = kind == "causal" and tokenizer.chat_template

@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, EncoderDecoderCache
 
-from workbench.attention.backend import Call, Field, input_device, sites_of, steered
+from workbench.attention.backend import BiasTensors, Call, attention_bias, find_attention_layers, input_device
 from workbench.attention.bias import Bias
-from workbench.attention.examples import Example
+from workbench.attention.examples import GraphExample
 from workbench.attention.prompts import Prompt, prompt_of
 from workbench.errors import InputError
 from workbench.models.devices import free_memory
@@ -31,14 +31,17 @@ class Runner:
 
     def __init__(self, tokenizer: Any, model: Any) -> None:
         self.tokenizer, self.model = tokenizer, model.eval().requires_grad_(False)
-        self.sites = sites_of(model)
-        self.kind, self.shape = self.sites[-1].kind, (len(self.sites), self.sites[0].heads)
+        self.attention_layers = find_attention_layers(model)
+        self.kind, self.shape = (
+            self.attention_layers[-1].kind,
+            (len(self.attention_layers), self.attention_layers[0].heads),
+        )
         self.device = input_device(model)
-        self.on_cpu = all(site.device.type == "cpu" for site in self.sites)
-        self._token_bytes = sum(site.token_bytes for site in self.sites)
+        self.on_cpu = all(site.device.type == "cpu" for site in self.attention_layers)
+        self._token_bytes = sum(site.token_bytes for site in self.attention_layers)
         self._remembered: OrderedDict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = OrderedDict()
 
-    def prompt(self, example: Example) -> Prompt:
+    def prompt(self, example: GraphExample) -> Prompt:
         prompt = prompt_of(example, self.tokenizer, self.kind)
         window = getattr(self.model.config.get_text_config(), "max_position_embeddings", 8192)
         if len(prompt.ids) + LONGEST_ANSWER * (self.kind == "causal") > window:
@@ -58,15 +61,19 @@ class Runner:
             batch.append(at)
         yield batch
 
-    def field(self, prompts: Sequence[Prompt], bias: Bias | None, gains: Tensor | None = None) -> Field | None:
+    def field(self, prompts: Sequence[Prompt], bias: Bias | None, gains: Tensor | None = None) -> BiasTensors | None:
         if bias is None:
             return None
         return bias.field(prompts, (bias.gains(*self.shape) if gains is None else gains).to(self.device), self.kind)
 
     def steering(
-        self, field: Field | None, calls: list[tuple[Any, Call]] | None = None
+        self, field: BiasTensors | None, calls: list[tuple[Any, Call]] | None = None
     ) -> AbstractContextManager[None]:
-        return nullcontext() if field is None and calls is None else steered(self.model, self.sites, field, calls)
+        return (
+            nullcontext()
+            if field is None and calls is None
+            else attention_bias(self.model, self.attention_layers, field, calls)
+        )
 
     def target(self, prompt: Prompt, answer: str) -> list[int]:
         """The answer's tokens, and the one that ends it."""
@@ -76,7 +83,7 @@ class Runner:
         ids: list[int] = self.tokenizer(answer, add_special_tokens=self.kind == "cross")["input_ids"]
         return ids[:LONGEST_ANSWER]
 
-    def log_probabilities(self, run: "Run", targets: Sequence[list[int]]) -> Tensor:
+    def log_probabilities(self, run: "BatchRun", targets: Sequence[list[int]]) -> Tensor:
         """Of each whole target. To be called while steering."""
         wanted = pad_sequence([torch.tensor(ids) for ids in targets], True, -1).to(self.device)
         logits = run.feed(wanted[:, :-1].clamp(min=0)).float().log_softmax(-1).expand(-1, wanted.shape[1], -1)
@@ -88,7 +95,7 @@ class Runner:
     ) -> list[tuple[str, float, int]]:
         """Greedy short answers, each with its probability and its number of tokens."""
         field = self.field(prompts, bias)
-        run = Run(self, prompts, field, reuse)
+        run = BatchRun(self, prompts, field, reuse)
         with self.steering(field):
             logits = run.feed()[:, -1].float().log_softmax(-1)
             if self.kind == "encoder":
@@ -176,7 +183,7 @@ class Runner:
             held -= self._token_bytes * len(row)
 
     def _free_memory(self) -> int:
-        return min(map(free_memory, {site.device for site in self.sites}))
+        return min(map(free_memory, {site.device for site in self.attention_layers}))
 
     def _batch_tokens(self) -> int:
         """Return how many tokens a batch may have, so that it takes about half of the free memory at most."""
@@ -204,10 +211,10 @@ def _positions(mask: Tensor) -> Tensor:
     return (mask.cumsum(1) - 1).clamp(min=0)
 
 
-class Run:
+class BatchRun:
     """One batch on its way through the model. Make it before steering starts, and feed it while steering."""
 
-    def __init__(self, runner: Runner, prompts: Sequence[Prompt], field: Field | None, reuse: bool) -> None:
+    def __init__(self, runner: Runner, prompts: Sequence[Prompt], field: BiasTensors | None, reuse: bool) -> None:
         self._runner, self._cache, self._read = runner, None, None
         self._waiting, self._mask = runner.padded([prompt.ids for prompt in prompts])
         cue = max(prompt.cue for prompt in prompts)

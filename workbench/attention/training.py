@@ -10,11 +10,11 @@ from torch import Tensor
 
 from workbench._core.progress import progress
 from workbench.attention.bias import Bias
-from workbench.attention.examples import Example, rendered
+from workbench.attention.examples import GraphExample, render_triples
 from workbench.attention.learned_bias import LearnedWeights
-from workbench.attention.paths import PathScorer, wording_of
+from workbench.attention.paths import PathScorer, parse_question
 from workbench.attention.prompts import Prompt
-from workbench.attention.runner import Run, Runner
+from workbench.attention.runner import BatchRun, Runner
 from workbench.errors import InputError
 
 _BATCH = 4
@@ -29,7 +29,7 @@ def _schedule(count: int, epochs: int, size: int, draw: random.Random) -> list[l
     return [order[at : at + size] for at in range(0, len(order), size)]
 
 
-def _with_dead_ends(example: Example, relations: list[str], draw: random.Random) -> Example:
+def _with_dead_ends(example: GraphExample, relations: list[str], draw: random.Random) -> GraphExample:
     """In a small graph a path often has nowhere to go past its answer, so nothing would teach the scorer to stop."""
     graph = example.graph
     if len(graph.triples) > _SMALL_GRAPH:
@@ -43,11 +43,11 @@ def _with_dead_ends(example: Example, relations: list[str], draw: random.Random)
     )
 
 
-def fit_scorer(examples: Sequence[Example], seed: int) -> PathScorer:
+def fit_scorer(examples: Sequence[GraphExample], seed: int) -> PathScorer:
     """Raises the odds of all paths that end at the answer. Which of them is the intended one, it is never told."""
     draw, relations = random.Random(seed), sorted({triple.relation for one in examples for triple in one.graph.triples})
     wordings = [
-        wording_of(_with_dead_ends(one, relations, draw)) for one in progress(examples, "Reading the questions")
+        parse_question(_with_dead_ends(one, relations, draw)) for one in progress(examples, "Reading the questions")
     ]
     language = Counter(wording.language for wording in wordings).most_common(1)[0][0]
     scorer = PathScorer(relations, language)
@@ -75,17 +75,17 @@ def fit_scorer(examples: Sequence[Example], seed: int) -> PathScorer:
 
 def _log_probabilities(runner: Runner, prompts: Sequence[Prompt], bias: Bias, gains: Tensor | None = None) -> Tensor:
     field = runner.field(prompts, bias, gains)
-    run = Run(runner, prompts, field, reuse=True)
+    run = BatchRun(runner, prompts, field, reuse=True)
     with runner.steering(field):
         return runner.log_probabilities(run, [runner.target(prompt, prompt.example.answer) for prompt in prompts])
 
 
 def fit_bias(
-    runner: Runner, examples: Sequence[Example], name: str, *, blind: bool, epochs: int | None, seed: int
+    runner: Runner, examples: Sequence[GraphExample], name: str, *, blind: bool, epochs: int | None, seed: int
 ) -> Bias:
     draw = random.Random(seed)
     varied = (
-        one if one.prose or at % 3 else replace(one, text=rendered(one.graph.triples, draw))
+        one if one.prose or at % 3 else replace(one, text=render_triples(one.graph.triples, draw))
         for at, one in enumerate(examples)
     )
     prompts = sorted(map(runner.prompt, varied), key=lambda prompt: len(prompt.ids))
@@ -107,7 +107,7 @@ def fit_bias(
     return bias
 
 
-def head_gradients(runner: Runner, examples: Sequence[Example], bias: Bias) -> Tensor:
+def head_gradients(runner: Runner, examples: Sequence[GraphExample], bias: Bias) -> Tensor:
     """[layer, head]: how fast the answer's log-probability rises as the bias is turned on in that head alone."""
     gains, prompts = torch.zeros(runner.shape, requires_grad=True), list(map(runner.prompt, examples))
     for at in progress(range(0, len(prompts), _BATCH), "Ranking heads"):

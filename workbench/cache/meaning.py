@@ -8,7 +8,7 @@ from workbench.config.models import EndpointSettings
 from workbench.errors import WorkbenchError
 from workbench.models.chat import yes_or_no
 from workbench.models.embedder import Embedders
-from workbench.models.entailment import Verifier, verifier
+from workbench.models.entailment import EntailmentModel, load_entailment_model
 from workbench.text.alignment import Alignment
 from workbench.text.lexicon import lexicon
 from workbench.text.normalize import language_of, narrow
@@ -32,9 +32,9 @@ class Meaning:
         self._settings, self._embedders = settings, embedders
 
     @cached_property
-    def verifier(self) -> Verifier:
+    def verifier(self) -> EntailmentModel:
         ref = self._settings.entailment
-        return verifier(ref.model, ref.revision, ref.sha256)
+        return load_entailment_model(ref.model, ref.revision, ref.sha256)
 
     def same(self, asked: str, stored: str, pair: Alignment, close: bool, treat: Treatment | None) -> Verdict:
         if treat == "strict" and any(pair.weighty):

@@ -11,7 +11,7 @@ from workbench.cache.ask import AskPipeline, AskProgress, Attempt, Question
 from workbench.cache.result import Result
 from workbench.cache.scope import ScopeArguments
 from workbench.errors import InputError
-from workbench.models.streaming import askers_loop
+from workbench.models.streaming import caller_loop
 
 _NO_RESULT = "the stream was left before its end, so it has no result"
 
@@ -127,7 +127,7 @@ async def _start(pipeline: AskPipeline, question: Question, threads: Executor | 
     loop = asyncio.get_running_loop()
 
     def start_in_thread() -> Attempt:
-        askers_loop.set(loop)
+        caller_loop.set(loop)
         return pipeline.start(question._replace(options=question.options._replace(loop=loop)))
 
     started = loop.run_in_executor(threads, copy_context().run, start_in_thread)

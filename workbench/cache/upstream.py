@@ -20,9 +20,9 @@ from workbench.config.faults import FaultSettings
 from workbench.config.models import ChatSettings
 from workbench.conversation.prompt import PromptContext
 from workbench.errors import InputError
-from workbench.models.chat import ChatModel, Usage, estimate_tokens, prompt_of
+from workbench.models.chat import ChatModel, Usage, build_messages, estimate_tokens
 from workbench.models.resolve import chat_model
-from workbench.models.retry import guarded, limits_for
+from workbench.models.retry import limits_for, stream_with_retries
 from workbench.models.streaming import async_pieces_of, background_loop, loop_for_functions
 from workbench.tracing import Span
 
@@ -123,7 +123,7 @@ class Upstream(NamedTuple):
     def call(self, question: str) -> Any:
         """Make one attempt. The result may be a value, an awaitable or a stream."""
         if isinstance(self.source, ChatModel):
-            messages = prompt_of(question, self.scope.get("system"), self.scope.get("history"))
+            messages = build_messages(question, self.scope.get("system"), self.scope.get("history"))
             return self.source.pieces(messages, self.scope.get("params") or {})
         if isinstance(self.source, ScopedFunction):
             return self.source.function(question, self.scope)
@@ -143,7 +143,7 @@ class Upstream(NamedTuple):
             return async_pieces_of(lambda: self.call(question))
         if self.model and type(self.model).prepare is not ChatModel.prepare:
             await asyncio.to_thread(self.model.prepare)
-        return guarded(lambda: self.call(question), self.name, limits, breaker)
+        return stream_with_retries(lambda: self.call(question), self.name, limits, breaker)
 
     def _limits(self, faults: FaultSettings) -> FaultSettings | None:
         return limits_for(faults, endpoint=bool(self.model and self.model.remote))

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save
 from workbench._core.vectors import unit
 from workbench.config.models import EmbedderSettings
 from workbench.errors import ConfigError, first_line
-from workbench.models.embedder import Embedders, OnnxEmbedder, as_embedded
+from workbench.models.embedder import Embedders, OnnxEmbedder, embedding_input
 from workbench.models.linear import feature_matrix, hash_features, ngrams, tokenize
 from workbench.text.normalize import Language, language_of
 
@@ -43,7 +43,7 @@ def tokens_of(text: str) -> list[str]:
 def features(text: str, measures: Sequence[float] = ()) -> Features:
     words = hash_features(ngrams(tokens_of(text)), _BUCKETS)
     language = language_of(text[:_LONGEST])
-    encoded = cast("OnnxEmbedder", _embedders().of(language)).tokens(as_embedded(text[:_LONGEST]))
+    encoded = cast("OnnxEmbedder", _embedders().of(language)).tokens(embedding_input(text[:_LONGEST]))
     return Features(language, words, np.concatenate([*_pooled(encoded), [*measures, 1]], dtype=np.float32))
 
 

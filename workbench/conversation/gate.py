@@ -9,7 +9,7 @@ from typing import NamedTuple
 from workbench.config.conversation import GateSettings
 from workbench.conversation.classifier import Features, features, read_classifier, tokens_of
 from workbench.conversation.cues import cues, plain
-from workbench.models.chat import Message, messages_of
+from workbench.models.chat import Message, to_messages
 from workbench.text.normalize import has_chinese, language_of
 from workbench.text.sentences import search_terms
 
@@ -67,7 +67,7 @@ def _specificity(asked: str) -> list[float]:
 
 def needs_history(question: str, history: Sequence[Message | str], gate: GateSettings | None = None) -> GateDecision:
     """When in doubt, the history is needed."""
-    gate, messages = gate or GateSettings(), messages_of(history)
+    gate, messages = gate or GateSettings(), to_messages(history)
     if not all(
         isinstance(one, dict) and isinstance(one.get("content"), str) and one.get("role") != "tool" for one in messages
     ):

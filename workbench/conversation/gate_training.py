@@ -7,12 +7,12 @@ from typing import Any
 
 from workbench._core.outputs import write_output
 from workbench._core.progress import progress
-from workbench._core.tables import read_records, text_of, truth_of
+from workbench._core.tables import parse_boolean, read_records, text_of
 from workbench.config.conversation import GateSettings
 from workbench.conversation import gate
 from workbench.conversation.classifier import Classifier, Features
 from workbench.errors import InputError
-from workbench.models.chat import Message, messages_of
+from workbench.models.chat import Message, to_messages
 from workbench.models.hub import home
 
 _COLUMNS = {
@@ -43,13 +43,13 @@ def read_gate_labels(source: Any) -> list[tuple[str, list[Message], bool]]:
     table, rows = read_records(source, _COLUMNS, list(_COLUMNS))
     labels = []
     for number, row in rows:
-        needs, history = truth_of(row["needs"]), row["history"]
+        needs, history = parse_boolean(row["needs"]), row["history"]
         if needs is None or not text_of(row["question"]):
             raise table.error(number, "expected a question, and yes or no for whether it needs the history")
         try:
             listed = isinstance(history, str) and history.lstrip().startswith(('["', "[{", "[]"))
             turns = json.loads(history) if listed else history if isinstance(history, list) else [text_of(history)]
-            labels.append((text_of(row["question"]), messages_of(turns), needs))
+            labels.append((text_of(row["question"]), to_messages(turns), needs))
         except (ValueError, InputError):
             raise table.error(number, "the history should be text, or a JSON list of texts or messages") from None
     return labels

@@ -8,7 +8,7 @@ from workbench.gaps.cases import built_in
 from workbench.gaps.probe import WORST, Example, Probe
 from workbench.gaps.target import Prompt, Subject
 from workbench.models.answer_similarity import agree
-from workbench.models.chat import Message, messages_of
+from workbench.models.chat import Message, to_messages
 from workbench.models.local import LocalModel
 from workbench.text.restating import admits_ignorance
 from workbench.text.sentences import search_terms
@@ -65,7 +65,7 @@ def _finding(pair: _Pair, answer: str, alone: list[str], subject: Subject, judge
 def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
     """The user's own questions get the built-in contexts in turn."""
     cases = built_in()
-    pairs = [_Pair(question, answer, messages_of(turn)) for question, answer, *turn in cases["pairs"]]
+    pairs = [_Pair(question, answer, to_messages(turn)) for question, answer, *turn in cases["pairs"]]
     contexts = [pair.history for pair in pairs]
     pairs = (
         [_Pair(text, "", context) for text, context in zip(questions, cycle(contexts), strict=False)]

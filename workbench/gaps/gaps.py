@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from workbench._core.progress import progress
 from workbench.agent.agent import Agent
-from workbench.attention.examples import Example, read_examples
+from workbench.attention.examples import GraphExample, read_examples
 from workbench.cache.cache import SemanticCache
 from workbench.cache.scope import digest
 from workbench.config.loading import CACHE_SECTIONS, SUFFIXES, config_of, read_config
@@ -144,7 +144,7 @@ class Gaps:
             subject = self._subject()
             return self._kept(replace(hops.hops(hops.asking_of(subject), read), errors=subject.errors), examples)
 
-        def one(example: Example, question: str) -> Reply:
+        def one(example: GraphExample, question: str) -> Reply:
             started, text = perf_counter(), example.text if example.prose else None
             return Reply(
                 lab.answer(question, example.graph, bias=bias or lab.bias, text=text).text, perf_counter() - started

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from workbench._core.html import shortened
 from workbench._core.progress import progress
-from workbench._core.stats import chance_of_losing, of_mean
+from workbench._core.stats import bootstrap_mean_interval, sign_test
 from workbench.config.agent import AgentSettings
 from workbench.config.gaps import GapSettings
 from workbench.gaps.judge import Judged
@@ -190,7 +190,7 @@ def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: in
             noise = 0.001 if name == "seconds" else 0
             won, lost = sum(sign * gain > noise for gain in gains), sum(sign * gain < -noise for gain in gains)
             before, after = map(fmean, zip(*pairs, strict=True))
-            metrics.append(Metric(stage, name, len(pairs), before, after, *of_mean(gains), won, lost))
+            metrics.append(Metric(stage, name, len(pairs), before, after, *bootstrap_mean_interval(gains), won, lost))
             if name in _GATED and is_regression(lost, won, -fmean(gains), limits.drop):
                 alerts.append(f"{name} fell from {before:.1%} to {after:.1%} ({lost} worse, {won} better)")
     worst = [
@@ -207,4 +207,4 @@ def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: in
 
 
 def is_regression(lost: int, won: int, fall: float, drop: float) -> bool:
-    return fall > 0 and (chance_of_losing(lost, won) < 0.05 or fall > drop + 1e-9)
+    return fall > 0 and (sign_test(lost, won) < 0.05 or fall > drop + 1e-9)

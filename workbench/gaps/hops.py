@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 from time import perf_counter
 
-from workbench.attention.examples import Example as Question
+from workbench.attention.examples import GraphExample as Question
 from workbench.errors import InputError, ModelError
 from workbench.gaps.probe import WORST, Example, Probe
 from workbench.gaps.target import Prompt, Reply, Subject
@@ -67,7 +67,7 @@ def _paths(example: Question, entity: str, so_far: tuple[Triple, ...] = ()) -> I
 def _right_path(example: Question) -> list[Triple]:
     """Of the ways to the answer, the one whose relations the question names."""
     asked, ends = set(search_terms(example.question)), example.graph.named(example.answer)
-    ways = [path for start in example.starts for path in islice(_paths(example, start.entity), _MOST_PATHS)]
+    ways = [path for start in example.question_entities for path in islice(_paths(example, start.entity), _MOST_PATHS)]
     if not (ways := [path for path in ways if path[-1].object in ends]):
         raise InputError(f"no path in the graph leads from the question to its answer: {example.question}")
 

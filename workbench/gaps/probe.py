@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from workbench._core.stats import wilson
+from workbench._core.stats import wilson_interval
 from workbench.errors import ModelError
 
 WORST = 5
@@ -54,7 +54,7 @@ class Probe:
         """
         if not count:
             raise ModelError(f"the subject raised an exception in every case of the {name} probe")
-        return cls(name, measure, hits / count, *wilson(hits, count), count, **rest)
+        return cls(name, measure, hits / count, *wilson_interval(hits, count), count, **rest)
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Probe":

@@ -20,7 +20,7 @@ from workbench.errors import InputError, ModelError, WorkbenchError, first_line
 from workbench.gaps.probe import Example
 from workbench.models.answer_match import AnswerMatcher
 from workbench.models.answer_similarity import text_of
-from workbench.models.chat import ChatModel, Message, answer_of, estimated, prompt_of
+from workbench.models.chat import ChatModel, Message, build_messages, estimate_usage, generate_answer
 from workbench.models.embedder import Embedders
 from workbench.models.local import LocalModel
 from workbench.models.resolve import chat_model
@@ -151,7 +151,7 @@ class Subject:
 
     def _batch(self, model: ChatModel, prompts: Sequence[Prompt]) -> list[Reply]:
         started = perf_counter()
-        answers = model.batch([prompt_of(one.question, *self._context(one)[:2]) for one in prompts], self.params)
+        answers = model.batch([build_messages(one.question, *self._context(one)[:2]) for one in prompts], self.params)
         price, seconds = self.config.chat.price, perf_counter() - started
         paid = not isinstance(model, LocalModel)
         return [
@@ -170,7 +170,7 @@ class Subject:
         else:
             returned = self._call(question, *self._context(prompt)[:2])
         answer, passages = _split(returned)
-        used = estimated([{"content": question}, *({"content": one.text} for one in passages or ())], answer)
+        used = estimate_usage([{"content": question}, *({"content": one.text} for one in passages or ())], answer)
         return Reply(
             answer, perf_counter() - started, self.config.chat.price(used.input_tokens, used.output_tokens), passages
         )
@@ -179,14 +179,14 @@ class Subject:
         system = scope.get("system")
         history = scope.get("history")
         if self.model:
-            return answer_of(self.model, prompt_of(question, system, history), self.params)[0]
+            return generate_answer(self.model, build_messages(question, system, history), self.params)[0]
         return self._call(question, system, history)
 
     def _call(self, question: str, system: str | None, history: Sequence[Message] | None) -> Any:
         """What the function has no parameter for is written before the question."""
         function, named = self._function, _parameters(self._function)
         given = {name: value for name, value in (("system", system), ("history", list(history or ()))) if name in named}
-        told = prompt_of(question, None if "system" in given else system, None if "history" in given else history)
+        told = build_messages(question, None if "system" in given else system, None if "history" in given else history)
         text = "\n".join(f"{one['role'].capitalize()}: {one['content']}" for one in told) if told[1:] else question
         pieces = list(pieces_of(function(text, **given)))
         return pieces[0] if len(pieces) == 1 else "".join(piece for piece in pieces if isinstance(piece, str))

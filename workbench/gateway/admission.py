@@ -12,7 +12,7 @@ from workbench.errors import Throttled
 from workbench.gateway.auth import Caller
 from workbench.gateway.concurrency_queue import Slots
 from workbench.gateway.rate_limit import Ledger
-from workbench.models.chat import ChatModel, Message, Usage, estimate_tokens, estimated
+from workbench.models.chat import ChatModel, Message, Usage, estimate_tokens, estimate_usage
 from workbench.models.remote import RemoteModel
 
 _UNSTATED_ANSWER = 500  # tokens reserved where a request sets no limit
@@ -118,5 +118,5 @@ class Admitted(ChatModel):
                     usage, said = (piece, said) if isinstance(piece, Usage) else (None, said + piece)
                     yield piece
             finally:
-                if usage := usage or (estimated(messages, said) if said else None):
+                if usage := usage or (estimate_usage(messages, said) if said else None):
                     spent.input_tokens, spent.output_tokens = usage.input_tokens, usage.output_tokens

@@ -14,7 +14,7 @@ from workbench._core.object_state import NoStableContent, api_client_state
 from workbench.cache.cache import SemanticCache
 from workbench.errors import InputError, ModelUnavailable, warn_once
 from workbench.integrations.openai_protocol import Cacheable, Shapes, cacheable, wants_usage
-from workbench.models.chat import ChatModel, Message, Usage, estimated
+from workbench.models.chat import ChatModel, Message, Usage, estimate_usage
 from workbench.models.remote import finished, name_at
 
 C = TypeVar("C", openai.OpenAI, openai.AsyncOpenAI)
@@ -93,7 +93,7 @@ class _Through(ChatModel):
         if self._reason is None:
             raise ModelUnavailable(f"{self.name} stopped before the answer was finished")
         used = self._last.usage
-        counted = Usage(used.prompt_tokens, used.completion_tokens) if used else estimated(messages, self._text)
+        counted = Usage(used.prompt_tokens, used.completion_tokens) if used else estimate_usage(messages, self._text)
         return finished(counted, self._reason, self._last.model)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:

@@ -13,7 +13,7 @@ from typing import Literal
 from workbench.config.models import EntailmentSettings
 from workbench.models.answer_similarity import contradicts, similarity
 from workbench.models.embedder import Embedders
-from workbench.models.entailment import verifier
+from workbench.models.entailment import load_entailment_model
 from workbench.text.clauses import Sentence, abstains, cue, is_negated, plain, sentences_of, stance_of
 from workbench.text.english import as_statement
 from workbench.text.mentions import Mention, ambiguity, content_words, find_word, shared_terms
@@ -98,7 +98,7 @@ class AnswerMatcher:
         """Return the probabilities of entailment and of contradiction. Both are 0 for Chinese text."""
         if has_chinese(premise) or has_chinese(hypothesis):
             return 0.0, 0.0
-        model = verifier(self._entailment.model, self._entailment.revision, self._entailment.sha256)
+        model = load_entailment_model(self._entailment.model, self._entailment.revision, self._entailment.sha256)
         probabilities = model.probabilities(premise, hypothesis)
         return probabilities["entailment"], probabilities.get("contradiction", 0.0)
 

@@ -43,9 +43,9 @@ class ChatModel(ABC):
     def batch(self, prompts: Sequence[Sequence[Message]], params: Mapping[str, Any]) -> list[tuple[str, Usage]]:
         """Several answers at once. A server that is asked side by side batches them itself."""
         if len(prompts) == 1:
-            return [answer_of(self, prompts[0], params)]
+            return [generate_answer(self, prompts[0], params)]
         with ThreadPoolExecutor(len(prompts)) as pool:
-            return list(pool.map(lambda prompt: answer_of(self, prompt, params), prompts))
+            return list(pool.map(lambda prompt: generate_answer(self, prompt, params), prompts))
 
     def prepare(self) -> None:  # noqa: B027 - most models have nothing to load
         """Do now what should not count against a time limit."""
@@ -59,7 +59,7 @@ class ChatModel(ABC):
         return None
 
 
-def messages_of(turns: Sequence[Any]) -> list[Message]:
+def to_messages(turns: Sequence[Any]) -> list[Message]:
     """Messages as they are, and texts as the user's and the assistant's in turn."""
     if not all(isinstance(turn, str) or (isinstance(turn, Mapping) and "content" in turn) for turn in turns):
         raise InputError("a history is a list of texts, or of messages with a role and a content")
@@ -67,7 +67,7 @@ def messages_of(turns: Sequence[Any]) -> list[Message]:
     return [{"role": roles[at % 2], "content": one} if isinstance(one, str) else one for at, one in enumerate(turns)]
 
 
-def prompt_of(question: str, system: str | None, history: Sequence[Message] | None) -> list[Message]:
+def build_messages(question: str, system: str | None, history: Sequence[Message] | None) -> list[Message]:
     return [
         *([{"role": "system", "content": system}] if system else []),
         *(history or []),
@@ -77,17 +77,17 @@ def prompt_of(question: str, system: str | None, history: Sequence[Message] | No
 
 def complete(model: ChatModel, prompt: str, most: int) -> tuple[str, Usage]:
     """The greedy answer to one message, in at most `most` tokens."""
-    return answer_of(model, prompt_of(prompt, None, None), {"max_tokens": most, "temperature": 0})
+    return generate_answer(model, build_messages(prompt, None, None), {"max_tokens": most, "temperature": 0})
 
 
-def answer_of(model: ChatModel, messages: Sequence[Message], params: Mapping[str, Any]) -> tuple[str, Usage]:
+def generate_answer(model: ChatModel, messages: Sequence[Message], params: Mapping[str, Any]) -> tuple[str, Usage]:
     pieces = list(model.stream(messages, params))
     text = "".join(str(piece) for piece in pieces if piece is not None and not isinstance(piece, Usage))
     counted = (piece for piece in pieces if isinstance(piece, Usage))
-    return text, next(counted, None) or estimated(messages, text)
+    return text, next(counted, None) or estimate_usage(messages, text)
 
 
-def estimated(messages: Sequence[Message], answer: str) -> Usage:
+def estimate_usage(messages: Sequence[Message], answer: str) -> Usage:
     return Usage(sum(estimate_tokens(str(message.get("content"))) for message in messages), estimate_tokens(answer))
 
 

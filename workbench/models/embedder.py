@@ -16,7 +16,7 @@ from workbench._core.vectors import Vectors, unit
 from workbench.config.models import ENGLISH, EmbedderRef, EmbedderSettings
 from workbench.errors import ModelError, first_line
 from workbench.models.hub import fetch, version_of
-from workbench.models.onnx import RECIPE, Encoder, converted
+from workbench.models.onnx import RECIPE, Encoder, convert_once
 from workbench.text.normalize import Language, language_of, narrow, simplified
 
 _CHUNK = 64
@@ -38,7 +38,7 @@ class OnnxEmbedder:
             folder = fetch(ref.model, ref.revision, _READY_MADE)
             weights = folder / _READY_MADE[-1]
         else:
-            folder = converted(ref, "embed")
+            folder = convert_once(ref, "embed")
             weights, self.space = folder / "model.onnx", f"{self.space} {RECIPE}"
         self._encoder = Encoder(weights, folder / "tokenizer.json", 256)
 
@@ -81,7 +81,7 @@ def load(ref: EmbedderRef) -> Embedder:
     return OnnxEmbedder(ref) if ref.runtime == "onnx" else SentenceEmbedder(ref)
 
 
-def as_embedded(text: str) -> str:
+def embedding_input(text: str) -> str:
     return simplified(narrow(text)).strip()
 
 
@@ -100,7 +100,7 @@ class Embedders:
         return self._loaded[language]
 
     def _one(self, text: str) -> Vectors:
-        vector: Vectors = self.of(language_of(text)).embed([as_embedded(text)])[0]
+        vector: Vectors = self.of(language_of(text)).embed([embedding_input(text)])[0]
         return vector
 
     def many(self, texts: Sequence[str]) -> list[Vectors]:
@@ -118,7 +118,7 @@ class Embedders:
     def read_as(self, language: Language, texts: Sequence[str]) -> list[Vectors]:
         """The same, with one embedder for all."""
         embedder = self.of(language)
-        chunks = [[as_embedded(text) for text in texts[at : at + _CHUNK]] for at in range(0, len(texts), _CHUNK)]
+        chunks = [[embedding_input(text) for text in texts[at : at + _CHUNK]] for at in range(0, len(texts), _CHUNK)]
         if len(chunks) == 1:
             return list(embedder.embed(chunks[0]))
         pool = ThreadPoolExecutor(os.cpu_count() if isinstance(embedder, OnnxEmbedder) else 1)

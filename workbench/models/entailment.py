@@ -7,12 +7,12 @@ import numpy as np
 
 from workbench.config.models import ModelRef
 from workbench.errors import ModelError
-from workbench.models.onnx import Encoder, converted
+from workbench.models.onnx import Encoder, convert_once
 
 
-class Verifier:
+class EntailmentModel:
     def __init__(self, ref: ModelRef) -> None:
-        folder = converted(ref, "classify")
+        folder = convert_once(ref, "classify")
         labels = json.loads((folder / "config.json").read_bytes()).get("id2label", {})
         self._labels = {label.lower(): int(place) for place, label in labels.items()}
         if "entailment" not in self._labels:
@@ -31,5 +31,5 @@ class Verifier:
 
 
 @cache
-def verifier(model: str, revision: str | None, sha256: str | None) -> Verifier:
-    return Verifier(ModelRef(model=model, revision=revision, sha256=sha256))
+def load_entailment_model(model: str, revision: str | None, sha256: str | None) -> EntailmentModel:
+    return EntailmentModel(ModelRef(model=model, revision=revision, sha256=sha256))

@@ -7,18 +7,18 @@ import numpy as np
 
 from workbench._core.concurrency import loaded_once
 from workbench.config.models import ModelRef
-from workbench.models.onnx import Encoder, converted, session_of
+from workbench.models.onnx import Encoder, convert_once, create_session
 
 _LONGEST = 16  # tokens
 
 
-class Writer:
+class GenerativeReader:
     def __init__(self, ref: ModelRef) -> None:
-        folder = converted(ref, "write")
+        folder = convert_once(ref, "write")
         config = json.loads((folder / "config.json").read_bytes())
         self._start, self._end = config["decoder_start_token_id"], config["eos_token_id"]
         self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 2048, threads=0)
-        self._decoder = session_of(folder / "decoder.onnx", 0)
+        self._decoder = create_session(folder / "decoder.onnx", 0)
         self.answer = lru_cache(maxsize=4096)(self._answer)
 
     def _answer(self, prompt: str) -> tuple[str, int, int]:
@@ -30,4 +30,4 @@ class Writer:
         return self._encoder.tokenizer.decode(written), read.shape[1], len(written) - 1
 
 
-writer = loaded_once(Writer)
+load_generative_reader = loaded_once(GenerativeReader)

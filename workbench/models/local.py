@@ -11,10 +11,10 @@ from threading import Event, Lock
 from time import perf_counter
 from typing import Any
 
-from workbench._core.concurrency import unhurried
+from workbench._core.concurrency import time_limit_paused
 from workbench._core.progress import announce
 from workbench.errors import InputError, ModelError, first_line
-from workbench.models.chat import ChatModel, Message, Usage, prompt_of
+from workbench.models.chat import ChatModel, Message, Usage, build_messages
 from workbench.models.hub import fetch, version_on_disk
 
 _PARAMS = (
@@ -37,7 +37,7 @@ _versions: dict[
 @lru_cache(maxsize=2)
 def load(name: str, revision: str | None = None) -> tuple[Any, Any]:
     """A language model's tokeniser and weights, on a GPU if there is one."""
-    with unhurried():
+    with time_limit_paused():
         return _load(name, revision)
 
 
@@ -181,7 +181,7 @@ def _takes_system_messages(tokenizer: Any) -> bool:
 
     marker = "A test of the system role"
     try:
-        return marker in tokenizer.apply_chat_template(prompt_of("Hello", marker, None), tokenize=False)
+        return marker in tokenizer.apply_chat_template(build_messages("Hello", marker, None), tokenize=False)
     except TemplateError:
         return False
 

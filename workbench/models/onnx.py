@@ -22,7 +22,7 @@ from workbench.models.hub import fetch, home, version_of
 RECIPE = 1
 
 
-def session_of(weights: Path, threads: int) -> Any:
+def create_session(weights: Path, threads: int) -> Any:
     """For short texts a second thread costs more than it gives. Zero threads means one for each core."""
     onnxruntime.disable_telemetry_events()  # in case the program imported it before we could set the variable
     options = onnxruntime.SessionOptions()
@@ -36,7 +36,7 @@ class Encoder:
 
     def __init__(self, weights: Path, tokenizer: Path, window: int, overlap: int = 0, threads: int = 1) -> None:
         with ThreadPoolExecutor(1) as pool:
-            loading = pool.submit(session_of, weights, threads)
+            loading = pool.submit(create_session, weights, threads)
             self.tokenizer = Tokenizer.from_file(str(tokenizer))
             self._session = loading.result()
         self.tokenizer.no_padding()
@@ -58,7 +58,7 @@ class Encoder:
         return output
 
 
-def converted(ref: ModelRef, task: str) -> Path:
+def convert_once(ref: ModelRef, task: str) -> Path:
     """The folder of a model's ONNX form, which is made the first time that it is needed."""
     target = home() / "onnx" / f"{version_of(ref)[:16]}-{task}-{RECIPE}"
     if target.exists():

@@ -14,8 +14,8 @@ from workbench._core.concurrency import once_per_process
 from workbench.config.faults import FaultSettings
 from workbench.config.models import EndpointSettings
 from workbench.errors import ModelError, ModelUnavailable, Throttled, first_line
-from workbench.models.chat import ChatModel, Message, Usage, estimated
-from workbench.models.retry import guarded, limits_for
+from workbench.models.chat import ChatModel, Message, Usage, estimate_usage
+from workbench.models.retry import limits_for, stream_with_retries
 from workbench.models.streaming import background_loop, pieces_of
 
 _OPENAI = "https://api.openai.com/v1"
@@ -83,7 +83,7 @@ class RemoteModel(ChatModel):
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[str | Usage, None, None]:
         self.prepare()
         limits = limits_for(FaultSettings(), endpoint=True) or FaultSettings()
-        pieces = guarded(lambda: self.pieces(messages, params), self.name, limits, Breaker())
+        pieces = stream_with_retries(lambda: self.pieces(messages, params), self.name, limits, Breaker())
         yield from pieces_of(pieces, background_loop("endpoints"))
 
     async def pieces(self, messages: Sequence[Message], params: Mapping[str, Any]) -> AsyncGenerator[str | Usage, None]:
@@ -110,7 +110,7 @@ class RemoteModel(ChatModel):
         # Some servers end a stream without [DONE], so only the finish reason shows that it was whole.
         if reason is None:
             raise ModelUnavailable(f"the endpoint {self._place} stopped before the answer was finished")
-        counted = Usage(usage.prompt_tokens, usage.completion_tokens) if usage else estimated(messages, text)
+        counted = Usage(usage.prompt_tokens, usage.completion_tokens) if usage else estimate_usage(messages, text)
         yield finished(counted, reason, version)
 
     def _worded(self, error: Exception, key: str) -> ModelError:

@@ -4,12 +4,12 @@ from functools import lru_cache
 
 from workbench._core.concurrency import loaded_once
 from workbench.config.models import ModelRef
-from workbench.models.onnx import Encoder, converted
+from workbench.models.onnx import Encoder, convert_once
 
 
 class Reranker:
     def __init__(self, ref: ModelRef) -> None:
-        folder = converted(ref, "classify")
+        folder = convert_once(ref, "classify")
         self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500)
         self.relevance = lru_cache(maxsize=65_536)(self._relevance)
 

@@ -56,7 +56,7 @@ async def _next(pieces: AsyncGenerator[Any, None], seconds: float | None, late: 
     return piece
 
 
-async def guarded(
+async def stream_with_retries(
     call: Callable[[], Any], name: str, limits: FaultSettings, breaker: Breaker
 ) -> AsyncGenerator[Any, None]:
     """The pieces of `call()`. Once one is out, nothing is tried again, so no text is ever repeated."""

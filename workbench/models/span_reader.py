@@ -7,7 +7,7 @@ import numpy as np
 
 from workbench._core.concurrency import loaded_once
 from workbench.config.models import ModelRef
-from workbench.models.onnx import Encoder, converted
+from workbench.models.onnx import Encoder, convert_once
 
 _LONGEST = 30  # tokens
 _QUESTION = 350  # bytes, so that a window always has room for the passage
@@ -26,7 +26,7 @@ class Reading(NamedTuple):
 
 class SpanReader:
     def __init__(self, ref: ModelRef) -> None:
-        folder = converted(ref, "span")
+        folder = convert_once(ref, "span")
         self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500, overlap=96)
         self.read = lru_cache(maxsize=16_384)(self._read)
 

@@ -13,7 +13,7 @@ from workbench._core.concurrency import once_per_process
 
 _END = object()
 # Set in the threads that work for an async asker: its async functions use connections that belong to its loop.
-askers_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("askers_loop", default=None)
+caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("askers_loop", default=None)
 _depth = ContextVar("depth", default=0)
 
 
@@ -36,8 +36,8 @@ def loop_for_functions() -> asyncio.AbstractEventLoop:
 
 
 def _free_loop() -> asyncio.AbstractEventLoop:
-    if (own := askers_loop.get()) and own is asyncio._get_running_loop():
-        askers_loop.set(own := None)  # it is about to be blocked
+    if (own := caller_loop.get()) and own is asyncio._get_running_loop():
+        caller_loop.set(own := None)  # it is about to be blocked
     return own if own and own.is_running() else loop_for_functions()
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench._core.concurrency import unhurried
+from workbench._core.concurrency import time_limit_paused
 from workbench._core.progress import progress
 from workbench._core.tables import plain_name
 from workbench.config.agent import SourceSettings
@@ -214,7 +214,7 @@ class Library:
             changed = [path for path in stamps if path not in old.files or old.files[path].has_changed(stamps[path])]
             is_same_list = stamps.keys() == old.files.keys() and (databases, skipped) == (old.databases, old.skipped)
             if changed or not is_same_request or not is_same_list:
-                with unhurried():
+                with time_limit_paused():
                     time.sleep(TICK if changed else 0)
                     fresh = {path: self._read(path, stamps[path]) for path in progress(changed, "Reading sources")}
                 files = {path: fresh.get(path) or old.files[path] for path in stamps}

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench._core.concurrency import unhurried
+from workbench._core.concurrency import time_limit_paused
 from workbench._core.vectors import VectorIndex
-from workbench.graph import Mention, RelationGraph
+from workbench.graph import EntityMention, RelationGraph
 from workbench.models.embedder import Embedders
 from workbench.retrieval.corpus import Contents
 from workbench.retrieval.documents import Document, Section
@@ -38,7 +38,7 @@ _SUBJECT = re.compile(
 class Hop(NamedTuple):
     """A passage names an entity, and so leads to a section about it."""
 
-    mention: Mention
+    mention: EntityMention
     section: int
 
 
@@ -68,7 +68,7 @@ class Index:
 
     def _part(self, name: object, build: Callable[[], T]) -> T:
         if name not in self._parts:
-            with unhurried(), self._lock:
+            with time_limit_paused(), self._lock:
                 if name not in self._parts:
                     self._parts[name] = build()
         part: T = self._parts[name]
@@ -151,7 +151,7 @@ class Index:
                 graph.network.nodes[entity].setdefault("sections", []).append(at)
         return graph
 
-    def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[Mention]:
+    def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[EntityMention]:
         """Yield where a text names an entity. "Love" is named neither by "love" nor by "Love Actually"."""
         for mention in self.graph.mentions(text, start, end):
             spelt = text[mention.start : mention.end]
@@ -159,7 +159,7 @@ class Index:
             if search_terms(spelt) and (" " in spelt or not (common or _NAME_GOES_ON.match(text, mention.end))):
                 yield mention
 
-    def hops(self, mentions: Iterable[Mention], scores: NDArray[np.floating], allowed: Mask) -> list[Hop]:
+    def hops(self, mentions: Iterable[EntityMention], scores: NDArray[np.floating], allowed: Mask) -> list[Hop]:
         """Return for each entity the allowed section about it that has the highest score, best first."""
         found: dict[int, Hop] = {}
         for mention in mentions:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench._core.tables import plain_name, text_of, truth_of
+from workbench._core.tables import parse_boolean, plain_name, text_of
 from workbench.config.agent import SourceSettings
 from workbench.retrieval.documents import Document
 from workbench.retrieval.permissions import Withheld, may_read, permission_of
@@ -61,7 +61,7 @@ def describe(document: Document, metadata: Iterable[tuple[str, Any]]) -> list[st
             case "title":
                 document.title = text_of(value) or document.title
             case "timeless":
-                document.timeless = bool(truth_of(value))
+                document.timeless = bool(parse_boolean(value))
             case "date" if text_of(value):
                 readings = dates_in(text_of(value))
                 if len(readings) != 1:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from workbench._core.concurrency import Job, on_all_cores
+from workbench._core.concurrency import Job, parallel_map
 from workbench.config.agent import AgentSettings
 from workbench.errors import first_line
 from workbench.models.reranker import reranker
@@ -190,7 +190,7 @@ class Search:
         ]
         with self.trace.child("rerank", input=f"{len(texts)} sections") as span:
             try:
-                logits = on_all_cores(lambda text: relevance(self.question, text, self.settings), texts)
+                logits = parallel_map(lambda text: relevance(self.question, text, self.settings), texts)
             except Exception as error:
                 span.fail(f"dropped out: {first_line(error)}")
                 return {}

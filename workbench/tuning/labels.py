@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from workbench._core.tables import Table, plain_name, read_records, read_table, text_of, truth_of
+from workbench._core.tables import Table, parse_boolean, plain_name, read_records, read_table, text_of
 from workbench.cache.stores.labels import PERSON, Pair
 from workbench.errors import InputError
 
@@ -152,7 +152,7 @@ def _cell(table: Table, number: int, role: str, cell: Any) -> str:
 
 
 def _pair(table: Table, number: int, row: dict[str, str]) -> Pair:
-    if (same := truth_of(row["same"])) is None:
+    if (same := parse_boolean(row["same"])) is None:
         raise table.error(
             number, f"{row['same'][:40]!r} is neither true nor false (write 1/0, true/false, yes/no or 是/否)"
         )

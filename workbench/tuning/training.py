@@ -15,7 +15,7 @@ from workbench._core.progress import progress
 from workbench._core.vectors import unit
 from workbench.cache.scorer import Adapter
 from workbench.config.models import ORIGINAL_MODELS, EmbedderRef
-from workbench.models.embedder import SentenceEmbedder, as_embedded
+from workbench.models.embedder import SentenceEmbedder, embedding_input
 from workbench.models.hub import home
 from workbench.tuning.labels import Labels
 from workbench.tuning.replay import EmbeddedQuestions
@@ -99,7 +99,7 @@ def fine_tuned(ref: EmbedderRef, labels: Labels) -> EmbedderRef:
     model.train()
 
     def encode(texts: list[str]) -> torch.Tensor:
-        given = model.preprocess([as_embedded(text) for text in texts])
+        given = model.preprocess([embedding_input(text) for text in texts])
         given = {name: value.to(model.device) if torch.is_tensor(value) else value for name, value in given.items()}
         vectors: torch.Tensor = model(given)["sentence_embedding"].cpu()
         return vectors

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from workbench._core.concurrency import on_all_cores
+from workbench._core.concurrency import parallel_map
 from workbench.agent.arbiter import GUESS
 from workbench.agent.conflicts import amendments_elsewhere, weighed_by_authority
 from workbench.agent.evidence import Finding, declared_of
@@ -18,7 +18,7 @@ from workbench.agent.tools.quantity_reader import stated_figure
 from workbench.agent.tools.table_reader import TableReader
 from workbench.errors import InputError
 from workbench.graph import name_key
-from workbench.models.generative_reader import writer
+from workbench.models.generative_reader import load_generative_reader
 from workbench.models.span_reader import span_reader
 from workbench.retrieval.index import label_of
 from workbench.retrieval.loading import triple_of
@@ -57,7 +57,7 @@ def read(case: Case, query: str | None = None) -> list[Finding]:
     tables = TableReader(case, question)
     passages = [passage for passage in _passages(case, question) if not tables.has_read(passage)]
     chains = [] if _YES_OR_NO.search(question) else chains_of(question, passages)
-    logits = on_all_cores(lambda chain: relevance_of(case, question, chain), chains)
+    logits = parallel_map(lambda chain: relevance_of(case, question, chain), chains)
     relevant = [(chain, logit) for chain, logit in zip(chains, logits, strict=True) if logit > _HOPELESS]
     spans = [finding for chain, logit in relevant if (finding := _span(case, question, chain, logit))]
     findings = tables.restrict(_levelled(_reconciled(spans))) + tables.findings()
@@ -142,7 +142,7 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
     english = main_language(question) == main_language(text) == "english"
     if refs := models.readers if english else models.multilingual_readers:
         with case.span.child("readers", input=[passage.document.name for passage in chain]) as span:
-            first, *others = on_all_cores(lambda reader: reader.read(question, text), list(map(span_reader, refs)))
+            first, *others = parallel_map(lambda reader: reader.read(question, text), list(map(span_reader, refs)))
             span.attributes["output"] = [one and text[one.start : one.end] for one in (first, *others)]
         if first is None or first.lead < _HOPELESS:
             return None
@@ -164,7 +164,7 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
         return None  # it only repeats the question
     if english and models.checker and math.prod(factors.values()) > GUESS:
         with case.span.child("checker") as span:
-            said, read, written = writer(models.checker).answer(_CHECK.format(text_of(chain), question))
+            said, read, written = load_generative_reader(models.checker).answer(_CHECK.format(text_of(chain), question))
             span.attributes.update(output=said, input_tokens=read, output_tokens=written)
         factors["checker agrees"] = 1.0 if _nested(value, said) else DISSENT
     for passage, low, high in parts:

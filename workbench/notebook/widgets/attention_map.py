@@ -6,7 +6,7 @@ from typing import Any
 import traitlets
 
 from workbench.attention.bias import Bias
-from workbench.attention.comparison import Comparison
+from workbench.attention.comparison import ExperimentResult
 from workbench.attention.maps import AttentionMap
 from workbench.charts.style import plain
 from workbench.notebook import display
@@ -40,7 +40,7 @@ class AttentionView(Widget):
         looked, (layer, head) = self.map, (self.frame["layer"], self.frame["head"])
         passes = (("Before", looked.before), ("After", looked.after))
         lines = [
-            (name, f"answers “{one.said}”", f"“{looked.answer}” has probability {one.probability:.1%}")
+            (name, f"answers “{one.greedy_answer}”", f"“{looked.answer}” has probability {one.probability:.1%}")
             for name, one in passes
         ]
         before, after = (looked.hop_attention(layer, head, after=side) for side in (False, True))
@@ -82,7 +82,7 @@ class Figure(Widget):
 
     figure = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, comparison: Comparison) -> None:
+    def __init__(self, comparison: ExperimentResult) -> None:
         super().__init__()
         self.figure = plain(comparison.chart())
 

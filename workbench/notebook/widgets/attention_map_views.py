@@ -31,7 +31,7 @@ class Frames:
         self._edges: list[Triple] = nearest[:_EDGES]
         spans: dict[str, list[range]] = {}
         for entity, span in sorted(
-            [*prompt.mentions, *prompt.starts], key=lambda one: example.distances.get(one[0], far)
+            [*prompt.mentions, *prompt.question_entities], key=lambda one: example.distances.get(one[0], far)
         ):
             spans.setdefault(entity, []).append(span)
         self._entities = list(spans)[:_ENTITIES]
@@ -62,7 +62,7 @@ class Frames:
             "words": [word for word, _ in self._words],
             "owner": self._owner.tolist(),
             "entities": self._entities,
-            "kinds": [site.kind for site in looked.runner.sites],
+            "kinds": [site.kind for site in looked.runner.attention_layers],
             "heads": looked.runner.shape[1],
             "nodes": [
                 [entity, column, entity in example.graph.named(looked.answer)] for entity, column in columns.items()
@@ -112,7 +112,7 @@ class Frames:
             "hops": _rounded(chosen([torch.tensor([shares[triple] for triple in self._edges]) for shares in hops])),
             "gains": (looked.bias.changed(strength=1).gains(*looked.runner.shape) > 0).tolist(),
             "strength": looked.bias.settings.strength,
-            "passes": [[one.said, one.probability] for one in (looked.before, looked.after)],
+            "passes": [[one.greedy_answer, one.probability] for one in (looked.before, looked.after)],
         }
 
 
