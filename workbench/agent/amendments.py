@@ -130,6 +130,8 @@ class AmendmentSearch:
             return False
         if self._states_other_value(statement):
             return True
+        if not announced and statement.has("hypothetical"):
+            return False
         if any(one.unit for one in statement.quantities - self._answer.quantities if one.unit != "%"):
             return False  # it changes a quantity of another kind
         is_figure = bool(self._answer.quantities or self._answer.periods)
