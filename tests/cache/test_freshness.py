@@ -176,7 +176,7 @@ def test_a_stale_answer_is_served_only_on_request_marked_and_while_it_refreshes(
     assert not cache.get(ASKED).hit
     stale = cache.ask(REWORDED, says("new"))
     cache.wait()
-    fresh = cache.ask(ASKED, says("newer"))
+    fresh = cache.ask(ASKED, says("new"))
     assert [(one.answer, one.stale) for one in (stale, fresh)] == [("old", True), ("new", False)]
     assert ("stale" in stale.reason, cache.report().stale) == (True, 1)
     clock[0] += 31 * DAY

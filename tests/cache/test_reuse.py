@@ -50,6 +50,16 @@ class French:
         return "Huit mille mètres"
 
 
+class Translator:
+    def __init__(self, language):
+        self.language = language
+        self.calls = 0
+
+    def answer(self, question):
+        self.calls += 1
+        return f"In {self.language}"
+
+
 class Model(ChatModel):
     name = "model"
 
@@ -68,6 +78,8 @@ class Model(ChatModel):
         (German(), French()),
         (German().__call__, French().__call__),
         (str.upper, str.lower),
+        (says("Ann pays 30 euros."), says("Bob pays 20 euros.")),
+        (Translator("de").answer, Translator("fr").answer),
     ],
 )
 def test_other_code_does_not_get_a_functions_answer(cache, first, second):
@@ -83,6 +95,16 @@ def test_a_model_name_or_a_put_shares_an_answer_between_functions(cache):
     assert cache.ask(ASKED, french, model="translator").answer == german(ASKED)
     cache.put(ASKED, "given")
     assert cache.ask(ASKED, french).answer == "given"
+
+
+def test_a_closure_over_the_question_hits_and_an_edited_helper_does_not(cache, monkeypatch):
+    def ask(question):
+        prompt = f"Answer briefly: {question}"
+        return cache.ask(question, lambda _: german(prompt))
+
+    assert [ask(text).hit for text in (ASKED, REWORDED)] == [False, True]
+    monkeypatch.setitem(globals(), "german", french)
+    assert ask(ASKED).answer == french(ASKED)
 
 
 def test_a_function_is_recognised_after_a_restart(tmp_path):

@@ -15,7 +15,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, cast
 
 from workbench._core.circuit_breaker import Breaker, BreakerRegistry
-from workbench._core.inputs import check_question
 from workbench.cache.decision import Decider
 from workbench.cache.lookup import CacheLookup, SearchLimiter, fault, miss
 from workbench.cache.policy import LIVE
@@ -145,7 +144,7 @@ class AskPipeline:
 
     def classify(self, question: Question) -> tuple[Question, Request]:
         """Return the question with its context added, and the request that describes it."""
-        trace = Span("lookup", {"input": check_question(question.text)})
+        trace = Span("lookup", {"input": question.text})
         options = question.options
         if question.original_upstream is None and (options.chat or self._contexts.active):
             question = self._add_context(question, trace)

@@ -7,9 +7,11 @@ import os
 import time
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self, Unpack
 
+from workbench._core.inputs import check_question
 from workbench._core.progress import progress
 from workbench.cache import invalidation
 from workbench.cache.ask import AskPipeline, Question, SharedState
@@ -104,7 +106,7 @@ class SemanticCache:
             question: The question, in English or Chinese.
             answer_fn: A function of the question, which may be async or a generator; or a chat model; or None for the
                 configured chat model. The answer must be text or a JSON value.
-            model: The name of what answers. Without it, only a function with the same code gets the answer again.
+            model: The name of what answers. Without it, only the same function gets the answer again.
             system: The system prompt.
             params: Generation parameters, such as the temperature.
             history: The earlier messages of the conversation.
@@ -194,6 +196,8 @@ class SemanticCache:
         pipeline = self._pipeline
         scope: Any = dict(options)
         write = pop_write_options(scope)
+        if not isinstance(rows, Iterable):
+            raise InputError(f"rows should be (question, answer) pairs, not {type(rows).__name__}")
         pairs = list(rows.itertuples(index=False) if hasattr(rows, "itertuples") else rows)
         if not pairs:
             scope_of(scope)  # An invalid scope is an error even without rows.
@@ -281,6 +285,8 @@ class SemanticCache:
 
     def entries(self, most: int | None = 100, **criteria: Unpack[EntryCriteria]) -> list[StoredEntry]:
         """Return at most `most` live entries, selected as for `invalidate`: the newest, or the most similar, first."""
+        if most is not None and not (isinstance(most, Integral) and most >= 0):
+            raise InputError(f"most should be a whole number, or None for all entries, not {most!r}")
         selected = invalidation.select(self.store, self.decider, criteria, time.time())
         return [StoredEntry.of(*row) for row in islice(selected, most)]
 
@@ -457,4 +463,4 @@ def _question(
         verify=scope.pop("verify", None),
         **internal,
     )
-    return Question(text, Upstream.of(source, scope, pipeline.config.chat), options)
+    return Question(text, Upstream.of(source, scope, pipeline.config.chat, check_question(text)), options)

@@ -3,6 +3,7 @@
 Lookups, writes and replays all use these rules.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from itertools import islice
@@ -386,7 +387,8 @@ def pop_write_options(arguments: dict[str, Any]) -> WriteOptions:
     """
     ttl = arguments.pop("ttl", None)
     lifetime = arguments.pop("lifetime", None)
-    if ttl is not None and (isinstance(ttl, bool) or not (isinstance(ttl, Real) and float(ttl) > 0)):
+    is_number = isinstance(ttl, Real) and not isinstance(ttl, bool)
+    if ttl is not None and not (is_number and (0 < ttl < 1e300 or ttl == math.inf)):
         raise InputError(f"ttl should be a positive number of seconds, not {ttl!r}")
     if lifetime not in (None, *LIFETIMES):
         raise InputError(f"lifetime should be one of {', '.join(LIFETIMES)}, not {lifetime!r}")

@@ -5,6 +5,7 @@ import enum
 import functools
 import inspect
 import time
+import uuid
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from types import CodeType, FunctionType, MethodType
@@ -26,8 +27,8 @@ from workbench.models.retry import limits_for, stream_with_retries
 from workbench.models.streaming import async_pieces_of, background_loop, loop_for_functions
 from workbench.tracing import Span
 
-_SCALARS = (str, bytes, int, float, complex, type(None))
-_DEEPEST_WRAPPING = 8
+_TEXTS = (str, bytes, enum.Enum, uuid.UUID)
+_VALUES = (*_TEXTS, int, float, complex, type(None))
 
 
 class ScopedFunction(NamedTuple):
@@ -53,7 +54,7 @@ class Upstream(NamedTuple):
     """A source of answers, and the scope that its answers belong to.
 
     Attributes:
-        function: The digest of a function's code, if the scope names no model.
+        function: The digest of the answer function, if the scope names no model.
         bypass: Why a function model cannot be cached, if it cannot.
         verify: Checks that the values which a function model reads did not change during the call.
     """
@@ -66,7 +67,7 @@ class Upstream(NamedTuple):
     verify: Callable[[], bool] | None = None
 
     @classmethod
-    def of(cls, source: AnswerSource, scope: ScopeArguments, chat: ChatSettings) -> "Upstream":
+    def of(cls, source: AnswerSource, scope: ScopeArguments, chat: ChatSettings, question: str = "") -> "Upstream":
         """Describe what the caller gave as `answer_fn`. None means the configured chat model.
 
         Raises:
@@ -83,7 +84,7 @@ class Upstream(NamedTuple):
         function = source.function if isinstance(source, ScopedFunction) else source
         if not callable(function):
             raise InputError(f"answer_fn should be a function or a chat model, not a {type(source).__name__}")
-        return cls(source, scope, "function", None if scope.get("model") else code_digest(function))
+        return cls(source, scope, "function", None if scope.get("model") else function_digest(function, question))
 
     @property
     def model(self) -> ChatModel | None:
@@ -149,41 +150,61 @@ class Upstream(NamedTuple):
         return limits_for(faults, endpoint=bool(self.model and self.model.remote))
 
 
-def code_digest(function: Callable[..., Any]) -> str:
-    """Return a digest of a function's code that is the same after a restart.
+def function_digest(function: Callable[..., Any], question: str) -> str:
+    """Return a digest that tells answer functions apart, and is the same after a restart.
 
-    It covers the code, the default arguments, what `functools.partial` bound, the class of a method's object, and the
-    same for the functions that it wraps. The data that the function reads belongs in the scope.
+    It covers a function's code, its default and bound arguments, the text in its closure and in its object's
+    attributes, and the same for the functions that it wraps or calls in its own module. Numbers and containers in
+    variables are left out, because they are mostly counters and logs. The question itself is left out of any text.
     """
-    return digest(_describe(function, _DEEPEST_WRAPPING)).hex()
+    return digest(_FunctionDescriber(question).describe(function)).hex()
 
 
-def _describe(value: Any, depth: int) -> str:
-    if isinstance(value, _SCALARS):
-        return repr(value)
-    if not depth:
-        return ""
-    if isinstance(value, FunctionType):
-        parts = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        for cell in value.__closure__ or ():
+class _FunctionDescriber:
+    def __init__(self, question: str) -> None:
+        self._question = question
+        self._seen: set[int] = set()
+
+    def describe(self, value: Any) -> str:
+        if isinstance(value, str):
+            return repr(value.replace(self._question, ""))
+        if isinstance(value, _VALUES):
+            return repr(value)
+        if isinstance(value, tuple):
+            return repr([self.describe(item) for item in value])
+        if not callable(value) or id(value) in self._seen:
+            return type(value).__qualname__
+        self._seen.add(id(value))
+        if isinstance(value, FunctionType):
+            return self._describe_function(value)
+        if isinstance(value, functools.partial):
+            # Unlike a default, a bound argument is rarely a log, so all of its content counts.
+            bound = fingerprint(None, {"args": value.args, "keywords": value.keywords})
+            return f"{self.describe(value.func)} {bound.digest}"
+        if isinstance(value, MethodType):
+            return f"{self._describe_object(value.__self__)} {self.describe(value.__func__)}"
+        if hasattr(value, "__wrapped__"):
+            return self.describe(value.__wrapped__)
+        if inspect.isroutine(value) or inspect.isclass(value):
+            return f"{getattr(value, '__module__', '')} {getattr(value, '__qualname__', '')}"
+        return f"{self._describe_object(value)} {self.describe(type(value).__call__)}"
+
+    def _describe_function(self, function: FunctionType) -> str:
+        parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        for cell in function.__closure__ or ():
             with suppress(ValueError):  # The variable is not assigned yet.
-                if isinstance(cell.cell_contents, FunctionType | MethodType | functools.partial):
+                if isinstance(cell.cell_contents, _TEXTS) or callable(cell.cell_contents):
                     parts.append(cell.cell_contents)
-        described = [_describe(part, depth - 1) for part in parts if part is not value]
-        return f"{value.__module__} {_describe_code(value.__code__)} {described}"
-    if isinstance(value, functools.partial):
-        # Unlike a default, a bound argument is never a scratch list, so all of its content counts.
-        bound = fingerprint(None, {"args": value.args, "keywords": value.keywords})
-        return f"{_describe(value.func, depth - 1)} {bound.digest}"
-    if isinstance(value, MethodType):
-        return f"{type(value.__self__).__qualname__} {_describe(value.__func__, depth - 1)}"
-    if inspect.isroutine(value) or inspect.isclass(value):
-        return f"{getattr(value, '__module__', '')} {getattr(value, '__qualname__', '')}"
-    if callable(value):
-        return f"{type(value).__qualname__} {_describe(getattr(value, '__wrapped__', type(value).__call__), depth - 1)}"
-    if isinstance(value, tuple):
-        return repr([_describe(item, depth - 1) for item in value])
-    return repr(value) if isinstance(value, enum.Enum) else type(value).__qualname__
+        for name in function.__code__.co_names:
+            helper = function.__globals__.get(name)
+            if isinstance(helper, FunctionType) and helper.__module__ == function.__module__:
+                parts.append(helper)
+        return f"{function.__module__} {_describe_code(function.__code__)} {list(map(self.describe, parts))}"
+
+    def _describe_object(self, owner: object) -> str:
+        attributes = list(getattr(owner, "__dict__", {}).items())
+        texts = sorted((name, self.describe(value)) for name, value in attributes if isinstance(value, _TEXTS))
+        return f"{getattr(owner, '__qualname__', type(owner).__qualname__)} {texts}"
 
 
 @functools.lru_cache(maxsize=1024)

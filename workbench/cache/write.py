@@ -53,9 +53,9 @@ def encode_answer(answer: Any) -> str:
 
 
 def answer_digest(answer: Any) -> bytes:
-    """Return what identifies a rejected answer. Letter case, spacing and the order of keys do not count."""
+    """Return what identifies a rejected answer. Case, spacing, a closing mark and key order do not count."""
     text = answer if isinstance(answer, str) else json.dumps(answer, sort_keys=True, default=repr)
-    return digest(" ".join(text.casefold().split()))
+    return digest(" ".join(text.casefold().split()).rstrip(".!。！"))
 
 
 def eviction_limits(settings: CacheSettings) -> EvictionLimits:

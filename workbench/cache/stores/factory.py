@@ -16,6 +16,8 @@ def open_store(place: str | os.PathLike[str]) -> Store:
         InputError: `place` is another kind of URL, or a server's address without a scheme.
         StoreError: The store cannot be opened.
     """
+    if not isinstance(place, str | os.PathLike):
+        raise InputError(f"a cache needs a folder or a Redis URL, not {type(place).__name__}")
     if isinstance(place, str) and (url := re.match(r"([\w+]+)://", place)):
         if url[1] not in ("redis", "rediss"):
             raise InputError(f"a cache lives in a folder, or at a redis:// or rediss:// URL, not at {url[0]}")
