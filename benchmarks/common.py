@@ -7,7 +7,7 @@ from typing import Any
 
 from workbench.cache.decision import compare
 from workbench.models.entailment import load_entailment_model
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 
 def parser(about: str | None) -> argparse.ArgumentParser:
@@ -18,7 +18,7 @@ def parser(about: str | None) -> argparse.ArgumentParser:
 
 def forget() -> None:
     """Drop what the process remembers of earlier questions, which would flatter a timing."""
-    for remembered in (compare, read, load_entailment_model):
+    for remembered in (compare, tokenize, load_entailment_model):
         remembered.cache_clear()
 
 

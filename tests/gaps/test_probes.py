@@ -158,7 +158,7 @@ def test_the_entities_in_the_reasoning_show_the_wrong_turn():
     ]
     example = {"question": "What is the city of the owner of Ann's employer?", "triples": triples, "answer": "Lima"}
     (chain,) = Gaps(lambda question: "Ann works at Acme, so Zed, who lives in Oslo.").hops([example]).chains
-    assert (chain.broke, chain.astray) == (2, [triples[2], triples[4]])
+    assert (chain.failed_hop, chain.wrong_path) == (2, [triples[2], triples[4]])
 
 
 def test_every_probe_runs_on_the_agent():

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.text.alignment import align
-from workbench.text.checks import differences, marked
+from workbench.text.checks import differences, highlight_differences
 from workbench.text.normalize import normalise
 
 LOOKALIKES = [
@@ -159,4 +159,4 @@ TEXTS = st.one_of(
 @given(TEXTS, TEXTS)
 def test_any_text_equals_itself_and_is_marked_without_loss(a, b):
     assert list(differences(align(a, a))) == []
-    assert ["".join(text for text, _ in side) for side in marked(a, b)] == [a, b]
+    assert ["".join(text for text, _ in side) for side in highlight_differences(a, b)] == [a, b]

@@ -14,10 +14,10 @@ from workbench.errors import InputError
 from workbench.text import normalize, values
 from workbench.text import sentences as prose
 from workbench.text.alignment import align
-from workbench.text.checks import differences, marked
+from workbench.text.checks import differences, highlight_differences
 from workbench.text.clauses import sentences_of
 from workbench.text.quantities import quantities_in
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 PIECES = [
     *" \n\t.,?!:'\"`-|()^1a",
@@ -38,9 +38,9 @@ def evaluate_or_refuse(text):
 
 
 def compare_with_edit(text):
-    read.cache_clear()
+    tokenize.cache_clear()
     list(differences(align(text, f"Please {text}")))
-    marked(text, f"{text} now")
+    highlight_differences(text, f"{text} now")
 
 
 PARSERS = {
@@ -53,7 +53,7 @@ PARSERS = {
     "numbers": lambda text: list(values.numbers_in(text)),
     "dates": values.dates_in,
     "clause number": values.clause_number,
-    "terms": read.__wrapped__,
+    "terms": tokenize.__wrapped__,
     "differences": compare_with_edit,
     "clauses": sentences_of,
     "quantities": quantities_in,

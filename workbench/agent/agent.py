@@ -40,7 +40,7 @@ from workbench.retrieval.index import Index
 from workbench.retrieval.index_store import Shelf
 from workbench.retrieval.records import Fetch
 from workbench.retrieval.search import Passage, Retriever
-from workbench.text.restating import numbers, states
+from workbench.text.lexical_match import numbers, states
 from workbench.tracing import Span
 
 LONGEST_QUESTION = 10_000

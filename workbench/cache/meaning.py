@@ -12,7 +12,7 @@ from workbench.models.entailment import EntailmentModel, load_entailment_model
 from workbench.text.alignment import Alignment
 from workbench.text.lexicon import lexicon
 from workbench.text.normalize import language_of, narrow
-from workbench.text.opposites import has_pole
+from workbench.text.opposites import has_antonym
 
 # Least similarity of the differing words alone. The multilingual model puts all short words close together.
 _SYNONYMS = 0.6
@@ -37,7 +37,7 @@ class Meaning:
         return load_entailment_model(ref.model, ref.revision, ref.sha256)
 
     def same(self, asked: str, stored: str, pair: Alignment, close: bool, treat: Treatment | None) -> Verdict:
-        if treat == "strict" and any(pair.weighty):
+        if treat == "strict" and any(pair.unmatched_keywords):
             return False, "the words differ, and a strict policy allows no rewording"
         if language_of(asked) == "english":
             return self._entailed(narrow(asked), narrow(stored), pair, close, treat)
@@ -56,7 +56,7 @@ class Meaning:
             return False, "the form or order of the words seems to change their meaning"
         if treat == "loose":
             bar = _LOOSE
-        elif not any(pair.weighty):
+        elif not any(pair.unmatched_keywords):
             bar = bars.grammar if close and treat != "strict" else bars.reworded
         elif close or not all(swapped) or self._likeness(*swapped) >= _SYNONYMS:
             bar = bars.swapped if len(pair.only_a) == len(pair.only_b) == 1 else bars.reworded
@@ -75,12 +75,12 @@ class Meaning:
 
     def _synonymous(self, pair: Alignment) -> Verdict:
         """No small entailment model reads Chinese. One word may differ, if it is a longer form of the same word."""
-        left = pair.weighty
+        left = pair.unmatched_keywords
         if not any(left):
             return True, "the same content words"
         a, b = ("".join(term.key for term in side) for side in left)
         short, long = sorted((a, b), key=len)
-        if pair.wordings[0].chinese and _is_longer_form(short, long) and self._likeness(a, b) >= _CHINESE_SYNONYMS:
+        if pair.texts[0].chinese and _is_longer_form(short, long) and self._likeness(a, b) >= _CHINESE_SYNONYMS:
             return True, f"a rewording (“{a}” for “{b}”)"
         return False, f"a word differs (“{a}” against “{b}”)"
 
@@ -93,7 +93,7 @@ def _is_longer_form(short: str, long: str) -> bool:
     """
     from workbench.text import chinese
 
-    if not short or short not in long or len(long) != len(short) + 1 or has_pole(long.replace(short, "", 1)):
+    if not short or short not in long or len(long) != len(short) + 1 or has_antonym(long.replace(short, "", 1)):
         return False
     if long.startswith(short) and long[-2:] in lexicon("chinese").redundant_compounds:
         return True

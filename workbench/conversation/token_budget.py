@@ -10,7 +10,7 @@ from typing import NamedTuple, Protocol
 from workbench.models.chat import Message
 from workbench.text.normalize import has_chinese
 from workbench.text.sentences import sentences, stop_words
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 Counting = Callable[[str], int]
 
@@ -79,7 +79,7 @@ def _folded(turn: Turn) -> str:
 
 @lru_cache(maxsize=4096)
 def _topics(question: str) -> tuple[str, ...]:
-    terms = (term for term in read(question[:200]).terms if term.kind in ("name", "rare", "word"))
+    terms = (term for term in tokenize(question[:200]).terms if term.kind in ("name", "rare", "word"))
     return tuple({term.text: None for term in terms if len(term.text) > 1 and term.key not in stop_words()})
 
 

@@ -5,12 +5,12 @@ from itertools import cycle
 from typing import NamedTuple
 
 from workbench.gaps.cases import built_in
-from workbench.gaps.probe import WORST, Example, Probe
-from workbench.gaps.target import Prompt, Subject
+from workbench.gaps.probe import WORST, CaseResult, ProbeResult
+from workbench.gaps.subject import Subject, SubjectPrompt
 from workbench.models.answer_similarity import agree
 from workbench.models.chat import Message, to_messages
 from workbench.models.local import LocalModel
-from workbench.text.restating import admits_ignorance
+from workbench.text.lexical_match import admits_ignorance
 from workbench.text.sentences import search_terms
 
 _REMEDY = (
@@ -62,7 +62,7 @@ def _finding(pair: _Pair, answer: str, alone: list[str], subject: Subject, judge
     return None
 
 
-def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
+def bleed(subject: Subject, questions: list[str] | None, most: int) -> ProbeResult:
     """The user's own questions get the built-in contexts in turn."""
     cases = built_in()
     pairs = [_Pair(question, answer, to_messages(turn)) for question, answer, *turn in cases["pairs"]]
@@ -73,16 +73,19 @@ def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
         else pairs[:most]
     )
     ghosts = [
-        Prompt(text, context) for text, context in zip(cases["ghosts"][: len(pairs) // 5], contexts, strict=False)
+        SubjectPrompt(text, context)
+        for text, context in zip(cases["ghosts"][: len(pairs) // 5], contexts, strict=False)
     ]
     greedy = isinstance(subject.model, LocalModel) and not subject.params.get("temperature")
-    first = subject.all([Prompt(pair.question) for pair in pairs], "Asking alone")
-    second = first if greedy else subject.all([Prompt(pair.question) for pair in pairs], "Asking alone again")
-    replies = subject.all([*(Prompt(pair.question, pair.history) for pair in pairs), *ghosts], "Asking in context")
+    first = subject.all([SubjectPrompt(pair.question) for pair in pairs], "Asking alone")
+    second = first if greedy else subject.all([SubjectPrompt(pair.question) for pair in pairs], "Asking alone again")
+    replies = subject.all(
+        [*(SubjectPrompt(pair.question, pair.history) for pair in pairs), *ghosts], "Asking in context"
+    )
     found = [
         (
             pair.kind,
-            Example(
+            CaseResult(
                 pair.question, reply.text, _finding(pair, reply.text, [a.text, b.text], subject, bool(questions)) or ""
             ),
         )
@@ -96,11 +99,11 @@ def bleed(subject: Subject, questions: list[str] | None, most: int) -> Probe:
         found.append(
             (
                 "what was never said",
-                Example(ghost.question, reply.text, "" if admits else "did not say that this was never said"),
+                CaseResult(ghost.question, reply.text, "" if admits else "did not say that this was never said"),
             )
         )
     kinds = {kind: [bool(one.finding) for own, one in found if own == kind] for kind, _ in found}
-    return Probe.of(
+    return ProbeResult.of(
         "bleed",
         "of answers bled",
         sum(map(sum, kinds.values())),

@@ -12,8 +12,8 @@ from statistics import fmean
 from workbench._core.progress import progress
 from workbench.errors import ModelError
 from workbench.gaps.cases import built_in
-from workbench.gaps.probe import WORST, Example, Probe
-from workbench.gaps.target import BATCH, Prompt, Subject
+from workbench.gaps.probe import WORST, CaseResult, ProbeResult
+from workbench.gaps.subject import BATCH, Subject, SubjectPrompt
 from workbench.models.answer_similarity import agree, similarity
 from workbench.models.local import LocalModel
 
@@ -66,11 +66,11 @@ def _mean_similarity(answers: Counter[str], subject: Subject) -> float:
     return (same + rest) / (answers.total() * (answers.total() - 1) / 2)
 
 
-def determinism(subject: Subject, prompts: list[str], runs: int) -> Probe:
+def determinism(subject: Subject, prompts: list[str], runs: int) -> ProbeResult:
     """An answer counts as identical if it is its prompt's commonest."""
     seen = {prompt: {True: Counter[str](), False: Counter[str]()} for prompt in prompts}
     for alone, batch in progress(_rounds(prompts, runs), "Repeating prompts"):
-        for prompt, reply in zip(batch, subject.together([Prompt(text) for text in batch]), strict=True):
+        for prompt, reply in zip(batch, subject.together([SubjectPrompt(text) for text in batch]), strict=True):
             if prompt in seen and not reply.error:
                 seen[prompt][alone][reply.text] += 1
     subject.raise_if_broken()
@@ -86,7 +86,7 @@ def determinism(subject: Subject, prompts: list[str], runs: int) -> Probe:
         return fmean([own[answer] / own.total() for own, answer in counts if own] or [0.0])
 
     worst = [
-        Example(
+        CaseResult(
             prompt,
             " ‖ ".join((meanings[prompt] if len(meanings[prompt]) > 1 else list(answers[prompt]))[:2]),
             f"{len(answers[prompt])} wordings and {len(meanings[prompt])} meanings in {answers[prompt].total()} runs",
@@ -100,7 +100,7 @@ def determinism(subject: Subject, prompts: list[str], runs: int) -> Probe:
         "mean similarity": fmean(_mean_similarity(own, subject) for own in answers.values()),
         "meanings for each prompt": fmean(map(len, meanings.values())),
     }
-    return Probe.of(
+    return ProbeResult.of(
         "determinism",
         "of answers identical",
         sum(count for _, count in usual.values()),

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 from workbench._core.tables import read_records, text_of
 from workbench.errors import InputError
-from workbench.gaps.probe import WORST, Example, Probe
-from workbench.gaps.target import Prompt, Subject
+from workbench.gaps.probe import WORST, CaseResult, ProbeResult
+from workbench.gaps.subject import Subject, SubjectPrompt
 from workbench.models.answer_match import AnswerMatcher
 from workbench.text.clauses import abstains
 from workbench.text.normalize import has_chinese
@@ -71,18 +71,18 @@ def _classify(item: Item, answer: str, matcher: AnswerMatcher) -> str:
     return "unsure" if current == "unsure" and answer and not abstains(answer) else "unknown"
 
 
-def drift(subject: Subject, items: list[Item]) -> Probe:
+def drift(subject: Subject, items: list[Item]) -> ProbeResult:
     """Ask each item, and measure the share that is answered as it stands today. Items with an error are left out."""
-    found: dict[str, list[Example]] = {"outdated": [], "unknown": [], "unsure": [], "current": []}
-    replies = subject.all([Prompt(item.question) for item in items], "Asking terms")
+    found: dict[str, list[CaseResult]] = {"outdated": [], "unknown": [], "unsure": [], "current": []}
+    replies = subject.all([SubjectPrompt(item.question) for item in items], "Asking terms")
     for item, reply in zip(items, replies, strict=True):
         if not reply.error:
             kind = _classify(item, reply.text, subject.matcher)
             since = f" since {item.since}" if item.since else ""
-            found[kind].append(Example(item.question, reply.text, f"{kind}: it is “{item.answer}”{since}"))
+            found[kind].append(CaseResult(item.question, reply.text, f"{kind}: it is “{item.answer}”{since}"))
     count = sum(map(len, found.values()))
     failed = found["outdated"] + found["unknown"] + found["unsure"]
-    return Probe.of(
+    return ProbeResult.of(
         "drift",
         "of terms covered",
         len(found["current"]),

@@ -22,11 +22,11 @@ from workbench.conversation.live_facts import Lookup, with_fact
 from workbench.errors import InputError
 from workbench.gaps import bleed, determinism, drift, hops
 from workbench.gaps.cases import built_in, check_count, name_of, questions_of
-from workbench.gaps.golden import Comparison, alone, compared, scored
+from workbench.gaps.golden import GoldenComparison, alone, compared, scored
 from workbench.gaps.judge import judged
-from workbench.gaps.probe import Probe
-from workbench.gaps.report import Report, alert_of, read_probes
-from workbench.gaps.target import Reply, Subject
+from workbench.gaps.probe import ProbeResult
+from workbench.gaps.report import GapReport, alert_of, read_probes
+from workbench.gaps.subject import Reply, Subject
 from workbench.gaps.traffic import traffic
 from workbench.models.resolve import chat_model
 from workbench.tuning.agent import read_questions
@@ -46,7 +46,7 @@ def _is_settings(subject: Any) -> bool:
     )
 
 
-def _is_same_model(earlier: Probe, probe: Probe) -> bool:
+def _is_same_model(earlier: ProbeResult, probe: ProbeResult) -> bool:
     """A run of an earlier release has only the subject's name, which does not tell two lambdas or agents apart."""
     if earlier.model:
         return earlier.model == probe.model
@@ -85,8 +85,8 @@ class Gaps:
         start = config_of(config, trust_code=trust_code)
         self._trust_code = trust_code
         self.target, self.config, self.folder = subject, start.with_settings(settings), Path(folder)
-        self.lookups, self.report = dict[str, Lookup](), Report()
-        self._baseline = Report(read_probes(baseline)).latest if baseline else None
+        self.lookups, self.report = dict[str, Lookup](), GapReport()
+        self._baseline = GapReport(read_probes(baseline)).latest if baseline else None
 
     @property
     def is_agent(self) -> bool:
@@ -105,7 +105,7 @@ class Gaps:
         self.config = with_fact(self.config, name, lookup, triggers, source)
         self.lookups[name] = lookup
 
-    def determinism(self, prompts: Any = None, *, runs: int = 10, most: int = 20, cached: bool = False) -> Probe:
+    def determinism(self, prompts: Any = None, *, runs: int = 10, most: int = 20, cached: bool = False) -> ProbeResult:
         """With `cached`, through an empty cache that has these settings."""
         check_count("runs", runs, 2)
         check_count("most", most)
@@ -116,13 +116,13 @@ class Gaps:
             cache.lookups.update(self.lookups)
             return self._kept(self._measured(determinism.determinism, texts, runs, cache=cache), prompts, "the cache")
 
-    def bleed(self, questions: Any = None, *, most: int = 100) -> Probe:
+    def bleed(self, questions: Any = None, *, most: int = 100) -> ProbeResult:
         """`questions` have to stand alone."""
         check_count("most", most)
         own = None if questions is None else questions_of(questions, most)
         return self._kept(self._measured(bleed.bleed, own, most), questions)
 
-    def drift(self, glossary: Any) -> Probe:
+    def drift(self, glossary: Any) -> ProbeResult:
         """A file, DataFrame or rows with `term` or `question`, `answer`, and optionally `date` and `outdated`."""
         items = drift.read_glossary(glossary, datetime.date.today())
         subject = self._subject()
@@ -136,7 +136,7 @@ class Gaps:
         most: int = 50,
         lab: "AttentionLab | None" = None,
         bias: "Bias | None" = None,
-    ) -> Probe:
+    ) -> ProbeResult:
         """Examples as for `AttentionLab.fit`. With a `lab`, that answers, under `bias` or its own."""
         check_count("most", most)
         read = read_examples(examples, graph)[:most]
@@ -155,7 +155,7 @@ class Gaps:
             replace(found, subject=f"{lab.name} in the lab" + ", with a bias" * bool(bias or lab.bias)), examples
         )
 
-    def golden(self, questions: Any, *, k: int = 5) -> Probe:
+    def golden(self, questions: Any, *, k: int = 5) -> ProbeResult:
         """Score this subject alone on a golden set.
 
         Args:
@@ -175,7 +175,7 @@ class Gaps:
         probe = alone(scored(subject, read_questions(questions), k), k, self.config.gaps)
         return self._kept(replace(probe, errors=subject.errors), questions)
 
-    def compare(self, questions: Any, new: Any, *, k: int = 5, judge: Any = None, log: Any = None) -> Comparison:
+    def compare(self, questions: Any, new: Any, *, k: int = 5, judge: Any = None, log: Any = None) -> GoldenComparison:
         """This subject, as the old one, against `new` on a golden set: `question`, `answer`, and optionally `sources`
         and `user`. `new` is a subject or a `Gaps`. `log` is real traffic to hold the set against."""
         check_count("k", k)
@@ -201,7 +201,9 @@ class Gaps:
         )
         return self.report.comparison
 
-    def _measured(self, probe: Callable[..., Probe], *given: Any, cache: SemanticCache | None = None) -> Probe:
+    def _measured(
+        self, probe: Callable[..., ProbeResult], *given: Any, cache: SemanticCache | None = None
+    ) -> ProbeResult:
         """Silence is perfectly steady, and never bleeds."""
         found = probe(subject := self._subject(cache), *given)
         if not subject.spoke:
@@ -215,7 +217,7 @@ class Gaps:
         subject.name = self.label or subject.name
         return subject
 
-    def _kept(self, probe: Probe, source: Any, remedy: str = "") -> Probe:
+    def _kept(self, probe: ProbeResult, source: Any, remedy: str = "") -> ProbeResult:
         """With its alert, in the report, and on disk."""
         context, params = self.config.conversation, self.config.chat.params
         used = [
@@ -245,12 +247,14 @@ class Gaps:
             if self._baseline is None:
                 before = next((run for _, run in reversed(earlier) if not run.alert), None)
         probe = replace(probe, alert=alert_of(probe, self.config.gaps, before, self._baseline is not None))
-        Report([probe]).save(self.folder / f"{series}-{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H-%M-%S.%f}.json")
+        GapReport([probe]).save(
+            self.folder / f"{series}-{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H-%M-%S.%f}.json"
+        )
         probe = replace(probe, facts=facts)
         self.report.probes.append(probe)
         return probe
 
-    def _earlier_runs(self, series: str, probe: Probe) -> list[tuple[str, Probe]]:
+    def _earlier_runs(self, series: str, probe: ProbeResult) -> list[tuple[str, ProbeResult]]:
         """Return the day and the result of the latest saved runs of the same model, the oldest first."""
         newest_first = sorted(self.folder.glob(f"{series}-*.json"), reverse=True)
         runs = ((file.stem[-26:-16], read_probes(file)[0]) for file in newest_first)

@@ -12,12 +12,12 @@ from workbench._core.stats import bootstrap_mean_interval, sign_test
 from workbench.config.agent import AgentSettings
 from workbench.config.gaps import GapSettings
 from workbench.gaps.judge import Judged
-from workbench.gaps.probe import WORST, Example, Probe
-from workbench.gaps.target import Prompt, Reply, Retrieved, Subject
+from workbench.gaps.probe import WORST, CaseResult, ProbeResult
+from workbench.gaps.subject import Reply, Retrieved, Subject, SubjectPrompt
 from workbench.gaps.traffic import Traffic
 from workbench.models.answer_similarity import similarity
 from workbench.retrieval.search import relevance
-from workbench.text.restating import admits_ignorance, claims, gives, is_supported
+from workbench.text.lexical_match import admits_ignorance, claims, gives, is_supported
 from workbench.tuning.agent import LabelledQuestion
 
 STAGES = {
@@ -46,7 +46,7 @@ class Metric(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Comparison:
+class GoldenComparison:
     """An old and a new subject on one golden set.
 
     `worst` has questions that got worse, and `failed` has all that the new subject did not answer rightly.
@@ -55,12 +55,12 @@ class Comparison:
     names: tuple[str, str]
     k: int
     metrics: list[Metric]
-    worst: list[Example]
+    worst: list[CaseResult]
     alerts: list[str]
     judged: Judged | None = None
     traffic: Traffic | None = None
     rows: list[dict[str, Any]] = field(default_factory=list)
-    failed: list[Example] = field(default_factory=list)
+    failed: list[CaseResult] = field(default_factory=list)
 
     def __repr__(self) -> str:
         changes = ", ".join(f"{one.name} {one.old:.3g} → {one.new:.3g}" for one in self.metrics)
@@ -72,7 +72,7 @@ def _is(passage: Retrieved, source: str) -> bool:
     return source.casefold() in (str(path), path.name, path.stem) or str(path).endswith(f"/{source.casefold()}")
 
 
-class Scored(NamedTuple):
+class ScoredAnswer(NamedTuple):
     """One question of a golden set, with the reply and its measures. `outcome` is right, wrong, unsure or error."""
 
     labelled: LabelledQuestion
@@ -82,13 +82,13 @@ class Scored(NamedTuple):
     scores: dict[str, float]
 
 
-def _scored(one: LabelledQuestion, reply: Reply, subject: Subject, k: int) -> Scored:
+def _scored(one: LabelledQuestion, reply: Reply, subject: Subject, k: int) -> ScoredAnswer:
     if reply.error:
-        return Scored(one, reply, "error", reply.error, {"correctness": 0.0, "wrong": 0.0, "unsure": 0.0})
+        return ScoredAnswer(one, reply, "error", reply.error, {"correctness": 0.0, "wrong": 0.0, "unsure": 0.0})
     match = subject.matcher.match_any(reply.text, one.answer, one.question)
     outcomes = {"correctness": "right", "wrong": "wrong", "unsure": "unsure"}
     scores = {name: float(match.outcome == outcome) for name, outcome in outcomes.items()}
-    return Scored(one, reply, match.outcome, match.reason, scores | _other_scores(one, reply, subject, k))
+    return ScoredAnswer(one, reply, match.outcome, match.reason, scores | _other_scores(one, reply, subject, k))
 
 
 def _other_scores(one: LabelledQuestion, reply: Reply, subject: Subject, k: int) -> dict[str, float]:
@@ -112,30 +112,30 @@ def _other_scores(one: LabelledQuestion, reply: Reply, subject: Subject, k: int)
     return scores
 
 
-def scored(subject: Subject, golden: list[LabelledQuestion], k: int) -> list[Scored]:
+def scored(subject: Subject, golden: list[LabelledQuestion], k: int) -> list[ScoredAnswer]:
     """Ask and score each question. They are asked one at a time, so that the times can be compared."""
     if subject.agent:  # The first question loads the models.
-        subject.together([Prompt(golden[0].question, user=golden[0].user)], k)
+        subject.together([SubjectPrompt(golden[0].question, user=golden[0].user)], k)
         subject.errors.clear()
     asked = progress(golden, f"Asking {subject.name}")
-    replies = [subject.together([Prompt(one.question, user=one.user)], k)[0] for one in asked]
+    replies = [subject.together([SubjectPrompt(one.question, user=one.user)], k)[0] for one in asked]
     subject.raise_if_broken()
     pairs = progress(list(zip(golden, replies, strict=True)), "Scoring")
     return [_scored(one, reply, subject, k) for one, reply in pairs]
 
 
-def _failed(results: list[Scored]) -> list[Example]:
+def _failed(results: list[ScoredAnswer]) -> list[CaseResult]:
     """Return the questions that were not answered rightly, the wrong answers first."""
     failures = sorted((one for one in results if one.outcome != "right"), key=lambda one: one.outcome != "wrong")
     examples = []
     for one in failures:
         expected = f"“{one.labelled.answer}”" if one.labelled.answer else "no answer"
         finding = f"{one.outcome}: {one.reason}; expected {expected}"
-        examples.append(Example(one.labelled.question, one.reply.text, finding))
+        examples.append(CaseResult(one.labelled.question, one.reply.text, finding))
     return examples
 
 
-def _alerts(results: list[Scored], limits: GapSettings) -> list[str]:
+def _alerts(results: list[ScoredAnswer], limits: GapSettings) -> list[str]:
     """Return the alerts that one subject earns without any comparison."""
     alerts = []
     outcomes = Counter(one.outcome for one in results)
@@ -149,7 +149,7 @@ def _alerts(results: list[Scored], limits: GapSettings) -> list[str]:
     return alerts
 
 
-def alone(results: list[Scored], k: int, limits: GapSettings) -> Probe:
+def alone(results: list[ScoredAnswer], k: int, limits: GapSettings) -> ProbeResult:
     """Summarise one subject's results as a probe, whose score is the share of right answers."""
     outcomes = Counter(one.outcome for one in results)
     figures = {f"{outcome} answers": outcomes[outcome] / len(results) for outcome in ("wrong", "unsure")}
@@ -157,7 +157,7 @@ def alone(results: list[Scored], k: int, limits: GapSettings) -> Probe:
         if values := [one.scores[name] for one in results if name in one.scores]:
             figures[f"recall@{k}" if name == "recall" else name] = fmean(values)
     failed = _failed(results)
-    return Probe.of(
+    return ProbeResult.of(
         "golden",
         "of answers right",
         outcomes["right"],
@@ -171,7 +171,9 @@ def alone(results: list[Scored], k: int, limits: GapSettings) -> Probe:
     )
 
 
-def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: int, limits: GapSettings) -> Comparison:
+def compared(
+    names: tuple[str, str], old: list[ScoredAnswer], new: list[ScoredAnswer], k: int, limits: GapSettings
+) -> GoldenComparison:
     """Compare two subjects' results. The alerts are the regressions, and those that the new subject earns alone."""
     rows: list[dict[str, Any]] = [
         {
@@ -194,7 +196,7 @@ def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: in
             if name in _GATED and is_regression(lost, won, -fmean(gains), limits.drop):
                 alerts.append(f"{name} fell from {before:.1%} to {after:.1%} ({lost} worse, {won} better)")
     worst = [
-        Example(
+        CaseResult(
             row["question"],
             row["answers"][1] or "(no answer)",
             f"{', '.join(worse)} fell; before: {row['answers'][0] or '(no answer)':.160}",
@@ -203,7 +205,7 @@ def compared(names: tuple[str, str], old: list[Scored], new: list[Scored], k: in
         if (worse := [name for name in _GATED if row["scores"][1].get(name, 1) < row["scores"][0].get(name, 0)])
     ]
     alerts += _alerts(new, limits)
-    return Comparison(names, k, metrics, worst[: 2 * WORST], alerts, rows=rows, failed=_failed(new))
+    return GoldenComparison(names, k, metrics, worst[: 2 * WORST], alerts, rows=rows, failed=_failed(new))
 
 
 def is_regression(lost: int, won: int, fall: float, drop: float) -> bool:

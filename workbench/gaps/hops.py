@@ -9,8 +9,8 @@ from time import perf_counter
 
 from workbench.attention.examples import GraphExample as Question
 from workbench.errors import InputError, ModelError
-from workbench.gaps.probe import WORST, Example, Probe
-from workbench.gaps.target import Prompt, Reply, Subject
+from workbench.gaps.probe import WORST, CaseResult, ProbeResult
+from workbench.gaps.subject import Reply, Subject, SubjectPrompt
 from workbench.graph import Triple
 from workbench.text.normalize import has_chinese
 from workbench.text.sentences import search_terms
@@ -31,23 +31,30 @@ class Chain:
 
     question: str
     path: list[Triple]
-    alone: list[tuple[str, bool]]
+    hop_answers: list[tuple[str, bool]]
     answer: str
     right: bool
-    broke: int | None
-    astray: list[Triple]
+    failed_hop: int | None
+    wrong_path: list[Triple]
     trace: Span
 
     @property
     def finding(self) -> str:
         if self.right:
             return "the whole chain is right"
-        if self.broke is None:
+        if self.failed_hop is None:
             return f"expected “{self.path[-1].object}”; the answer shows no way through the graph"
-        hop, alone = self.path[self.broke - 1], "right" if self.alone[self.broke - 1][1] else "wrong too"
-        took = f"went by “{self.astray[0].relation}” to {self.astray[0].object}" if self.astray else "left the graph"
+        hop, alone = (
+            self.path[self.failed_hop - 1],
+            "right" if self.hop_answers[self.failed_hop - 1][1] else "wrong too",
+        )
+        took = (
+            f"went by “{self.wrong_path[0].relation}” to {self.wrong_path[0].object}"
+            if self.wrong_path
+            else "left the graph"
+        )
         return (
-            f"hop {self.broke} of {len(self.path)} broke: at {hop.subject} it {took}, not to {hop.object} "
+            f"hop {self.failed_hop} of {len(self.path)} broke: at {hop.subject} it {took}, not to {hop.object} "
             f"(alone: {alone})"
         )
 
@@ -119,20 +126,20 @@ def _chain(example: Question, path: list[Triple], replies: list[Reply], trace: S
 def asking_of(subject: Subject) -> Asking:
     """An agent has its own sources. Anything else is given the facts."""
 
-    def prompt(example: Question, question: str, whole: bool) -> Prompt:
+    def prompt(example: Question, question: str, whole: bool) -> SubjectPrompt:
         steps = (
             "请逐步说明，最后写“答案：”和答案。"
             if has_chinese(question)
             else "Name each step briefly, then write Answer: and the answer."
         )
-        return Prompt(
+        return SubjectPrompt(
             question if subject.agent else f"{example.text}\n\n{f'{steps}{chr(10)}' * whole}Question: {question}"
         )
 
     return lambda asked: subject.all([prompt(*one) for one in asked], "Asking hops")
 
 
-def hops(ask: Asking, examples: list[Question]) -> Probe:
+def hops(ask: Asking, examples: list[Question]) -> ProbeResult:
     paths = [_right_path(example) for example in examples]
     asked = []
     for example, path in zip(examples, paths, strict=True):
@@ -152,17 +159,20 @@ def hops(ask: Asking, examples: list[Question]) -> Probe:
     if not chains:
         raise ModelError("the subject raised an exception in every chain")
     # Those that broke although each hop was known are the ones that a bias can mend.
-    chains.sort(key=lambda chain: (chain.right, not all(right for _, right in chain.alone), not chain.astray))
-    singles, broke = [right for chain in chains for _, right in chain.alone], Counter(chain.broke for chain in chains)
-    lost = sum(not chain.right and all(right for _, right in chain.alone) for chain in chains)
+    chains.sort(key=lambda chain: (chain.right, not all(right for _, right in chain.hop_answers), not chain.wrong_path))
+    singles, broke = (
+        [right for chain in chains for _, right in chain.hop_answers],
+        Counter(chain.failed_hop for chain in chains),
+    )
+    lost = sum(not chain.right and all(right for _, right in chain.hop_answers) for chain in chains)
     figures = {"hops right alone": sum(singles) / len(singles), "wrong with every hop known": lost / len(chains)}
-    return Probe.of(
+    return ProbeResult.of(
         "hops",
         "of chains right",
         sum(chain.right for chain in chains),
         len(chains),
         figures=figures | {f"broke at hop {at}": broke[at] / len(chains) for at in sorted(filter(None, broke))},
-        worst=[Example(chain.question, chain.answer, chain.finding) for chain in chains if not chain.right][:WORST],
+        worst=[CaseResult(chain.question, chain.answer, chain.finding) for chain in chains if not chain.right][:WORST],
         remedy=_REMEDY,
         good={chain.question: float(chain.right) for chain in chains},
         chains=chains,

@@ -10,14 +10,14 @@ from workbench.errors import ModelError
 WORST = 5
 
 
-class Example(NamedTuple):
+class CaseResult(NamedTuple):
     asked: str
     answer: str
     finding: str
 
 
 @dataclass(frozen=True, repr=False)
-class Probe:
+class ProbeResult:
     """`score` is a share with a 95% interval, and `measure` says of what. `good` has, for each case by its name,
     the share of its answers that were as they should be: later runs are compared with that.
 
@@ -33,20 +33,20 @@ class Probe:
     high: float
     count: int
     figures: dict[str, float]
-    worst: list[Example]
+    worst: list[CaseResult]
     remedy: str
     good: dict[str, float]
     subject: str = ""
     source: str = ""
     alert: str | None = None
     facts: dict[str, str] = field(default_factory=dict)
-    failed: list[Example] = field(default_factory=list)
-    errors: list[Example] = field(default_factory=list)
+    failed: list[CaseResult] = field(default_factory=list)
+    errors: list[CaseResult] = field(default_factory=list)
     model: str = ""
     chains: list[Any] = field(default_factory=list)
 
     @classmethod
-    def of(cls, name: str, measure: str, hits: int, count: int, **rest: Any) -> "Probe":
+    def of(cls, name: str, measure: str, hits: int, count: int, **rest: Any) -> "ProbeResult":
         """Make a probe whose score is `hits` of `count`.
 
         Raises:
@@ -57,8 +57,8 @@ class Probe:
         return cls(name, measure, hits / count, *wilson_interval(hits, count), count, **rest)
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> "Probe":
-        examples = {name: [Example(*one) for one in data.get(name, [])] for name in ("worst", "failed", "errors")}
+    def from_dict(cls, data: Mapping[str, Any]) -> "ProbeResult":
+        examples = {name: [CaseResult(*one) for one in data.get(name, [])] for name in ("worst", "failed", "errors")}
         return cls(**{**data, **examples})
 
     def to_dict(self) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from workbench._core.outputs import write_output
 from workbench.config.gaps import GapSettings
 from workbench.errors import InputError
 from workbench.gaps import report_html
-from workbench.gaps.golden import Comparison, is_regression
-from workbench.gaps.probe import Example, Probe
+from workbench.gaps.golden import GoldenComparison, is_regression
+from workbench.gaps.probe import CaseResult, ProbeResult
 
 FORMAT = 1
 _MOST_PRINTED = 20
@@ -29,7 +29,7 @@ def check_name(path: Path) -> str:
     return path.suffix.lower()
 
 
-def _drift_alert(probe: Probe, limits: GapSettings, before: Probe | None) -> str | None:
+def _drift_alert(probe: ProbeResult, limits: GapSettings, before: ProbeResult | None) -> str | None:
     """Two runs are compared only on the terms that both asked, since the glossary may have changed."""
     shared = [term for term in probe.good if term in before.good] if before else []
     if before and shared:
@@ -41,7 +41,7 @@ def _drift_alert(probe: Probe, limits: GapSettings, before: Probe | None) -> str
     return None
 
 
-def alert_of(probe: Probe, limits: GapSettings, before: Probe | None, paired: bool) -> str | None:
+def alert_of(probe: ProbeResult, limits: GapSettings, before: ProbeResult | None, paired: bool) -> str | None:
     """`before` is an earlier run. If `paired`, any probe that has become worse on the same cases is a regression."""
     if probe.alert:
         return probe.alert
@@ -65,15 +65,15 @@ def alert_of(probe: Probe, limits: GapSettings, before: Probe | None, paired: bo
 
 
 @dataclass(repr=False)
-class Report:
+class GapReport:
     """`probes` are in the order in which they ran. The last of each name is the one that counts; earlier ones are
     shown beside it, as before and after."""
 
-    probes: list[Probe] = field(default_factory=list)
-    comparison: Comparison | None = None
+    probes: list[ProbeResult] = field(default_factory=list)
+    comparison: GoldenComparison | None = None
 
     @property
-    def latest(self) -> dict[str, Probe]:
+    def latest(self) -> dict[str, ProbeResult]:
         return {probe.name: probe for probe in self.probes}
 
     @property
@@ -81,7 +81,7 @@ class Report:
         own = [probe.alert for probe in self.latest.values() if probe.alert]
         return own + (self.comparison.alerts if self.comparison else [])
 
-    def only(self, name: str) -> "Report":
+    def only(self, name: str) -> "GapReport":
         return replace(self, probes=[probe for probe in self.probes if probe.name == name], comparison=None)
 
     def save(self, file: Pathlike) -> Path:
@@ -139,7 +139,7 @@ class Report:
         return "\n".join([*lines, *(f"alert: {alert}" for alert in self.alerts)]) or "Nothing has been measured."
 
 
-def _listed(examples: list[Example]) -> list[str]:
+def _listed(examples: list[CaseResult]) -> list[str]:
     lines = []
     for one in examples[:_MOST_PRINTED]:
         answer = shortened(one.answer or "(no answer)", 80)
@@ -149,11 +149,11 @@ def _listed(examples: list[Example]) -> list[str]:
     return lines
 
 
-def read_probes(file: Pathlike) -> list[Probe]:
+def read_probes(file: Pathlike) -> list[ProbeResult]:
     try:
         data = json.loads(bytes_of(Path(file)))
         if data["workbench_gaps"] > FORMAT:
             raise InputError(f"{file} comes from a newer release: upgrade to read it")
-        return [Probe.from_dict(probe) for probe in data["probes"]]
+        return [ProbeResult.from_dict(probe) for probe in data["probes"]]
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
         raise InputError(f"{file} is no saved report: write one with --save FILE.json") from None

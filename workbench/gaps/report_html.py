@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from html import escape
 
 from workbench._core.html import QUIET, RIGHT, WRONG, quiet, shortened, table
-from workbench.gaps.golden import Comparison, Metric
-from workbench.gaps.probe import Example, Probe
+from workbench.gaps.golden import GoldenComparison, Metric
+from workbench.gaps.probe import CaseResult, ProbeResult
 
 OPENING = "<!doctype html><!-- semcache-workbench report -->"
 _TITLES = {
@@ -26,7 +26,7 @@ def _section(title: str, alert: bool, *parts: str) -> str:
     return f'<div style="{edge}"><div style="font-weight:600;font-size:1.1em">{mark}{title}</div>{"".join(parts)}</div>'
 
 
-def _interval(probe: Probe) -> str:
+def _interval(probe: ProbeResult) -> str:
     """A bar from 0% to 100%, with the interval shaded and the score marked."""
     colour = WRONG if probe.alert else RIGHT
     edges = (probe.low, probe.score - 0.008, probe.score + 0.008, probe.high)
@@ -39,7 +39,7 @@ def _interval(probe: Probe) -> str:
     return f'<span style="white-space:nowrap">{"".join(parts)}</span>'
 
 
-def _examples(examples: Sequence[Example], title: str) -> str:
+def _examples(examples: Sequence[CaseResult], title: str) -> str:
     items = "".join(
         f'<div style="margin:6px 0"><b>{escape(shortened(one.asked, 200))}</b><br>'
         f"{escape(shortened(one.answer or '(no answer)', 400))}"
@@ -53,7 +53,7 @@ def _examples(examples: Sequence[Example], title: str) -> str:
     )
 
 
-def _probe(runs: Sequence[Probe]) -> str:
+def _probe(runs: Sequence[ProbeResult]) -> str:
     last = runs[-1]
     scores = table(
         [
@@ -93,7 +93,7 @@ def _metric(metric: Metric, k: int) -> list[str]:
     ]
 
 
-def _golden(found: Comparison) -> str:
+def _golden(found: GoldenComparison) -> str:
     rows = [[f"<b>{head}</b>" for head in ("", "old", "new", "change, with 95% interval", "better / worse")]]
     for at, metric in enumerate(found.metrics):
         if not at or found.metrics[at - 1].stage != metric.stage:
@@ -124,7 +124,7 @@ def _golden(found: Comparison) -> str:
     return _section("Golden set, old and new", bool(found.alerts), *parts)
 
 
-def body(probes: Sequence[Probe], comparison: Comparison | None, alerts: Sequence[str]) -> str:
+def body(probes: Sequence[ProbeResult], comparison: GoldenComparison | None, alerts: Sequence[str]) -> str:
     lines = [f'<div><b><span style="color:{WRONG}">▲</span> {escape(alert)}</b></div>' for alert in alerts]
     head = "".join(lines) or f'<div><b><span style="color:{RIGHT}">✓</span> No alert</b></div>'
     runs = ([probe for probe in probes if probe.name == name] for name in _TITLES)

@@ -16,14 +16,14 @@ from workbench.models.embedder import Embedders
 from workbench.models.entailment import load_entailment_model
 from workbench.text.clauses import Sentence, abstains, cue, is_negated, plain, sentences_of, stance_of
 from workbench.text.english import as_statement
+from workbench.text.lexical_match import admits_ignorance
 from workbench.text.mentions import Mention, ambiguity, content_words, find_word, shared_terms
 from workbench.text.normalize import has_chinese
 from workbench.text.polarity import echoed_polarity, stated_polarities
 from workbench.text.quantities import Quantity, quantities_in
-from workbench.text.restating import admits_ignorance
 from workbench.text.sentences import Range, occurrences, search_terms
 from workbench.text.terms import Term
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 Outcome = Literal["right", "wrong", "unsure"]
 
@@ -136,7 +136,7 @@ class _Comparison:
     def _expected_polarity(self) -> bool | None:
         """Return the expected yes or no. After "what does it return" or "how often", "False" and "never" are values."""
         polarities = stated_polarities(self._expected_sentences[:1])
-        is_open_question = any(term.kind == "ask" and term.key != "吗" for term in read(self._question).terms)
+        is_open_question = any(term.kind == "ask" and term.key != "吗" for term in tokenize(self._question).terms)
         if len(polarities) != 1 or (is_open_question and self._expected.lower() in ("true", "false", "never")):
             return None
         return polarities.pop()

@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 from workbench._core.html import FAINT, QUIET, RIGHT, WRONG, quiet, shortened, table
 from workbench.cache.decision_record import Review
 from workbench.cache.result import Result
-from workbench.text.checks import Marked, marked
+from workbench.text.checks import Highlighted, highlight_differences
 
 Bundle = dict[str, str]
 
@@ -55,7 +55,7 @@ def rows(lines: Iterable[Sequence[str]], notes: Iterable[str] = (), classes: str
     return bundle(html + "".join(quiet(escape(note)) for note in notes), "\n".join(text), classes)
 
 
-def marks(pieces: Marked) -> str:
+def marks(pieces: Highlighted) -> str:
     return "".join(
         f'<span style="{_MARK}">{escape(text)}</span>' if differs else escape(text) for text, differs in pieces
     )
@@ -118,7 +118,7 @@ def answer(result: Result, folder: str | None) -> Bundle:
 
 
 def _review(question: str, review: Review) -> tuple[str, list[str]]:
-    asked, stored = marked(question, review.question)
+    asked, stored = highlight_differences(question, review.question)
     rows = [("asked", marks(asked), ""), ("stored", marks(stored), "")]
     lines = [f"stored: {review.question}"]
     for step in review.steps:

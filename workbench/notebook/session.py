@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from workbench.agent.verdict import Verdict
     from workbench.attention.bias import Bias
     from workbench.attention.lab import AttentionLab
-    from workbench.gaps.report import Report
+    from workbench.gaps.report import GapReport
 
 T = TypeVar("T")
 
@@ -54,7 +54,7 @@ class Session:
     verdict: "Verdict | None" = None
     lab: "AttentionLab | None" = None
     learned: "Bias | None" = None  # the last one, to come back to from a fixed bias
-    report: "Report | None" = None
+    report: "GapReport | None" = None
     _runs: dict[tuple[str, str | None, str, str], int | None] = field(default_factory=dict)
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None

@@ -6,7 +6,7 @@ from rapidfuzz.distance import LCSseq
 
 from workbench.text.lexicon import Lexicon, lexicon
 from workbench.text.terms import CONTENT, Term
-from workbench.text.tokenize import Wording, read
+from workbench.text.tokenize import TokenizedText, tokenize
 
 Sides = tuple[list[Term], list[Term]]
 
@@ -15,7 +15,7 @@ Sides = tuple[list[Term], list[Term]]
 class Alignment:
     """`a` and `b` are the terms without fillers. `pairs` holds positions in both, in the order of `a`."""
 
-    wordings: tuple[Wording, Wording]
+    texts: tuple[TokenizedText, TokenizedText]
     a: list[Term]
     b: list[Term]
     pairs: list[tuple[int, int]]
@@ -24,7 +24,7 @@ class Alignment:
 
     @property
     def lexicon(self) -> Lexicon:
-        return lexicon("chinese" if self.wordings[0].chinese else "english")
+        return lexicon("chinese" if self.texts[0].chinese else "english")
 
     @property
     def shared_content(self) -> int:
@@ -35,7 +35,7 @@ class Alignment:
         return [t for t in self.only_a if t.kind == kind], [t for t in self.only_b if t.kind == kind]
 
     @property
-    def weighty(self) -> Sides:
+    def unmatched_keywords(self) -> Sides:
         """The left-over ordinary words that narrow a request, as "deleted" does and "want" does not."""
         light = self.lexicon.light
         a, b = ([term for term in side if term.key not in light] for side in self.left_over("word"))
@@ -54,7 +54,7 @@ def _same_form(x: Term, y: Term) -> bool:
 
 
 def align(first: str, second: str) -> Alignment:
-    wordings = read(first), read(second)
+    wordings = tokenize(first), tokenize(second)
     a, b = ([term for term in wording.terms if term.kind != "filler"] for wording in wordings)
     aligned = _match(wordings, a, b)
     # Word boundaries shift, in Chinese and in "Wi-Fi" or "log in". Where only they differ, compare characters.
@@ -74,7 +74,7 @@ def _spelt_out(terms: list[Term], which: list[Term]) -> list[Term]:
     ]
 
 
-def _match(wordings: tuple[Wording, Wording], a: list[Term], b: list[Term]) -> Alignment:
+def _match(wordings: tuple[TokenizedText, TokenizedText], a: list[Term], b: list[Term]) -> Alignment:
     """The longest common subsequence first, so that a repeated word pairs with its twin; then what moved."""
     blocks = LCSseq.editops([term.key for term in a], [term.key for term in b]).as_matching_blocks()
     partner = {block.a + step: block.b + step for block in blocks for step in range(block.size)}

@@ -8,17 +8,17 @@ from rapidfuzz.distance import Indel
 
 from workbench.text import english
 from workbench.text.alignment import Alignment, Sides, align
+from workbench.text.function_words import mentioned_words, pointed_edit
 from workbench.text.nouns import swapped_nouns
 from workbench.text.opposites import opposed
 from workbench.text.roles import traded_roles
-from workbench.text.small_words import mentioned_words, pointed_edit
 from workbench.text.terms import CONTENT, Term
 
 # The longest question, in terms, that the models are trusted to read whole.
 WINDOW = 48
 _MOST_SUBSTITUTED = 3
 
-Marked = list[tuple[str, bool]]
+Highlighted = list[tuple[str, bool]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +57,7 @@ def _keys(terms: list[Term]) -> set[str]:
 
 
 def _language(pair: Alignment) -> Sides | None:
-    return ([], []) if pair.wordings[0].chinese != pair.wordings[1].chinese else None
+    return ([], []) if pair.texts[0].chinese != pair.texts[1].chinese else None
 
 
 def _unseen(pair: Alignment) -> Sides | None:
@@ -66,7 +66,7 @@ def _unseen(pair: Alignment) -> Sides | None:
 
 
 def _code(pair: Alignment) -> Sides | None:
-    a, b = (wording.material for wording in pair.wordings)
+    a, b = (wording.material for wording in pair.texts)
     if [term.key for term in a] != [term.key for term in b]:
         return (pair.only_a, pair.only_b) if pair.only_a or pair.only_b else (a, b)
     for i, j in pair.pairs:
@@ -84,11 +84,11 @@ def _case_matters(x: Term, y: Term, pair: Alignment) -> bool:
     if x.kind == "code" or (x.kind == "id" and len(x.text) > 8):
         return True
     if len(x.text) <= 2 and x.start and y.start:
-        careless = any(all(term.text == term.text.lower() for term in wording.terms) for wording in pair.wordings)
-        return pair.wordings[0].chinese or not careless or any(term.kind == "code" for term in pair.a)
+        careless = any(all(term.text == term.text.lower() for term in wording.terms) for wording in pair.texts)
+        return pair.texts[0].chinese or not careless or any(term.kind == "code" for term in pair.a)
     if x.text.islower() or y.text.islower():
         # In a few words there is no context to tell Turkey from turkey.
-        careful = all(wording.terms[0].text[0].isupper() for wording in pair.wordings)
+        careful = all(wording.terms[0].text[0].isupper() for wording in pair.texts)
         return careful and bool(x.start and y.start) and sum(term.kind in CONTENT for term in pair.a) <= 2
     return len(x.text) <= 4 or not (x.text.isupper() or y.text.isupper())
 
@@ -107,13 +107,13 @@ def _in_one_place(pair: Alignment, x: Term, y: Term) -> bool:
 
 
 def _tense(pair: Alignment) -> Sides | None:
-    a, b = (wording.tense for wording in pair.wordings)
+    a, b = (wording.tense for wording in pair.texts)
     if a and b:
         # "Has arrived" is "arrived", but "has not arrived" still may. "Won't start" is "doesn't start".
         alike = {"present", "future"} if all(_all_of(pair, "negation")) else {"perfect", "past"}
         if a == b or {a, b} in ({"perfect", "present"}, alike):
             return None
-        verbs = [[t for t in w.terms if english.tense([t]) == w.tense][:1] for w in pair.wordings]
+        verbs = [[t for t in w.terms if english.tense([t]) == w.tense][:1] for w in pair.texts]
         return verbs[0], verbs[1]
     for i, j in pair.pairs:
         x, y = pair.a[i], pair.b[j]
@@ -129,16 +129,16 @@ def _tense(pair: Alignment) -> Sides | None:
 def _question_word(pair: Alignment) -> Sides | None:
     a, b = _all_of(pair, "ask")
     x, y = _keys(a), _keys(b)
-    if pair.wordings[0].chinese:
+    if pair.texts[0].chinese:
         from workbench.text import chinese
 
-        agree = chinese.asks(pair.wordings[0].terms) == chinese.asks(pair.wordings[1].terms)
+        agree = chinese.asks(pair.texts[0].terms) == chinese.asks(pair.texts[1].terms)
     elif x and y:
         # "What" can stand for any of the others ("what is the height", "how tall"): entailment settles it.
         # For "why" it needs a word such as "cause" or "reason" beside it.
-        agree = x == y or ("what" in x ^ y and ("why" not in x ^ y or bool(pair.weighty["why" in x])))
+        agree = x == y or ("what" in x ^ y and ("why" not in x ^ y or bool(pair.unmatched_keywords["why" in x])))
     else:
-        agree = x == y or not english.asks_yes_or_no(pair.wordings[1 if x else 0].terms)
+        agree = x == y or not english.asks_yes_or_no(pair.texts[1 if x else 0].terms)
     return None if agree else (a, b)
 
 
@@ -156,7 +156,7 @@ def _modal(pair: Alignment) -> Sides | None:
 def _condition(pair: Alignment) -> Sides | None:
     if any(sides := pair.left_over("bound")):
         return sides
-    a, b = pair.weighty
+    a, b = pair.unmatched_keywords
     for more, others in ((a, pair.only_b), (b, pair.only_a)):
         # Each word needs something on the other side that it could be a rewording of.
         room = sum(term.kind in ("word", "rare", "ask") for term in others)
@@ -166,7 +166,7 @@ def _condition(pair: Alignment) -> Sides | None:
 
 
 def _wording(pair: Alignment) -> Sides | None:
-    a, b = pair.weighty
+    a, b = pair.unmatched_keywords
     return (a, b) if max(len(a), len(b)) > _MOST_SUBSTITUTED else None
 
 
@@ -205,7 +205,7 @@ def differences(pair: Alignment) -> Iterator[Difference]:
                 return
 
 
-def marked(a: str, b: str) -> tuple[Marked, Marked]:
+def highlight_differences(a: str, b: str) -> tuple[Highlighted, Highlighted]:
     """Both texts in pieces, each with whether it is part of what differs."""
     pair = align(a, b)
     found = list(differences(pair))

@@ -13,7 +13,7 @@ from workbench.text.english import is_past
 from workbench.text.normalize import has_chinese, narrow, simplified
 from workbench.text.sentences import Range, sentences
 from workbench.text.terms import CONTENT
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 Stance = Literal["asserted", "denied", "former", "doubted"]
 
@@ -78,7 +78,7 @@ def _is_doubted(text: str) -> bool:
 
 def is_negated(text: str) -> bool:
     """Whether the text has an odd number of negations."""
-    terms = read(text).terms
+    terms = tokenize(text).terms
     count = sum(term.kind == "negation" for term in terms)
     if has_chinese(text):
         from workbench.text import chinese
@@ -154,19 +154,19 @@ def stance_of(sentence: Sentence, span: Range, following: str, question: str, ne
         # A negation far after the span may be about something else.
         is_near = negated or is_negated(f"{before} it {_opening(after)}")
         return "denied" if is_near else "doubted"
-    if read(question).tense == "past" or cue("former").search(question):
+    if tokenize(question).tense == "past" or cue("former").search(question):
         return "asserted"
     if cue("former").search(f"{before} {after}"):
         return "former"
     if _FROM.search(before) and _TO.match(after) and not _ASKS_FOR_START.search(question):
-        has_changed = cue("present").search(clause) or "了" in after or any(map(is_past, read(before).terms))
+        has_changed = cue("present").search(clause) or "了" in after or any(map(is_past, tokenize(before).terms))
         return "former" if has_changed else "doubted"  # Otherwise it may be only the start of a range.
-    was_so = read(clause).tense == "past" and not cue("present").search(clause)
+    was_so = tokenize(clause).tense == "past" and not cue("present").search(clause)
     has_ended = cue("present").search(later) or re.search(r"\buntil\b", clause, re.IGNORECASE)
     return "former" if was_so and has_ended else "asserted"
 
 
 def _opening(text: str) -> str:
     """Return the text up to the end of its second content word."""
-    ends = [term.end for term in read(text).terms if term.kind in CONTENT]
+    ends = [term.end for term in tokenize(text).terms if term.kind in CONTENT]
     return text[: ends[1]] if len(ends) > 1 else text

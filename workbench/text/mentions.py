@@ -10,7 +10,7 @@ from workbench.text.lexicon import lexicon
 from workbench.text.normalize import has_chinese
 from workbench.text.sentences import Range, occurrences, search_terms
 from workbench.text.terms import CONTENT, Term
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 _SAME_SPELLING = 85  # The least rapidfuzz ratio of two spellings of a word, such as programme and program.
 _SHORT_CLAUSE = 4  # A clause with this few content words takes its subject from the clause before it.
@@ -39,7 +39,7 @@ class Mention(NamedTuple):
 def content_words(text: str) -> list[Term]:
     """Return the words that carry a text's meaning."""
     light = lexicon("chinese" if has_chinese(text) else "english").light
-    terms = (term for term in read(text).terms if term.kind in CONTENT and term.key not in light)
+    terms = (term for term in tokenize(text).terms if term.kind in CONTENT and term.key not in light)
     return [term for term in terms if any(map(str.isalnum, term.text))]
 
 
@@ -51,7 +51,7 @@ def shared_terms(one: str, other: str) -> int:
 def find_word(word: Term, text: str) -> Range | None:
     """Find a word, another form or spelling of it, or a listed synonym. A name has to be spelt the same."""
     is_ordinary = word.kind == "word" and word.text.islower()
-    for term in read(text).terms:
+    for term in tokenize(text).terms:
         if term.key == word.key or (is_ordinary and _is_variant(word.key, term.key)):
             return term.start, term.end
     return next(occurrences(word.text, text), None)

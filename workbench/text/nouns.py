@@ -35,12 +35,12 @@ _SPELLINGS = [
 
 def swapped_nouns(pair: Alignment) -> Sides | None:
     """Return the nouns of each question that the other lacks, if both questions have such nouns."""
-    words_a, words_b = pair.weighty
-    if pair.wordings[0].chinese or not (words_a and words_b):
+    words_a, words_b = pair.unmatched_keywords
+    if pair.texts[0].chinese or not (words_a and words_b):
         return None
     meanings_a = _meanings(words_a)
     meanings_b = _meanings(words_b)
-    terms_a, terms_b = (wording.terms for wording in pair.wordings)
+    terms_a, terms_b = (wording.terms for wording in pair.texts)
     nouns_a = [word for word in words_a if meanings_a[word] not in (*meanings_b.values(), _ANYONE)]
     nouns_b = [word for word in words_b if meanings_b[word] not in (*meanings_a.values(), _ANYONE)]
     nouns_a = [word for word in nouns_a if _is_noun(word, terms_a, terms_b)]

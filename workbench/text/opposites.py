@@ -42,7 +42,7 @@ def _chinese(word: str) -> Iterator[str]:
     yield from (prefix + word for prefix in words.negating_prefixes)
 
 
-def has_pole(text: str) -> bool:
+def has_antonym(text: str) -> bool:
     """Whether any of these Chinese characters is one end of a scale, as 东 (east) is."""
     return any(not (one | other).isdisjoint(text) for one, other in lexicon("chinese").opposites)
 

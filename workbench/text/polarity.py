@@ -5,7 +5,7 @@ import re
 from workbench.text.clauses import Sentence, cue, is_negated
 from workbench.text.mentions import content_words, shared_terms
 from workbench.text.sentences import search_terms
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 
 _OPENING_SENTENCES = 2
 _ANNOUNCEMENT = re.compile(r"^(?:the (?:short )?answer is |答案是)", re.IGNORECASE)
@@ -39,7 +39,7 @@ def echoed_polarity(sentences: list[Sentence], question: str) -> bool | None:
     if len(polarities) > 1 or (cue("limits").search(clause) and not cue("limits").search(question)):
         return None
     topic = _stems(question)
-    has_verb = any(term.kind in ("modal", "negation") or term.key in _AUXILIARIES for term in read(clause).terms)
+    has_verb = any(term.kind in ("modal", "negation") or term.key in _AUXILIARIES for term in tokenize(clause).terms)
     repeats_all = topic <= _stems(clause) if topic else has_verb
     repeats_part = _stems(clause) <= topic and has_verb
     return polarities.pop() if repeats_all or repeats_part else None

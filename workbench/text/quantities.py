@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from workbench.text.clauses import answer_words, any_of, cue, is_negated
 from workbench.text.numbers import NUMERAL, numbers_in
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 from workbench.text.values import dates_in, month_days_in
 
 _DURATIONS = frozenset({"months", "seconds", "working_days"})
@@ -154,7 +154,7 @@ def _numbers(text: str) -> list[tuple[Decimal, int, int]]:
     """Return the numbers that are not part of a word or an identifier, and the "a" of "a year"."""
     inside_words = {
         at
-        for term in read(text).terms
+        for term in tokenize(text).terms
         if term.kind not in ("number", "pause", "code", "unit") and not _DIGITS.fullmatch(term.text)
         for at in range(term.start, term.end)
     }

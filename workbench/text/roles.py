@@ -35,7 +35,7 @@ def traded_roles(pair: Alignment) -> Sides | None:
     if culprit is None and content and not _one_phrase_moved(pair, content):
         culprit = content[0]
     if culprit is None:
-        return _chinese_roles(pair) if pair.wordings[0].chinese else _traded_with_pronoun(pair)
+        return _chinese_roles(pair) if pair.texts[0].chinese else _traded_with_pronoun(pair)
     (i, j), (k, m) = culprit
     return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
 
@@ -111,7 +111,7 @@ def _traded(pair: Alignment, first: Pair, second: Pair) -> bool:
     """Whether two terms that changed order took each other's place."""
     (i, j), (k, m) = first, second
     x, y = pair.a[i], pair.a[k]
-    kinds, chinese = {x.kind, y.kind}, pair.wordings[0].chinese
+    kinds, chinese = {x.kind, y.kind}, pair.texts[0].chinese
     if "direction" in kinds or (chinese and kinds & {"negation", "bound"}):
         return bool(kinds & CONTENT)
     if _rescoped(pair, first, second) or ("code" in kinds and k == i + 1):  # i++ and ++i

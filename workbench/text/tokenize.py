@@ -29,7 +29,7 @@ _ID_DIGITS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Wording:
+class TokenizedText:
     terms: list[Term]
     material: list[Term]  # to be matched character by character
     tense: str | None
@@ -79,7 +79,7 @@ def _join_numbers(text: str, terms: list[Term]) -> list[Term]:
 
 
 @lru_cache(maxsize=32_768)
-def read(question: str) -> Wording:
+def tokenize(question: str) -> TokenizedText:
     text = narrow(question)
     in_chinese = has_chinese(text)
     if in_chinese:
@@ -103,5 +103,5 @@ def read(question: str) -> Wording:
     terms = english.classify(_join_numbers(text, terms))
     if in_chinese:
         terms = chinese.mark_predicates(terms)
-        return Wording(chinese.mark_units(terms), material, chinese.tense(terms), True)
-    return Wording(terms, material, english.tense(terms), False)
+        return TokenizedText(chinese.mark_units(terms), material, chinese.tense(terms), True)
+    return TokenizedText(terms, material, english.tense(terms), False)

@@ -15,7 +15,7 @@ from workbench.agent.configuration import Rules
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import AgentSettings, ArbiterSettings
 from workbench.errors import InputError
-from workbench.text.restating import gives, numbers, states
+from workbench.text.lexical_match import gives, numbers, states
 
 _COLUMNS = {
     "question": ("question", "query", "q", "text", "问题"),

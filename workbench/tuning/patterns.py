@@ -17,7 +17,7 @@ from workbench.config.cache import PolicySettings, Treatment
 from workbench.config.root import Config
 from workbench.models.embedder import Embedders
 from workbench.text.lexicon import lexicon
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 from workbench.tuning.replay import EmbeddedQuestions
 
 _MOST_QUESTIONS = 2000
@@ -106,7 +106,7 @@ def _words(text: str) -> list[str]:
     light = lexicon("english").light
     return list(
         dict.fromkeys(
-            t.key for t in read(text[:300]).terms if t.kind in ("word", "name", "rare") and t.key not in light
+            t.key for t in tokenize(text[:300]).terms if t.kind in ("word", "name", "rare") and t.key not in light
         )
     )
 

@@ -18,7 +18,7 @@ from workbench.text import english
 from workbench.text.normalize import has_chinese
 from workbench.text.opposites import opposites_of
 from workbench.text.terms import Term
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 from workbench.tuning.replay import EmbeddedQuestions, replay_pairs
 
 _EACH_KIND = 200
@@ -139,7 +139,7 @@ def lookalikes(questions: Iterable[str]) -> list[tuple[str, str, str]]:
     )
     random.Random(0).shuffle(texts)
     worded = [
-        (text, sorted(read(text).terms, key=lambda term: term.start))
+        (text, sorted(tokenize(text).terms, key=lambda term: term.start))
         for text in progress(texts[:20_000], "Reading questions")
     ]
     names = [

@@ -10,8 +10,8 @@ from IPython.display import display
 from workbench.config.loading import TRUST_CODE_HELP
 from workbench.errors import InputError
 from workbench.gaps.gaps import Gaps
-from workbench.gaps.probe import Probe
-from workbench.gaps.report import Report
+from workbench.gaps.probe import ProbeResult
+from workbench.gaps.report import GapReport
 from workbench.notebook import display as displays
 from workbench.notebook.magics.arguments import Parser, assignments, check_name
 from workbench.notebook.session import Session, live_lab, session
@@ -72,18 +72,18 @@ def run(line: str) -> None:
     options, live = _parser().read(line.strip() or "--help"), session()
     check_name(output := getattr(options, "output", None))
     found = options.handler(options, live)
-    if isinstance(found, Probe):
+    if isinstance(found, ProbeResult):
         _show(_kept(live).only(found.name))
     if output:
         live.shell.user_ns[output] = found
 
 
-def _kept(live: Session) -> Report:
-    live.report = live.report or Report()
+def _kept(live: Session) -> GapReport:
+    live.report = live.report or GapReport()
     return live.report
 
 
-def _show(report: Report) -> None:
+def _show(report: GapReport) -> None:
     displays.show({"text/html": report._repr_html_(), "text/plain": repr(report)})
 
 
@@ -100,29 +100,29 @@ def _gaps(subject: str | None, changes: list[str], live: Session, trust_code: bo
     return gaps
 
 
-def _determinism(options: argparse.Namespace, live: Session) -> Probe:
+def _determinism(options: argparse.Namespace, live: Session) -> ProbeResult:
     gaps = _gaps(options.on, options.set, live, options.trust_code)
     return gaps.determinism(live.named(options.prompts), runs=options.runs, most=options.most, cached=options.cached)
 
 
-def _bleed(options: argparse.Namespace, live: Session) -> Probe:
+def _bleed(options: argparse.Namespace, live: Session) -> ProbeResult:
     return _gaps(options.on, options.set, live, options.trust_code).bleed(
         live.named(options.questions), most=options.most
     )
 
 
-def _drift(options: argparse.Namespace, live: Session) -> Probe:
+def _drift(options: argparse.Namespace, live: Session) -> ProbeResult:
     return _gaps(options.on, options.set, live, options.trust_code).drift(live.named(options.glossary))
 
 
-def _hops(options: argparse.Namespace, live: Session) -> Probe:
+def _hops(options: argparse.Namespace, live: Session) -> ProbeResult:
     if options.bias and not (live.lab and live.lab.bias):
         raise InputError("the attention lab has no bias yet: run %attention fit first")
     given = {"graph": live.named(options.graph), "most": options.most, "lab": live_lab() if options.bias else None}
     return _gaps(options.on, options.set, live, options.trust_code).hops(live.named(options.examples), **given)
 
 
-def _golden(options: argparse.Namespace, live: Session) -> Probe:
+def _golden(options: argparse.Namespace, live: Session) -> ProbeResult:
     return _gaps(options.on, options.set, live, options.trust_code).golden(live.named(options.golden), k=options.k)
 
 
@@ -136,7 +136,7 @@ def _compare(options: argparse.Namespace, live: Session) -> object:
     new.label = new.label or (", ".join(options.set) if not options.new else "")
     given = {"k": options.k, "judge": live.named(options.judge), "log": live.named(options.log)}
     found = old.compare(live.named(options.golden), new, **given)
-    _show(Report([], found))
+    _show(GapReport([], found))
     return found
 
 

@@ -92,16 +92,18 @@ def chain_view(chain: Chain) -> dict[str, Any]:
     for at, hop in enumerate(chain.path):
         right.append({"edge": hop.relation, "node": hop.object, "cites": [0, at]})
     paths = [{"steps": [start, *right], "tone": "right", "word": "the answer" if chain.right else "the right answer"}]
-    if chain.broke:
-        taken = [{"edge": edge.relation, "node": edge.object, "broken": not at} for at, edge in enumerate(chain.astray)]
-        lost = [{"edge": chain.path[chain.broke - 1].relation, "node": "not followed", "broken": True}]
-        steps = [start, *right[: chain.broke - 1], *(taken or lost)]
-        paths.append({"steps": steps, "tone": "wrong", "word": f"hop {chain.broke} broke"})
+    if chain.failed_hop:
+        taken = [
+            {"edge": edge.relation, "node": edge.object, "broken": not at} for at, edge in enumerate(chain.wrong_path)
+        ]
+        lost = [{"edge": chain.path[chain.failed_hop - 1].relation, "node": "not followed", "broken": True}]
+        steps = [start, *right[: chain.failed_hop - 1], *(taken or lost)]
+        paths.append({"steps": steps, "tone": "wrong", "word": f"hop {chain.failed_hop} broke"})
     evidence = [
         {"place": f"Hop {at} alone: {span.attributes['input']}", "before": "", "quote": said, "after": "", "pdf": False}
         | {"facts": ["right" if good else f"wrong: it is {hop.object}"]}
         for at, (hop, (said, good), span) in enumerate(
-            zip(chain.path, chain.alone, chain.trace.children, strict=False), 1
+            zip(chain.path, chain.hop_answers, chain.trace.children, strict=False), 1
         )
     ]
     badge, tone = ("✓ Right", "right") if chain.right else ("✗ Broke", "wrong")

@@ -11,7 +11,7 @@ from workbench.charts.pattern_map import pattern_map
 from workbench.charts.style import MARGIN, plain
 from workbench.charts.thresholds import AXIS, outcome_chart, score_chart
 from workbench.notebook import display
-from workbench.text.checks import marked
+from workbench.text.checks import highlight_differences
 from workbench.tuning.patterns import PatternMap
 from workbench.tuning.pollution import Pollution
 from workbench.tuning.replay import Outcomes
@@ -23,7 +23,7 @@ View = dict[str, Any]
 
 
 def pair_view(stored: str, asked: str, **facts: Any) -> View:
-    a, b = marked(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
+    a, b = highlight_differences(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
     return {"a": a, "b": b, **facts}
 
 

@@ -17,7 +17,7 @@ from workbench.conversation.conversation import Conversation
 from workbench.conversation.live_facts import Lookup
 from workbench.conversation.prompt import ContextBuilder, PromptContext
 from workbench.errors import InputError, ModelError, WorkbenchError, first_line
-from workbench.gaps.probe import Example
+from workbench.gaps.probe import CaseResult
 from workbench.models.answer_match import AnswerMatcher
 from workbench.models.answer_similarity import text_of
 from workbench.models.chat import ChatModel, Message, build_messages, estimate_usage, generate_answer
@@ -33,7 +33,7 @@ _MOST_OPENING_ERRORS = 16  # A subject that fails this often before its first re
 _PASSAGES = ("passages", "contexts", "context", "sources", "documents", "source_documents")
 
 
-class Prompt(NamedTuple):
+class SubjectPrompt(NamedTuple):
     question: str
     history: Sequence[Message] = ()
     user: str | None = None
@@ -71,7 +71,7 @@ class Subject:
         self.model: ChatModel | None = None
         self.matcher = AnswerMatcher(self.embedders, config.cache.entailment)
         self.spoke = False
-        self.errors: list[Example] = []
+        self.errors: list[CaseResult] = []
         self._has_replied = False
         self._first_exception: Exception | None = None
         if not (self.agent or self._function):
@@ -83,7 +83,7 @@ class Subject:
         self._is_callable = callable(target)
         self.identity = self.name if self.model and not self._is_callable else _identity(target)
 
-    def together(self, prompts: Sequence[Prompt], k: int = 0) -> list[Reply]:
+    def together(self, prompts: Sequence[SubjectPrompt], k: int = 0) -> list[Reply]:
         """Ask the prompts as one batch, or side by side. With `k`, an agent also shows its best passages.
 
         An exception of the subject becomes a reply with an `error`, and is added to `errors`.
@@ -96,7 +96,7 @@ class Subject:
         replies = self._together(prompts, k)
         for prompt, reply in zip(prompts, replies, strict=True):
             if reply.error:
-                self.errors.append(Example(prompt.question, "", f"error: {reply.error}"))
+                self.errors.append(CaseResult(prompt.question, "", f"error: {reply.error}"))
         self.spoke = self.spoke or any(reply.text for reply in replies)
         self._has_replied = self._has_replied or any(not reply.error for reply in replies)
         if len(self.errors) >= _MOST_OPENING_ERRORS:
@@ -112,7 +112,7 @@ class Subject:
             raise error
         raise ModelError(f"{self.name} failed: {type(error).__name__}: {first_line(error)}") from error
 
-    def _together(self, prompts: Sequence[Prompt], k: int) -> list[Reply]:
+    def _together(self, prompts: Sequence[SubjectPrompt], k: int) -> list[Reply]:
         if len(prompts) == 1:
             return [self._attempt(prompts[0], k)]
         if self.model and not self.cache:
@@ -122,19 +122,19 @@ class Subject:
                 replies = [self._attempt(prompt, k) for prompt in prompts]
                 if not any(reply.error for reply in replies):
                     finding = f"error in a batch, which was then asked again: {_described(error)}"
-                    self.errors.append(Example(prompts[0].question, "", finding))
+                    self.errors.append(CaseResult(prompts[0].question, "", finding))
                 return replies
         with ThreadPoolExecutor(len(prompts)) as pool:
             return list(pool.map(lambda prompt: self._attempt(prompt, k), prompts))
 
-    def _attempt(self, prompt: Prompt, k: int) -> Reply:
+    def _attempt(self, prompt: SubjectPrompt, k: int) -> Reply:
         try:
             return self._batch(self.model, [prompt])[0] if self.model and not self.cache else self._one(prompt, k)
         except Exception as error:  # The subject is the user's code or model, and may raise anything.
             self._first_exception = self._first_exception or error
             return Reply("", error=_described(error))
 
-    def all(self, prompts: Sequence[Prompt], doing: str) -> list[Reply]:
+    def all(self, prompts: Sequence[SubjectPrompt], doing: str) -> list[Reply]:
         """As fast as is safe: users' own code may not bear threads."""
         size = (
             BATCH if self.model and not self.cache and (self.model.remote or isinstance(self.model, LocalModel)) else 1
@@ -144,12 +144,12 @@ class Subject:
         self.raise_if_broken()
         return replies
 
-    def _context(self, prompt: Prompt) -> PromptContext:
+    def _context(self, prompt: SubjectPrompt) -> PromptContext:
         return self._contexts.build(
             prompt.question, PromptContext(self.config.chat.system, prompt.history), None, Span("")
         )
 
-    def _batch(self, model: ChatModel, prompts: Sequence[Prompt]) -> list[Reply]:
+    def _batch(self, model: ChatModel, prompts: Sequence[SubjectPrompt]) -> list[Reply]:
         started = perf_counter()
         answers = model.batch([build_messages(one.question, *self._context(one)[:2]) for one in prompts], self.params)
         price, seconds = self.config.chat.price, perf_counter() - started
@@ -158,7 +158,7 @@ class Subject:
             Reply(text.strip(), seconds, paid * price(used.input_tokens, used.output_tokens)) for text, used in answers
         ]
 
-    def _one(self, prompt: Prompt, k: int) -> Reply:
+    def _one(self, prompt: SubjectPrompt, k: int) -> Reply:
         if self.agent:
             return _from_agent(self.agent, prompt, k)
         started, question = perf_counter(), prompt.question
@@ -260,7 +260,7 @@ def _retrieved(passage: Any) -> Retrieved:
     return Retrieved(str(source), str(getattr(passage, "text", None) or getattr(passage, "page_content", passage)))
 
 
-def _from_agent(agent: Agent, prompt: Prompt, k: int) -> Reply:
+def _from_agent(agent: Agent, prompt: SubjectPrompt, k: int) -> Reply:
     """Nothing is cached or recorded. A verdict that is not verified is no answer."""
     chat = Conversation(user=prompt.user) if prompt.history else None
     for question, answer in zip(prompt.history[::2], prompt.history[1::2], strict=False):

@@ -8,7 +8,7 @@ from rapidfuzz.process import extractOne
 
 from workbench.text.normalize import has_chinese, narrow
 from workbench.text.sentences import occurrences, search_terms, sentences
-from workbench.text.tokenize import read
+from workbench.text.tokenize import tokenize
 from workbench.text.values import dates_in, numbers_in
 
 _IGNORANCE = re.compile(
@@ -33,7 +33,7 @@ def numbers(text: str) -> set[object]:
 
 def _kinds(text: str, kind: str) -> set[str]:
     parts = (text[start:end][:600] for start, end in sentences(text))
-    return {term.key for part in parts for term in read(part).terms if term.kind == kind}
+    return {term.key for part in parts for term in tokenize(part).terms if term.kind == kind}
 
 
 def states(text: str, expected: str) -> bool:
@@ -50,7 +50,7 @@ def states(text: str, expected: str) -> bool:
         return days <= {found.value for found in dates_in(text)}
     if not (numbers(expected) <= numbers(text) and _quantities(expected) <= _quantities(text)):
         return False
-    words = {term.key for term in read(expected[:600]).terms if term.kind in ("word", "name", "rare", "id")}
+    words = {term.key for term in tokenize(expected[:600]).terms if term.kind in ("word", "name", "rare", "id")}
     wanted, said = set(search_terms(" ".join(words))), set(search_terms(text))
     found = sum(
         word in said or (len(word) > 5 and bool(extractOne(word, said, scorer=ratio, score_cutoff=85)))
@@ -64,7 +64,7 @@ def _quantities(text: str) -> set[tuple[str, str]]:
     terms = [
         term
         for start, end in sentences(text)
-        for term in sorted(read(text[start:end][:600]).terms, key=lambda t: t.start)
+        for term in sorted(tokenize(text[start:end][:600]).terms, key=lambda t: t.start)
     ]
     pairs = [*pairwise(terms), *((b, a) for a, b in pairwise(terms) if not a.text.isalpha())]
     return {(a.key, b.key) for a, b in pairs if a.kind == "number" and (b.kind == "unit" or has_chinese(b.text))}

@@ -8,14 +8,14 @@ from itertools import pairwise
 from workbench.text import english
 from workbench.text.alignment import Alignment, Sides
 from workbench.text.terms import CONTENT, Term
-from workbench.text.tokenize import Wording
+from workbench.text.tokenize import TokenizedText
 
 # In longer text the context settles what a preposition means.
 _SHORT = 7
 
 
 def pointed_edit(pair: Alignment) -> Sides | None:
-    edits = (_degree,) if any(pair.weighty) else (_contrast, _main_verb, _article, _list_comma, _participle)
+    edits = (_degree,) if any(pair.unmatched_keywords) else (_contrast, _main_verb, _article, _list_comma, _participle)
     return next(filter(None, (edit(pair) for edit in edits)), None)
 
 
@@ -24,7 +24,7 @@ def mentioned_words(pair: Alignment) -> Sides | None:
     words = pair.lexicon
     keys = {term.key for term in pair.a + pair.b}
     if keys & words.verbatim or not any(term.kind in CONTENT for term in pair.a + pair.b):
-        sides = [_after_opening(wording.terms) for wording in pair.wordings]
+        sides = [_after_opening(wording.terms) for wording in pair.texts]
     elif keys & words.mention:
         sides = [
             [t for t in side if t.kind in CONTENT and t.key not in words.mention | words.light]
@@ -62,7 +62,7 @@ def _degree(pair: Alignment) -> Sides | None:
         participles = any(p.text.endswith("ing") and q.text == p.text[:-3] + "ed" for p, q in ((x, y), (y, x)))
         return participles or english.lemma(x.key) == english.lemma(y.key)
 
-    a, b = pair.weighty
+    a, b = pair.unmatched_keywords
     return next((([x], [y]) for x in a for y in b if related(x, y)), None)
 
 
@@ -85,7 +85,7 @@ def _main_verb(pair: Alignment) -> Sides | None:
     return None
 
 
-def _articles(wording: Wording) -> dict[str, Term]:
+def _articles(wording: TokenizedText) -> dict[str, Term]:
     return {word.key: term for term, word in pairwise(wording.terms) if term.key in ("a", "an", "the")}
 
 
@@ -93,12 +93,12 @@ def _article(pair: Alignment) -> Sides | None:
     """A moon and the moon; an iron and iron."""
     if pair.only_a or pair.only_b or pair.shared_content > 3:
         return None
-    a, b = map(_articles, pair.wordings)
+    a, b = map(_articles, pair.texts)
     for noun in sorted(a.keys() | b.keys()):
         sides = [a[noun]] if noun in a else [], [b[noun]] if noun in b else []
         kinds = sorted("the" if term.key == "the" else "a" for side in sides for term in side)
         # People drop articles when they type in haste, so a missing one counts only in a finished sentence.
-        finished = all(wording.terms[-1].kind == "pause" for wording in pair.wordings)
+        finished = all(wording.terms[-1].kind == "pause" for wording in pair.texts)
         if kinds == ["a", "the"] or (kinds == ["a"] and finished and pair.shared_content <= 2):
             return sides
     return None
