@@ -135,7 +135,9 @@ class AmendmentSearch:
         if any(one.unit for one in statement.quantities - self._answer.quantities if one.unit != "%"):
             return False  # it changes a quantity of another kind
         is_figure = bool(self._answer.quantities or self._answer.periods)
-        return reports_change or not is_figure
+        # "Ann Lee is now on leave" says more about the answer. It does not give another one.
+        is_about_the_answer = not announced and plain.startswith(self._answer.plain)
+        return reports_change or not (is_figure or is_about_the_answer)
 
     def _confirms(self, statement: Statement) -> bool:
         """Return whether the statement gives the answer as the value that holds now."""

@@ -72,6 +72,8 @@ class Statement:
         plain = self.plain
         found = set()
         for number, start, end in numbers_in(plain):
+            if plain.startswith("one of ", start):
+                continue
             word = next(_UNIT.finditer(plain, end))[1] or ""
             unit = "".join(search_terms(word)) or word.strip("abcdefghijklmnopqrstuvwxyz")
             has_symbol = re.search("[$€£¥]", plain[max(0, start - 2) : end + 2])
