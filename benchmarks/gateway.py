@@ -1,5 +1,4 @@
-"""The gateway's exact hits a second beside the LiteLLM proxy's, and how it bears ten times the load that it can
-hold."""
+"""Measures the gateway's exact hits a second beside LiteLLM's, and how it behaves at ten times its capacity."""
 
 import argparse
 import asyncio
@@ -29,28 +28,31 @@ from starlette.routing import Route
 from common import header, row
 
 ANSWER = "Open Settings, choose Security, and follow the steps on the screen. " * 6
-CALL_SECONDS, IN_FLIGHT, KEY = 1.0, 32, "sk-benchmark-key-0123456789"
+CALL_SECONDS = 1.0
+IN_FLIGHT = 32
+KEY = "sk-benchmark-key-0123456789"
 LITELLM = """model_list: [{{model_name: m, litellm_params: {{model: openai/m, api_base: "{}", api_key: none}}}}]
 litellm_settings: {{cache: true, cache_params: {{type: local, ttl: 3600}}, telemetry: false}}"""
 
 
 async def chat(request: Request) -> Response:
-    """The upstream server: every answer takes a second."""
+    """Answer as the upstream server. Every answer takes a second."""
     head = {
         "id": "x",
         "created": 1,
         "model": "m",
         "usage": {"prompt_tokens": 9, "completion_tokens": 90, "total_tokens": 99},
     }
-    streams, said = (await request.json()).get("stream"), {"role": "assistant", "content": ANSWER}
+    body = await request.json()
+    message = {"role": "assistant", "content": ANSWER}
     await asyncio.sleep(CALL_SECONDS)
-    if not streams:
+    if not body.get("stream"):
         return JSONResponse(
-            head | {"object": "chat.completion", "choices": [{"index": 0, "message": said, "finish_reason": "stop"}]}
+            head | {"object": "chat.completion", "choices": [{"index": 0, "message": message, "finish_reason": "stop"}]}
         )
 
     async def events() -> AsyncIterator[str]:
-        yield f"data: {json.dumps(head | {'choices': [{'index': 0, 'delta': said, 'finish_reason': 'stop'}]})}\n\n"
+        yield f"data: {json.dumps(head | {'choices': [{'index': 0, 'delta': message, 'finish_reason': 'stop'}]})}\n\n"
 
     return StreamingResponse(events(), media_type="text/event-stream")
 
@@ -60,7 +62,7 @@ upstream = Starlette(routes=[Route("/v1/chat/completions", chat, methods=["POST"
 
 @contextmanager
 def server(ready: str, *command: object, **variables: str) -> Iterator[tuple[int, int]]:
-    """Its port and process id."""
+    """Run a server until its path `ready` answers, and yield its port and its process id."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     quiet: Any = {
@@ -81,12 +83,14 @@ def server(ready: str, *command: object, **variables: str) -> Iterator[tuple[int
 
 
 class Client:
-    """Bare HTTP on kept connections, so that the load takes little of the machine."""
+    """A minimal HTTP client with keep-alive connections, so that generating the load takes little CPU."""
 
     def __init__(self, port: int) -> None:
-        self._port, self._idle = port, list[Any]()
+        self._port = port
+        self._idle: list[Any] = []
 
     async def ask(self, question: str) -> tuple[int, float]:
+        """Return the HTTP status and the seconds that the request took."""
         started = time.perf_counter()
         body = json.dumps({"model": "m", "messages": [{"role": "user", "content": question}]})
         while self._idle and self._idle[-1][0].at_eof():
@@ -103,27 +107,33 @@ class Client:
         return int(head.split()[1]), time.perf_counter() - started
 
 
-async def hits(port: int, seconds: float) -> float:
-    """16 clients repeat 100 stored questions. A miss would take a second, and is refused here."""
-    client, questions = Client(port), [f"What is {number} squared?" for number in range(100)]
+async def measure_hits(port: int, seconds: float) -> float:
+    """Return the hits a second when 16 clients repeat 100 stored questions. A miss stops the benchmark."""
+    client = Client(port)
+    questions = [f"What is {number} squared?" for number in range(100)]
     for start in range(0, 100, 25):
         await asyncio.gather(*map(client.ask, questions[start : start + 25]))
     await asyncio.sleep(0.5)
-    ends, served = time.perf_counter() + seconds, count()
+    ends = time.perf_counter() + seconds
+    served = count()
 
     async def repeat() -> None:
         while time.perf_counter() < ends:
-            status, took = await client.ask(questions[next(served) % 100])
-            if status != 200 or took > CALL_SECONDS:
-                raise SystemExit(f"no hit: status {status} after {took:.1f} s")
+            status, latency = await client.ask(questions[next(served) % 100])
+            if status != 200 or latency > CALL_SECONDS:
+                raise SystemExit(f"no hit: status {status} after {latency:.1f} s")
 
     await asyncio.gather(*(repeat() for _ in range(16)))
     return next(served) / seconds
 
 
-async def overload(port: int, pid: int, seconds: int) -> None:
-    gc.disable()  # or this process's own pauses would be timed
-    client, rate, calls, memory = Client(port), 10 * IN_FLIGHT / CALL_SECONDS, [], []
+async def measure_overload(port: int, pid: int, seconds: int) -> None:
+    """Send new questions at ten times the capacity, and print the latency of the 503s and the memory use."""
+    gc.disable()  # Otherwise the pauses of this process would be timed too.
+    client = Client(port)
+    rate = 10 * IN_FLIGHT / CALL_SECONDS
+    calls = []
+    memory = []
     started = time.perf_counter()
     for number in range(int(rate * seconds)):
         await asyncio.sleep(started + number / rate - time.perf_counter())
@@ -131,7 +141,7 @@ async def overload(port: int, pid: int, seconds: int) -> None:
         if (number + 1) % int(rate * seconds / 6) == 0:
             memory.append(f"{psutil.Process(pid).memory_info().rss / 1e6:.0f}")
     done = await asyncio.gather(*calls)
-    refused = [took * 1000 for status, took in done if status == 503]
+    refused = [latency * 1000 for status, latency in done if status == 503]
     header(
         "new questions a second",
         "statuses",
@@ -144,7 +154,7 @@ async def overload(port: int, pid: int, seconds: int) -> None:
         f"{rate:.0f} for {seconds} s",
         dict(Counter(status for status, _ in done)),
         times,
-        sum(took > 50 for took in refused),
+        sum(latency > 50 for latency in refused),
         ", ".join(memory),
     )
 
@@ -154,7 +164,7 @@ def main() -> None:
     options.add_argument("--litellm", help="the litellm program, from an environment that has litellm[proxy]")
     options.add_argument("--redis", help="a URL, to time the gateway on Redis too")
     options.add_argument("--seconds", type=int, default=60, help="of overload")
-    given = options.parse_args()
+    arguments = options.parse_args()
     with ExitStack() as running:
         scratch = Path(running.enter_context(tempfile.TemporaryDirectory()))
         port, _ = running.enter_context(server("/", sys.executable, "-m", "uvicorn", "gateway:upstream"))
@@ -173,17 +183,17 @@ def main() -> None:
             "--cache",
         )
         servers = {"this gateway, on a folder": running.enter_context(server(*ours, scratch / "cache"))}
-        if given.redis:
-            servers["this gateway, on Redis"] = running.enter_context(server(*ours, given.redis))
-        if given.litellm:
-            theirs = "/health/liveliness", given.litellm, "--config", scratch / "theirs.yaml"
+        if arguments.redis:
+            servers["this gateway, on Redis"] = running.enter_context(server(*ours, arguments.redis))
+        if arguments.litellm:
+            theirs = "/health/liveliness", arguments.litellm, "--config", scratch / "theirs.yaml"
             offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_MASTER_KEY": KEY, "LITELLM_MODE": "PRODUCTION"}
             servers["LiteLLM proxy, local cache"] = running.enter_context(server(*theirs, **offline))
-        rates = [{name: asyncio.run(hits(port, 4)) for name, (port, _) in servers.items()} for _ in range(3)]
+        rates = [{name: asyncio.run(measure_hits(port, 4)) for name, (port, _) in servers.items()} for _ in range(3)]
         header("one process", "exact hits a second, in three rounds")
         for name in servers:
-            row(name, ", ".join(f"{one[name]:,.0f}" for one in rates))
-        asyncio.run(overload(*servers["this gateway, on a folder"], given.seconds))
+            row(name, ", ".join(f"{round_rates[name]:,.0f}" for round_rates in rates))
+        asyncio.run(measure_overload(*servers["this gateway, on a folder"], arguments.seconds))
 
 
 if __name__ == "__main__":

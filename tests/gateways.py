@@ -18,9 +18,23 @@ from starlette.routing import Route
 from helpers import free_port, serving
 from redis_servers import until
 
+ASKED = "How tall is Mount Everest?"
+REWORDED = "What is the height of Mount Everest?"
+TOOLS = [{"type": "function", "function": {"name": "f"}}]
 
-class Upstream:
-    """It answers "WORDS… QUESTION". After the first word it waits while `held`. `refusals` are (status, error)."""
+
+class ScriptedUpstream:
+    """An OpenAI-compatible server that streams its `words` and then the question.
+
+    Attributes:
+        asked: The bodies of the requests so far.
+        keys: Their Authorization headers.
+        errors: The (status, error) pairs with which the next requests are answered.
+        held: While it is true, each stream waits after a word.
+        breaks: Whether each stream breaks off after its first word.
+        open: The number of open streams.
+        pause: The seconds between two words.
+    """
 
     def __init__(self):
         self.port = free_port()
@@ -28,14 +42,21 @@ class Upstream:
         self.reset()
 
     def reset(self):
-        self.asked, self.keys, self.refusals, self.words = [], [], [], ["One ", "two "]
-        self.held, self.breaks, self.open, self.pause = False, False, 0, 0
+        self.words = ["One ", "two "]
+        self.asked = []
+        self.keys = []
+        self.errors = []
+        self.held = False
+        self.breaks = False
+        self.open = 0
+        self.pause = 0
 
     async def chat(self, request):
-        self.asked.append(body := await request.json())
+        body = await request.json()
+        self.asked.append(body)
         self.keys.append(request.headers["authorization"])
-        if self.refusals:
-            status, error = self.refusals.pop(0)
+        if self.errors:
+            status, error = self.errors.pop(0)
             return JSONResponse(
                 {"error": error}, status, {"retry-after": "0.2"} if error.get("type") != "insufficient_quota" else {}
             )
@@ -72,9 +93,13 @@ class Upstream:
         server.should_exit = True
 
 
-class Gateway:
+class GatewayClient:
+    """Sends requests to a gateway process. `config` is its settings file."""
+
     def __init__(self, port, config, process):
-        self.port, self.config, self.process = port, config, process
+        self.port = port
+        self.config = config
+        self.process = process
         self.url = f"http://127.0.0.1:{port}"
         self.http = httpx.Client(base_url=self.url, timeout=60, limits=httpx.Limits(max_connections=None))
 
@@ -95,21 +120,28 @@ class Gateway:
 
 
 def events(response):
-    """Each event's id and data."""
-    name = None
+    """Yield the id and the data of each event."""
+    event_id = None
     for line in response.iter_lines():
-        name = line[4:] if line.startswith("id: ") else name
-        if line.startswith("data: "):
-            yield name, line[6:] if line == "data: [DONE]" else json.loads(line[6:])
+        if line.startswith("id: "):
+            event_id = line.removeprefix("id: ")
+        elif line == "data: [DONE]":
+            yield event_id, "[DONE]"
+        elif line.startswith("data: "):
+            yield event_id, json.loads(line.removeprefix("data: "))
 
 
-def text_of(found):
-    return "".join(one["delta"].get("content", "") for _, data in found if "choices" in data for one in data["choices"])
+def text_of(received_events):
+    """Return the text in events."""
+    chunks = [data for _, data in received_events if "choices" in data]
+    return "".join(choice["delta"].get("content", "") for chunk in chunks for choice in chunk["choices"])
 
 
 @contextmanager
-def gateway(folder, upstream, settings="format: 1", cache="cache", **variables):
-    port, config = free_port(), folder / "c.yaml"
+def run_gateway(folder, upstream, settings="format: 1", cache="cache", **variables):
+    """Run `workbench serve` in a folder, with further environment variables. Its log must show no traceback."""
+    port = free_port()
+    config = folder / "c.yaml"
     if settings is not None:
         config.write_text(settings)
     command = [
@@ -129,7 +161,7 @@ def gateway(folder, upstream, settings="format: 1", cache="cache", **variables):
     with serving(
         command, f"http://127.0.0.1:{port}/readyz", folder / f"{port}.log", cwd=folder, env=environment
     ) as process:
-        opened = Gateway(port, config, process)
+        opened = GatewayClient(port, config, process)
         with opened.http:
             yield opened
     assert "Traceback" not in (folder / f"{port}.log").read_text()
@@ -137,7 +169,7 @@ def gateway(folder, upstream, settings="format: 1", cache="cache", **variables):
 
 @pytest.fixture(scope="session")
 def running_upstream():
-    with Upstream().running() as server:
+    with ScriptedUpstream().running() as server:
         yield server
 
 

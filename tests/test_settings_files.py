@@ -18,7 +18,7 @@ from workbench.config.parsing import parse_value
 from workbench.config.root import Config
 from workbench.errors import ConfigError
 from workbench.gaps.gaps import Gaps
-from workbench.gateway.reload import Releases
+from workbench.gateway.reload import ConfigReloader
 
 LABELS = "a,b,same\nHow do I pay?,How can I pay?,1\n"
 NAMES_CODE = {
@@ -121,13 +121,13 @@ def test_each_command_refuses_code_without_its_flag(folder, capsys, line):
 def test_a_running_gateway_takes_no_code_from_a_reload_or_a_canary(folder, caplog):
     served = folder / "served.yaml"
     served.write_text("cache: {ttl: 5}\n")
-    releases = Releases(served, "cache", public=False)
+    reloader = ConfigReloader(served, "cache", public=False)
     for text in (*NAMES_CODE.values(), "gateway:\n  canary: {config: prod.yaml, share: 0.5}\n"):
         caplog.clear()
         served.write_text(text)
-        assert releases.follow() is False
+        assert reloader.reload_if_changed() is False
         assert "--trust-code" in caplog.text
-    assert Releases(served, "cache", public=False, trust_code=True).now.canary.cache.config.cache.ttl == 86400
+    assert ConfigReloader(served, "cache", public=False, trust_code=True).active.canary.cache.config.cache.ttl == 86400
 
 
 def test_code_in_a_section_that_is_not_used_needs_no_trust(folder):

@@ -4,40 +4,42 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from workbench.config.gateway import GatewaySettings
-from workbench.gateway.concurrency_queue import LONG, Slots
-from workbench.gateway.errors import Full
+from workbench.gateway.concurrency_queue import LONG_CALL_TOKENS, ConcurrencyQueue
+from workbench.gateway.errors import Overloaded
 
 
 def run(calls, cancelled=(), **limits):
     """Each call is (tokens, priority). Returns the order in which they began, and those that were refused."""
-    settings, order, refused = GatewaySettings(**limits), [], []
-    slots = Slots(lambda: settings)
+    settings = GatewaySettings(**limits)
+    order = []
+    refused = []
+    queue = ConcurrencyQueue(lambda: settings)
 
-    async def call(at, tokens, priority):
+    async def call(index, tokens, priority):
         try:
-            async with slots.taken(tokens, priority):
-                order.append(at)
-                assert slots.running <= settings.in_flight and len(slots.waiting) <= settings.queue
+            async with queue.slot(tokens, priority):
+                order.append(index)
+                assert queue.running <= settings.in_flight and len(queue.waiting) <= settings.queue
                 for _ in range(3):
                     await asyncio.sleep(0)
-        except Full:
-            refused.append(at)
+        except Overloaded:
+            refused.append(index)
 
     async def main():
-        tasks = [asyncio.create_task(call(at, *one)) for at, one in enumerate(calls)]
-        for at in cancelled:
+        tasks = [asyncio.create_task(call(index, *arguments)) for index, arguments in enumerate(calls)]
+        for index in cancelled:
             await asyncio.sleep(0)
-            tasks[at % len(tasks)].cancel()
+            tasks[index % len(tasks)].cancel()
         return await asyncio.gather(*tasks, return_exceptions=True)
 
     assert not any(isinstance(ended, Exception) for ended in asyncio.run(main()))
-    assert (slots.running, slots.waiting) == (0, [])
+    assert (queue.running, queue.waiting) == (0, [])
     return order, refused
 
 
 def test_short_and_urgent_calls_go_first_and_long_ones_never_take_every_slot():
     assert run([(1, 0), (3000, 0), (1, 0), (3000, 1)], in_flight=1) == ([0, 3, 2, 1], [])
-    assert run([(LONG + 1, 0)] * 5 + [(1, 0)], in_flight=4)[0][:4] == [0, 1, 2, 5]
+    assert run([(LONG_CALL_TOKENS + 1, 0)] * 5 + [(1, 0)], in_flight=4)[0][:4] == [0, 1, 2, 5]
     assert run([(1, 0), (3000, 0), (1, 0)], in_flight=1, queue=1) == ([0, 2], [1])
 
 

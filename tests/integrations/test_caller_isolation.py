@@ -7,6 +7,7 @@ import re
 import sqlite3
 import threading
 import uuid
+from contextvars import ContextVar
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
@@ -23,6 +24,7 @@ from workbench.errors import warn_once
 
 ASKED = "How tall is Mount Everest?"
 REQUEST = {"model": "m", "messages": [{"role": "user", "content": ASKED}]}
+CURRENT = ContextVar("user")
 
 
 class NumberingHandler(BaseHTTPRequestHandler):
@@ -61,6 +63,33 @@ def server():
 
 def text_of(completion):
     return completion.choices[0].message.content
+
+
+def test_no_way_of_telling_users_apart_is_lost(cache, upstream):
+    class User:
+        def __init__(self, number):
+            self.number = number
+
+        def __str__(self):
+            return "Alex"
+
+    @cached(cache)
+    def whose(question, user=None, client=None):
+        return [user and user.number, CURRENT.get("nobody"), client and client.api_key]
+
+    assert [whose(ASKED, User(number))[0] for number in (1, 2)] == [1, 2]
+    assert [CURRENT.set(name) and whose(ASKED)[1] for name in "ab"] == ["a", "b"]
+    clients = [openai.OpenAI(base_url=upstream.url, api_key=key) for key in "xy"]
+    assert [whose(ASKED, client=client)[2] for client in clients] == ["x", "y"]
+    for client, more in [(clients[0], {}), (clients[1], {}), *((clients[0], {"x-user": name}) for name in "aab")]:
+        request = {
+            "model": "m",
+            "messages": [{"role": "user", "content": ASKED}],
+            "stream": True,
+            "extra_headers": more,
+        }
+        list(wrap_openai(client, cache).chat.completions.create(**request))
+    assert len(upstream.asked) == 4
 
 
 def test_a_function_with_a_client_a_logger_a_lock_a_regex_and_a_frame_is_cached_per_account(cache, server):

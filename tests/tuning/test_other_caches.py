@@ -13,18 +13,22 @@ def test_real_gptcache_decides_as_predicted():
     from gptcache import Cache
     from gptcache.adapter import api
 
-    made, peer, hits, wrong = export_to("gptcache", LOG, max_wrong=0.2), Cache(), 0, 0
-    api.init_similar_cache_from_config(str(made.file), peer)
+    export = export_to("gptcache", LOG, max_wrong=0.2)
+    peer = Cache()
+    hits = 0
+    wrong = 0
+    api.init_similar_cache_from_config(str(export.file), peer)
     for row in LOG:
         if (group := api.get(row["text"], cache_obj=peer)) is None:
             api.put(row["text"], row["group"], cache_obj=peer)
         else:
-            hits, wrong = hits + 1, wrong + (group != row["group"])
+            hits += 1
+            wrong += group != row["group"]
     peer.data_manager.close()
-    peer.data_manager.close = lambda: None  # it would write again at exit
+    peer.data_manager.close = lambda: None  # It would write again at exit.
     assert hits > 100
-    assert abs(hits - made.point.hits) + abs(wrong - made.point.wrong) <= 0.01 * len(LOG)
-    assert f"{made.point.hits} hits wrong" in " ".join(made.file.read_text().replace("#", "").split())
+    assert abs(hits - export.point.hits) + abs(wrong - export.point.wrong) <= 0.01 * len(LOG)
+    assert f"{export.point.hits} hits wrong" in " ".join(export.file.read_text().replace("#", "").split())
 
 
 def test_each_product_gets_its_own_scale():

@@ -1,62 +1,120 @@
-"""Who is calling."""
+"""Authentication: the API key, the tenant and the network address of a caller."""
 
+import hashlib
 import os
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from ipaddress import ip_address
-from typing import NamedTuple
 
 from starlette.requests import Request
 
-from workbench.config.gateway import ApiKeySettings
-from workbench.gateway.errors import Refusal
-from workbench.gateway.reload import Release, sha256
+from workbench.config.gateway import ApiKeySettings, GatewaySettings
+from workbench.errors import ConfigError
+from workbench.gateway.errors import GatewayError
 
 
-class Caller(NamedTuple):
-    """`account` names the key's quota. `upstream_key` is the caller's own, if that is what goes upstream."""
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who sent a request.
+
+    Attributes:
+        tenant: The tenant, or None if the gateway has only one.
+        account: A digest of the API key. Rate limits are counted for each account.
+        key: The settings of the API key, if the gateway has keys.
+        address: The client's IP address.
+        upstream_key: The caller's API key, if it is sent upstream in place of the gateway's.
+    """
 
     tenant: str | None
     account: str
     key: ApiKeySettings | None
     address: str
-    upstream_key: str | None = None
+    upstream_key: str | None = field(default=None, repr=False)
 
     @property
     def priority(self) -> int:
+        """The priority in the queue for upstream calls. A higher one goes first."""
         return self.key.priority if self.key else 0
 
 
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ip_address(host.strip("[]")).is_loopback
-    return host == "localhost"
+def load_api_keys(settings: GatewaySettings) -> dict[str, ApiKeySettings]:
+    """Return the configured API keys by their SHA-256.
+
+    Raises:
+        ConfigError: A key's environment variable is empty, or a key is listed twice.
+    """
+    keys = {}
+    for key in settings.keys:
+        key_hash = key.sha256
+        if key_hash is None:
+            secret = os.environ.get(key.key_env or "", "").strip()
+            if not secret:
+                raise ConfigError(f"set the environment variable {key.key_env} to the key of the tenant {key.tenant}")
+            key_hash = _sha256(secret)
+        if key_hash in keys:
+            raise ConfigError(f"the key of the tenant {key.tenant} is listed twice")
+        keys[key_hash] = key
+    return keys
 
 
-def address_of(request: Request, release: Release) -> str:
-    """The nearest hop that is no trusted proxy. Whatever stands before it may be forged."""
-    address, trusted = request.client.host if request.client else "", release.settings.trusted_proxies
-    hops = ",".join(request.headers.getlist("x-forwarded-for")).split(",") if trusted else []
+def authenticate(
+    request: Request, address: str, api_keys: Mapping[str, ApiKeySettings], upstream_key_env: str
+) -> Caller:
+    """Identify the caller of a request.
+
+    If the gateway has `api_keys`, the key decides the tenant. Otherwise only local programs may call. They share one
+    tenant if the variable `upstream_key_env` is set. If it is not, each caller's key goes upstream and is a tenant.
+
+    Raises:
+        GatewayError: The key is unknown (401), or the gateway has no keys and the request is not local (403).
+    """
+    scheme, _, credentials = request.headers.get("authorization", "").partition(" ")
+    secret = credentials.strip() if scheme.lower() == "bearer" else ""
+    key_hash = _sha256(secret)
+    account = key_hash[:32]
+    if api_keys:
+        key = api_keys.get(key_hash)
+        if not secret or key is None:
+            raise GatewayError(401, "invalid_api_key", "the API key is missing or unknown")
+        return Caller(key.tenant, account, key, address)
+    if not _is_local(request):
+        raise GatewayError(403, "not_local", "without gateway.keys, only requests to and from localhost are served")
+    if not secret or os.environ.get(upstream_key_env, "").strip():
+        return Caller(tenant=None, account="", key=None, address=address)
+    return Caller(tenant=f"key-{account}", account=account, key=None, address=address, upstream_key=secret)
+
+
+def client_address(request: Request, settings: GatewaySettings) -> str:
+    """Return the address of the nearest hop that is not a trusted proxy. The hops before it may be forged."""
+    address = request.client.host if request.client else ""
+    if not settings.trusted_proxies:
+        return address
+    hops = ",".join(request.headers.getlist("x-forwarded-for")).split(",")
     with suppress(ValueError):
-        while hops and any(ip_address(address) in network for network in trusted):
+        while hops and any(ip_address(address) in network for network in settings.trusted_proxies):
             address = str(ip_address(hops.pop().strip()))
     return address
 
 
-def caller_of(request: Request, release: Release, address: str) -> Caller:
-    """With no keys of its own and none for upstream, the gateway passes each caller's on, and that is the tenant."""
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    secret = secret.strip() if scheme.lower() == "bearer" else ""
-    hashed = sha256(secret)
-    if release.keys:
-        if not secret or (key := release.keys.get(hashed)) is None:
-            raise Refusal(401, "invalid_api_key", "the API key is missing or unknown")
-        return Caller(key.tenant, hashed[:32], key, address)
-    # Without keys, only this machine's own programs may call, and not a web page that it has open.
+def is_loopback(host: str) -> bool:
+    """Return whether a host name or an IP address means this machine."""
+    try:
+        return ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _is_local(request: Request) -> bool:
+    """Return whether a request is from a local program, and not from a web page that a local browser has open."""
+    if not is_loopback(request.url.hostname or ""):
+        return False
     origin = request.headers.get("origin")
-    if not is_loopback(request.url.hostname or "") or (
-        origin and not is_loopback(origin.partition("//")[2].rsplit(":", 1)[0])
-    ):
-        raise Refusal(403, "not_local", "without gateway.keys, only requests to and from localhost are served")
-    if not secret or os.environ.get(release.main.cache.config.chat.api_key_env, "").strip():
-        return Caller(None, "", None, address)
-    return Caller(f"key-{hashed[:32]}", hashed[:32], None, address, secret)
+    if not origin:
+        return True
+    host_and_port = origin.partition("//")[2]
+    return is_loopback(host_and_port.rsplit(":", 1)[0])
+
+
+def _sha256(secret: str) -> str:
+    return hashlib.sha256(secret.encode(errors="replace")).hexdigest()

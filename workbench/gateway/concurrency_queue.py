@@ -1,4 +1,4 @@
-"""A limit on calls in flight, with a bounded queue."""
+"""A limit on concurrent upstream calls, with a bounded priority queue for the calls that must wait."""
 
 import asyncio
 import math
@@ -8,98 +8,141 @@ from contextlib import asynccontextmanager, contextmanager
 from typing import NamedTuple
 
 from workbench.config.gateway import GatewaySettings
-from workbench.gateway.errors import Full
+from workbench.gateway.errors import Overloaded
 
-LONG = 4000  # tokens
-_LONG_SHARE = _CROWDED = 0.75
-
-
-class _Waiter(NamedTuple):
-    due: float
-    long: bool
-    turn: "asyncio.Future[bool]"
+LONG_CALL_TOKENS = 4000
+_LONG_CALL_SHARE = 0.75  # Long calls may take this share of the slots.
+_NEARLY_FULL_SHARE = 0.75
+_TOKENS_PER_SECOND_OF_DELAY = 1000
+_MAX_DELAY_SECONDS = 5
+_SECONDS_PER_PRIORITY = 10
 
 
-def _due(tokens: int, priority: int) -> float:
-    return time.monotonic() + min(tokens / 1000, 5) - 10 * priority
+class _QueuedCall(NamedTuple):
+    """A waiting call. `decision` becomes True when it gets a slot, and False when it is pushed out of the queue."""
+
+    rank: float
+    is_long: bool
+    decision: "asyncio.Future[bool]"
+
+    @property
+    def has_slot(self) -> bool:
+        return self.decision.done() and self.decision.result()
 
 
-class Slots:
-    """The queue is ordered by arrival, plus a second for each thousand tokens (five at most), less ten for each step
-    of priority. So short calls go first, and a long one is passed only for a while. Long calls never fill all slots."""
+def _rank(tokens: int, priority: int) -> float:
+    """Return a new call's place in the queue, as an adjusted time of arrival. The lowest goes first."""
+    delay = min(tokens / _TOKENS_PER_SECOND_OF_DELAY, _MAX_DELAY_SECONDS)
+    return time.monotonic() + delay - _SECONDS_PER_PRIORITY * priority
+
+
+class ConcurrencyQueue:
+    """Hands out `in_flight` slots, and lets at most `queue` calls wait for one.
+
+    Short calls and calls of a higher priority go first. A long call is overtaken only for a few seconds, so it does
+    not starve. Long calls never take all slots.
+
+    Args:
+        settings: Returns the current limits, which a reload may change.
+
+    Attributes:
+        running: The number of slots in use.
+        waiting: The queued calls, in no particular order.
+    """
 
     def __init__(self, settings: Callable[[], GatewaySettings]) -> None:
         self._settings = settings
-        self.waiting: list[_Waiter] = []
-        self.running = self._long = self._looking = 0
+        self.running = 0
+        self.waiting: list[_QueuedCall] = []
+        self._running_long = 0
+        self._pending_lookups = 0
 
     @property
-    def crowded(self) -> bool:
+    def nearly_full(self) -> bool:
+        """Whether all slots and most of the queue are in use."""
         settings = self._settings()
-        return self.running >= settings.in_flight and len(self.waiting) >= settings.queue * _CROWDED
+        return self.running >= settings.in_flight and len(self.waiting) >= settings.queue * _NEARLY_FULL_SHARE
 
     @property
-    def spoken_for(self) -> bool:
-        """Whether it will be full if the lookups under way all miss."""
+    def full_if_lookups_miss(self) -> bool:
+        """Whether the slots and the queue will be full if all pending cache lookups are misses."""
         settings = self._settings()
-        return self.running + len(self.waiting) + self._looking >= settings.in_flight + settings.queue
+        return self.running + len(self.waiting) + self._pending_lookups >= settings.in_flight + settings.queue
 
     @contextmanager
-    def looking(self, counts: bool) -> Iterator[None]:
-        self._looking += counts
+    def pending_lookup(self) -> Iterator[None]:
+        """Count a cache lookup, which may need a slot soon, for the length of the block."""
+        self._pending_lookups += 1
         try:
             yield
         finally:
-            self._looking -= counts
+            self._pending_lookups -= 1
 
-    def refuses(self, tokens: int, priority: int, as_if_full: bool) -> bool:
-        """Whether such a call would be turned away at once. Any thread may ask."""
+    def would_reject(self, tokens: int, priority: int, assume_full: bool) -> bool:
+        """Return whether such a call would be rejected at once. Any thread may call this."""
         waiting = list(self.waiting)
-        if self._fits(tokens > LONG) or (len(waiting) < self._settings().queue and not as_if_full):
+        if self._has_free_slot(tokens > LONG_CALL_TOKENS):
             return False
-        return _due(tokens, priority) >= max((one.due for one in waiting), default=-math.inf)
-
-    def _fits(self, long: bool) -> bool:
-        most = self._settings().in_flight
-        return self.running < most and not (long and self._long >= max(1, int(most * _LONG_SHARE)))
-
-    def _count(self, long: bool, step: int) -> None:
-        self.running, self._long = self.running + step, self._long + step * long
-
-    def _release(self, long: bool) -> None:
-        self._count(long, -1)
-        while fitting := [one for one in self.waiting if self._fits(one.long)]:
-            self.waiting.remove(first := min(fitting, key=lambda one: one.due))
-            self._count(first.long, 1)
-            first.turn.set_result(True)
-
-    async def _queue(self, waiter: _Waiter) -> None:
-        settings = self._settings()
-        self.waiting.append(waiter)
-        if len(self.waiting) > settings.queue:  # the last in line goes, who need not be the newcomer
-            self.waiting.remove(last := max(self.waiting, key=lambda one: one.due))
-            last.turn.set_result(False)
-        try:
-            if not waiter.turn.done():
-                await asyncio.wait([waiter.turn], timeout=settings.queue_seconds)
-        except BaseException:
-            if waiter.turn.done() and waiter.turn.result():
-                self._release(waiter.long)
-            raise
-        finally:
-            if not waiter.turn.done():
-                self.waiting.remove(waiter)
-        if not (waiter.turn.done() and waiter.turn.result()):
-            raise Full
+        if len(waiting) < self._settings().queue and not assume_full:
+            return False
+        last_rank = max((call.rank for call in waiting), default=-math.inf)
+        return _rank(tokens, priority) >= last_rank
 
     @asynccontextmanager
-    async def taken(self, tokens: int, priority: int) -> AsyncIterator[None]:
-        long = tokens > LONG
-        if self._fits(long):
-            self._count(long, 1)
+    async def slot(self, tokens: int, priority: int) -> AsyncIterator[None]:
+        """Wait for a slot, and hold it for the length of the block.
+
+        Raises:
+            Overloaded: The queue is full, or the call has waited for `queue_seconds`.
+        """
+        is_long = tokens > LONG_CALL_TOKENS
+        if self._has_free_slot(is_long):
+            self._occupy(is_long)
         else:
-            await self._queue(_Waiter(_due(tokens, priority), long, asyncio.get_running_loop().create_future()))
+            await self._wait(_QueuedCall(_rank(tokens, priority), is_long, asyncio.get_running_loop().create_future()))
         try:
             yield
         finally:
-            self._release(long)
+            self._release(is_long)
+
+    async def _wait(self, call: _QueuedCall) -> None:
+        settings = self._settings()
+        self.waiting.append(call)
+        if len(self.waiting) > settings.queue:
+            # The call at the end of the queue is rejected. That need not be the new one.
+            last = max(self.waiting, key=lambda queued: queued.rank)
+            self.waiting.remove(last)
+            last.decision.set_result(False)
+        try:
+            if not call.decision.done():
+                await asyncio.wait([call.decision], timeout=settings.queue_seconds)
+        except BaseException:
+            if call.has_slot:  # It was cancelled just after it got the slot.
+                self._release(call.is_long)
+            raise
+        finally:
+            if not call.decision.done():
+                self.waiting.remove(call)
+        if not call.has_slot:
+            raise Overloaded
+
+    def _has_free_slot(self, is_long: bool) -> bool:
+        limit = self._settings().in_flight
+        if is_long and self._running_long >= max(1, int(limit * _LONG_CALL_SHARE)):
+            return False
+        return self.running < limit
+
+    def _occupy(self, is_long: bool) -> None:
+        self.running += 1
+        if is_long:
+            self._running_long += 1
+
+    def _release(self, is_long: bool) -> None:
+        self.running -= 1
+        if is_long:
+            self._running_long -= 1
+        while startable := [call for call in self.waiting if self._has_free_slot(call.is_long)]:
+            first = min(startable, key=lambda call: call.rank)
+            self.waiting.remove(first)
+            self._occupy(first.is_long)
+            first.decision.set_result(True)

@@ -1,64 +1,72 @@
-"""One request, from what the client sent to what is counted of it."""
+"""The state of one request, which the gateway's modules hand to each other."""
 
-import re
+import time
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal
 from urllib.parse import unquote
 
 from starlette.datastructures import Headers
 
 from workbench.errors import InputError
 from workbench.gateway.auth import Caller
-from workbench.gateway.errors import Refusal
-from workbench.gateway.reload import Release, Variant
-from workbench.gateway.sse import Transmission
+from workbench.gateway.reload import ActiveConfig, ConfigVariant
+from workbench.gateway.sse import BufferedResponse, LastEventId, TextPosition
 from workbench.tracing import Span
-
-GONE = "this stream cannot be resumed: ask again without Last-Event-ID"
-
-
-class Place(NamedTuple):
-    """Where a client stands in a stream: after event `number`, `offset` characters and `endings` closing events."""
-
-    name: str
-    number: int
-    offset: int | None
-    endings: int
-    checksum: str
-
-    @classmethod
-    def of(cls, event: str, owner: str) -> "Place":
-        found = re.fullmatch(r"([0-9a-f]{36})\.(\d{1,9})\.(?:(\d{1,9})-(\d)-([0-9a-f]+))?", event.strip())
-        if not found or not found[1].startswith(owner):
-            raise Refusal(404, "unknown_stream", GONE)
-        return cls(
-            found[1], int(found[2]), None if found[3] is None else int(found[3]), int(found[4] or 0), found[5] or ""
-        )
 
 
 @dataclass
-class Exchange:
-    """`outcome` is hit, stale, joined, miss, bypass or refused. `closing` are the last events, with their marks."""
+class RequestContext:
+    """A request, its response, and what telemetry records about it.
 
-    release: Release
-    variant: Variant
+    Attributes:
+        config: The settings that were active when the request arrived.
+        variant: The main settings or the canary's, whichever this user gets.
+        caller: Who sent the request.
+        headers: The request headers.
+        body: The request's JSON body.
+        response: The response that is being written.
+        last_event: Where the client wants to resume a stream that this process has not buffered.
+        closing_events: The last events of a stream. They are held back until the conversation is unlocked.
+        trace: The root span.
+        outcome: How the request was answered.
+        detail: The tier of a hit, or the cause of a miss.
+        error_code: The code of the error, if the request failed.
+        first_token_seconds: The time until the answer started.
+        input_tokens: The prompt's tokens, which a miss spent or a hit saved.
+        output_tokens: The same for the answer.
+    """
+
+    config: ActiveConfig
+    variant: ConfigVariant
     caller: Caller
     headers: Headers
     body: dict[str, Any]
-    out: Transmission
-    resumes: Place | None = None
+    response: BufferedResponse
+    last_event: LastEventId | None = None
+    closing_events: list[tuple[bytes, TextPosition | None]] = field(default_factory=list)
     trace: Span = field(default_factory=lambda: Span("request"))
-    outcome: str = "refused"
-    cause: str = ""
-    error: str | None = None
-    first_token: float | None = None
-    tokens: tuple[int, int] = (0, 0)
-    closing: list[tuple[bytes, str]] = field(default_factory=list)
+    outcome: Literal["hit", "stale", "joined", "miss", "bypass", "refused"] = "refused"
+    detail: str = ""
+    error_code: str | None = None
+    first_token_seconds: float | None = None
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+    @property
+    def wants_stream(self) -> bool:
+        """Whether the client asked for server-sent events."""
+        return bool(self.body.get("stream"))
 
     def header(self, name: str) -> str | None:
-        """Text beyond ASCII may come percent-encoded, or as UTF-8."""
+        """Return a request header as text. Raises `InputError` unless it is UTF-8, which may be percent-encoded."""
         value = self.headers.get(name)
+        if not value:
+            return None
         try:
-            return unquote(value.encode("latin-1").decode(), errors="strict") if value else None
+            return unquote(value.encode("latin-1").decode(), errors="strict")
         except UnicodeDecodeError:
             raise InputError(f"the header {name} should be UTF-8, percent-encoded or not") from None
+
+    def record_first_token(self) -> None:
+        """Note that the answer starts now."""
+        self.first_token_seconds = time.perf_counter() - self.trace.started

@@ -1,4 +1,4 @@
-"""Errors as OpenAI's clients expect them."""
+"""HTTP errors, in the form that OpenAI's clients expect."""
 
 import logging
 import math
@@ -16,46 +16,89 @@ from workbench.errors import (
     warn_once,
 )
 
-_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
-_LIMIT_CODES = {"quota": "insufficient_quota"}
+_ERROR_TYPES = {401: "authentication_error", 429: "rate_limit_error"}
+_BAD_UPSTREAM_KEY = "the upstream server rejected the gateway's API key: check the variable named in chat.api_key_env"
 
 
-class Refusal(WorkbenchError):
-    """`wait` becomes Retry-After. `body` replaces ours."""
+class GatewayError(WorkbenchError):
+    """An error response.
+
+    Args:
+        status: The HTTP status.
+        code: The error code in the body, which is also the `error` label in the metrics.
+        message: What happened, for people.
+        retry_after: The seconds for the Retry-After header.
+        headers: Further response headers.
+
+    Attributes:
+        body: The JSON body of the response.
+    """
 
     def __init__(
-        self, status: int, code: str, message: str, wait: float | None = None, headers: Mapping[str, str] | None = None
+        self,
+        status: int,
+        code: str,
+        message: str,
+        retry_after: float | None = None,
+        headers: Mapping[str, str] | None = None,
     ) -> None:
         super().__init__(message)
-        self.status, self.code = status, code
-        kind = _TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
-        self.body: Any = {"error": {"message": message, "type": kind, "param": None, "code": code}}
-        self.headers = {**(headers or {}), **({} if wait is None else {"retry-after": str(max(1, math.ceil(wait)))})}
+        self.status = status
+        self.code = code
+        error_type = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
+        self.body: Any = {"error": {"message": message, "type": error_type, "param": None, "code": code}}
+        self.headers = dict(headers or {})
+        if retry_after is not None:
+            self.headers["retry-after"] = str(max(1, math.ceil(retry_after)))
 
 
-class Full(Refusal):
+class Overloaded(GatewayError):
+    """The gateway has no capacity for the request."""
+
     def __init__(self) -> None:
-        super().__init__(503, "overloaded", "the gateway is full: try again shortly", 1)
+        super().__init__(503, "overloaded", "the gateway is overloaded: try again shortly", retry_after=1)
 
 
-def refusal_of(error: Exception, own_key: bool = False) -> Refusal:
-    """An upstream's own refusal is passed on, unless it is about the gateway's `own_key`."""
-    if isinstance(error, Refusal):
+class CannotResume(GatewayError):
+    """The stream that Last-Event-ID names cannot be continued."""
+
+    def __init__(self, status: int = 410, code: str = "stream_gone") -> None:
+        super().__init__(status, code, "this stream cannot be resumed: send the request again without Last-Event-ID")
+
+
+def to_gateway_error(error: Exception, used_gateway_key: bool = False) -> GatewayError:
+    """Return the response for any exception. An unexpected one is logged, and its text is not sent.
+
+    An upstream error keeps its status and body. The exception is a 401 when the call `used_gateway_key`, because the
+    caller cannot correct that key and must learn nothing about it.
+    """
+    if isinstance(error, GatewayError):
         return error
     if isinstance(error, InputError):
-        return Refusal(400, "invalid_request", str(error))
+        return GatewayError(400, "invalid_request", str(error))
     if not isinstance(error, ModelError):
         logging.getLogger("workbench").error("a request failed", exc_info=error)
-        return Refusal(500, "internal_error", "the gateway failed; its log says why")
-    if own_key and error.status == 401:
-        warn_once("the upstream server refused the gateway's key")
-        return Refusal(502, "upstream_key", "the upstream server refused the gateway's key")
-    wait = error.wait if isinstance(error, ModelUnavailable) else None
-    if isinstance(error, Throttled):
-        made = Refusal(429, _LIMIT_CODES.get(error.kind, "rate_limit_exceeded"), first_line(error), wait or 1)
-    else:
-        status = error.status or (503 if wait else 504 if isinstance(error, ModelTimeout) else 502)
-        made = Refusal(status, "upstream_error", first_line(error), wait)
+        return GatewayError(500, "internal_error", "the gateway had an internal error: see its log for the cause")
+    if used_gateway_key and error.status == 401:
+        warn_once(_BAD_UPSTREAM_KEY)
+        return GatewayError(502, "upstream_key", _BAD_UPSTREAM_KEY)
+    response = _from_model_error(error)
     if isinstance(error.body, dict) and "error" in error.body:
-        made.body = error.body
-    return made
+        response.body = error.body
+    return response
+
+
+def _from_model_error(error: ModelError) -> GatewayError:
+    if isinstance(error, Throttled):
+        code = "insufficient_quota" if error.kind == "quota" else "rate_limit_exceeded"
+        return GatewayError(429, code, first_line(error), error.wait or 1)
+    retry_after = error.wait if isinstance(error, ModelUnavailable) else None
+    if error.status:
+        status = error.status
+    elif retry_after:
+        status = 503
+    elif isinstance(error, ModelTimeout):
+        status = 504
+    else:
+        status = 502
+    return GatewayError(status, "upstream_error", first_line(error), retry_after)

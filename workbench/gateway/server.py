@@ -1,4 +1,4 @@
-"""Running the gateway: its socket, its warm-up, and the watch on its settings."""
+"""The gateway's process: the socket, uvicorn, the warm-up and the thread that reloads the settings."""
 
 import asyncio
 import gc
@@ -18,65 +18,102 @@ from workbench.config.models import EndpointSettings
 from workbench.errors import InputError, first_line
 from workbench.gateway.app import Gateway
 from workbench.gateway.auth import is_loopback
-from workbench.gateway.reload import Releases
+from workbench.gateway.reload import ConfigReloader
 from workbench.models.remote import RemoteModel
 from workbench.models.streaming import background_loop
 
-_LOOK_EVERY, _RETRY_AFTER = 0.5, 10.0
-_THREADS = 16  # for lookups, which wait for a store or a version more than they compute
+_log = logging.getLogger("workbench")
 
-
-def _watch(gateway: Gateway, upstream: EndpointSettings) -> None:
-    log, releases = logging.getLogger("workbench"), gateway.releases
-    while True:
-        try:
-            if not gateway.ready:
-                RemoteModel(upstream, "none").prepare()
-                releases.now.warm()
-                gc.freeze()  # a full collection would walk the dictionaries and libraries, and stall every request
-                gateway.ready = True
-                log.info("ready, with settings %s and the cache in %s", releases.now.main.version, releases.cache.place)
-            if (taken := releases.follow()) is not None:
-                gateway.watch.refused.set(not taken)
-            releases.cache.store.flush()
-        except Exception as error:
-            log.error("%s: %s", "cannot read the settings" if gateway.ready else "not ready", first_line(error))
-            time.sleep(_RETRY_AFTER)
-        time.sleep(_LOOK_EVERY)
+_POLL_SECONDS = 0.5
+_RETRY_SECONDS = 10.0
+_BACKLOG = 4096
+_LOOKUP_THREADS = 16  # Lookups wait for the store or a version function more than they compute.
+_THREAD_SWITCH_SECONDS = 0.0002  # The event loop waits this long behind each thread that computes.
+_SHUTDOWN_SECONDS = 30
+_KEEP_ALIVE_SECONDS = 650  # Clients and load balancers close an idle connection sooner, which avoids a race.
 
 
 def run(config: Path, upstream: str, host: str, port: int, place: str, trust_code: bool = False) -> None:
-    """Until SIGINT or SIGTERM, after which the requests under way may finish."""
+    """Serve until SIGINT or SIGTERM, and then let the running requests finish.
+
+    Args:
+        config: The settings file, which is read again when it changes.
+        upstream: The base URL of an OpenAI-compatible server.
+        host: The address to listen on. Any address except loopback needs `gateway.keys`.
+        port: The port to listen on.
+        place: The cache's folder or Redis URL.
+        trust_code: Whether the settings may name code.
+
+    Raises:
+        InputError: The settings or the URL are invalid, or the port cannot be opened.
+    """
     endpoint = validated(EndpointSettings, {"base_url": upstream.rstrip("/")})
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("workbench").setLevel(logging.INFO)
-    releases = Releases(config, place, public=not is_loopback(host), trust_code=trust_code)
-    gateway = Gateway(releases, endpoint.base_url or "")
+    _log.setLevel(logging.INFO)
+    reloader = ConfigReloader(config, place, public=not is_loopback(host), trust_code=trust_code)
+    gateway = Gateway(reloader, endpoint.base_url or "")
+    listener = _listen(host, port)
+    server = _create_server(gateway)
+
+    loop = background_loop("endpoints")  # Clients are served on the loop that also makes the upstream calls.
+    loop.set_default_executor(ThreadPoolExecutor(_LOOKUP_THREADS, "workbench-lookup"))
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, lambda *_: setattr(server, "should_exit", True))
+    Thread(target=_maintain, args=(gateway, endpoint), daemon=True).start()
+
+    print(f"Serving http://{host}:{listener.getsockname()[1]}/v1 in front of {endpoint.base_url}", flush=True)
+    asyncio.run_coroutine_threadsafe(server.serve([listener]), loop).result()
+    gateway.telemetry.close()
+    reloader.cache.close()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listening = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=4096
-        )
+        listener = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except (OSError, OverflowError) as error:
         raise InputError(f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}") from None
-    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    options = uvicorn.Config(
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def _create_server(gateway: Gateway) -> uvicorn.Server:
+    config = uvicorn.Config(
         gateway,
         lifespan="off",
         ws="none",
         access_log=False,
         log_config=None,
         proxy_headers=False,
-        backlog=4096,
-        timeout_graceful_shutdown=30,
-        timeout_keep_alive=650,  # longer than clients and balancers keep a connection, so that they close it first
+        backlog=_BACKLOG,
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
     )
-    server, loop = uvicorn.Server(options), background_loop("endpoints")  # one loop for clients and upstream calls
-    loop.set_default_executor(ThreadPoolExecutor(_THREADS, "workbench-lookup"))
-    sys.setswitchinterval(0.0002)  # the loop waits this long behind each thread that computes
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
-    Thread(target=_watch, args=(gateway, endpoint), daemon=True).start()
-    print(f"Serving http://{host}:{listening.getsockname()[1]}/v1 in front of {endpoint.base_url}", flush=True)
-    asyncio.run_coroutine_threadsafe(server.serve([listening]), loop).result()
-    gateway.watch.close()
-    gateway.releases.cache.close()
+    return uvicorn.Server(config)
+
+
+def _maintain(gateway: Gateway, upstream: EndpointSettings) -> None:
+    """Load the models, and then keep following the settings file and writing the cache's statistics."""
+    while True:
+        try:
+            if not gateway.ready:
+                _warm_up(gateway, upstream)
+            accepted = gateway.reloader.reload_if_changed()
+            if accepted is not None:
+                gateway.telemetry.record_reload(accepted)
+            gateway.reloader.cache.store.flush()
+        except Exception as error:
+            problem = "cannot read the settings" if gateway.ready else "not ready"
+            _log.error("%s: %s", problem, first_line(error))
+            time.sleep(_RETRY_SECONDS)
+        time.sleep(_POLL_SECONDS)
+
+
+def _warm_up(gateway: Gateway, upstream: EndpointSettings) -> None:
+    config = gateway.reloader.active
+    RemoteModel(upstream, "none").prepare()
+    config.warm_up()
+    gc.freeze()  # A full collection would walk the dictionaries and libraries, and stall every request.
+    gateway.ready = True
+    _log.info("ready, with settings %s and the cache in %s", config.main.version, gateway.reloader.cache.place)

@@ -1,1 +1,1 @@
-"""The cache inside an application: a decorator, the openai client, and LangChain."""
+"""Ways to use the cache inside an application: a decorator, a wrapper for the `openai` client, and LangChain."""

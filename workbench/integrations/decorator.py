@@ -1,4 +1,4 @@
-"""`@cached(cache)`, for any function that takes a question."""
+"""The decorator `@cached(cache)`, which caches any function that takes a question."""
 
 import functools
 import inspect
@@ -14,7 +14,7 @@ from workbench.errors import InputError, warn_once
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_SCOPE = ("user", "key", "version", "tenant")
+_SCOPE_PARAMETERS = ("user", "key", "version", "tenant")
 _ADVICE = "If this value does not shape the answer, name it in @cached(..., ignore=[...])."
 
 
@@ -34,6 +34,9 @@ def cached(
         options: Keywords of `SemanticCache.ask`. The function's own parameters named user, key, version or tenant
             become that part of the scope.
 
+    Returns:
+        A decorator. The decorated function keeps its signature, and returns the answer itself, not a `Result`.
+
     Raises:
         InputError: `cache` is not a cache, or the function has no parameter for the question.
     """
@@ -43,39 +46,43 @@ def cached(
 
     def decorate(function: F) -> F:
         signature = inspect.signature(function)
-        name = question or next((name for name in signature.parameters if name not in ("self", "cls")), None)
-        if name is None or name not in signature.parameters:
+        candidates = (name for name in signature.parameters if name not in ("self", "cls"))
+        parameter = question or next(candidates, None)
+        if parameter is None or parameter not in signature.parameters:
             raise InputError(f"{function.__name__} has no parameter {question or 'for the question'}")
-        target = _CachedFunction(cache, function, signature, name, ignored, options)
+        target = _CachedFunction(cache, function, signature, parameter, ignored, options)
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
             text, call, keywords = target.prepare(args, kwargs)
-            return target.cache.ask(text, lambda _: _once(call()), **keywords).answer
+            return target.cache.ask(text, lambda _: _as_one_piece(call()), **keywords).answer
 
-        async def awaiting(*args: Any, **kwargs: Any) -> Any:
+        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             text, call, keywords = target.prepare(args, kwargs)
-            return (await target.cache.aask(text, lambda _: call(), **keywords)).answer
+            result = await target.cache.aask(text, lambda _: call(), **keywords)
+            return result.answer
 
-        def streaming(*args: Any, **kwargs: Any) -> Iterator[Any]:
+        def generator_wrapper(*args: Any, **kwargs: Any) -> Iterator[Any]:
             text, call, keywords = target.prepare(args, kwargs)
-            with closing(target.cache.stream(text, lambda _: map(_boxed, call()), **keywords)) as stream:
+            with closing(target.cache.stream(text, lambda _: map(_encode_item, call()), **keywords)) as stream:
                 for piece in stream:
-                    yield from _unboxed(piece)
+                    yield from _decode_items(piece)
 
-        async def async_streaming(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        async def async_generator_wrapper(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
             text, call, keywords = target.prepare(args, kwargs)
-            stream = target.cache.astream(text, lambda _: (_boxed(one) async for one in call()), **keywords)
+            stream = target.cache.astream(text, lambda _: (_encode_item(item) async for item in call()), **keywords)
             async with aclosing(stream):
                 async for piece in stream:
-                    for one in _unboxed(piece):
-                        yield one
+                    for item in _decode_items(piece):
+                        yield item
 
-        kinds = (
-            (inspect.isasyncgenfunction, async_streaming),
-            (inspect.isgeneratorfunction, streaming),
-            (inspect.iscoroutinefunction, awaiting),
-        )
-        return cast("F", functools.wraps(function)(next((own for test, own in kinds if test(function)), plain)))
+        chosen: Callable[..., Any] = wrapper
+        if inspect.isasyncgenfunction(function):
+            chosen = async_generator_wrapper
+        elif inspect.isgeneratorfunction(function):
+            chosen = generator_wrapper
+        elif inspect.iscoroutinefunction(function):
+            chosen = async_wrapper
+        return cast("F", functools.wraps(function)(chosen))
 
     return decorate
 
@@ -87,7 +94,7 @@ class _CachedFunction:
     cache: SemanticCache
     function: Callable[..., Any]
     signature: inspect.Signature
-    question: str
+    question_parameter: str
     ignore: tuple[str, ...]
     options: Mapping[str, Any]
 
@@ -100,22 +107,22 @@ class _CachedFunction:
         bound = self.signature.bind(*args, **kwargs)
         bound.apply_defaults()
         arguments = dict(bound.arguments)
-        text = arguments.pop(self.question)
-        scope = {name: arguments[name] for name in _SCOPE if arguments.get(name) is not None}
+        text = arguments.pop(self.question_parameter)
+        scope = {name: arguments[name] for name in _SCOPE_PARAMETERS if arguments.get(name) is not None}
         # The scope holds an id as text, which may not tell two objects apart. So those are hashed as well.
         hashed = {name: value for name, value in arguments.items() if type(scope.get(name)) not in (str, int)}
-        taken = fingerprint(self.function, hashed, self.ignore)
-        keywords = {**self.options, **scope, **taken.ask_options()}
+        inputs = fingerprint(self.function, hashed, self.ignore)
+        keywords = {**self.options, **scope, **inputs.ask_options()}
 
         def verify() -> bool:
-            if change := taken.change():
+            if change := inputs.change():
                 self._warn(change)
                 raise InputsChanged(change)
-            own_check = self.options.get("verify")
-            return own_check is None or bool(own_check())
+            user_check = self.options.get("verify")
+            return user_check is None or bool(user_check())
 
-        if taken.problem:
-            self._warn(taken.problem)
+        if inputs.problem:
+            self._warn(inputs.problem)
         else:
             keywords["verify"] = verify
         return text, functools.partial(self.function, *args, **kwargs), keywords
@@ -124,15 +131,17 @@ class _CachedFunction:
         warn_once(f"an answer of {self.function.__name__}() was not cached, because {reason}. {_ADVICE}")
 
 
-def _once(returned: Any) -> Iterator[Any]:
-    """A plain function's value is one answer, even if it can be iterated."""
-    yield returned
+def _as_one_piece(value: Any) -> Iterator[Any]:
+    """Keep the cache from reading a plain function's return value as a stream, if that value is an iterator."""
+    yield value
 
 
-def _boxed(piece: Any) -> Any:
-    """Text is stored joined. Other pieces are marked, so that a hit yields them one by one again."""
-    return piece if isinstance(piece, str) else {"piece": piece}
+def _encode_item(item: Any) -> Any:
+    """Wrap what a generator yields, so that a hit can yield the items one by one again. Text is stored joined."""
+    return item if isinstance(item, str) else {"piece": item}
 
 
-def _unboxed(stored: Any) -> list[Any]:
-    return [one if isinstance(one, str) else one["piece"] for one in (stored if isinstance(stored, list) else [stored])]
+def _decode_items(stored: Any) -> list[Any]:
+    """Return the items in one streamed piece, or in the list of pieces that a hit gives."""
+    pieces = stored if isinstance(stored, list) else [stored]
+    return [piece if isinstance(piece, str) else piece["piece"] for piece in pieces]

@@ -1,11 +1,10 @@
-"""A LangChain cache: `set_llm_cache(LangChainCache(cache))`."""
+"""A cache for LangChain's models. Install it with `set_llm_cache(LangChainCache(cache))`."""
 
 import inspect
 import json
 import re
 import time
 from collections.abc import Collection, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -13,12 +12,11 @@ from cachetools import LRUCache
 from workbench._core.fingerprint import Fingerprint, fingerprint
 from workbench._core.fork import fork_safe_lock
 from workbench.cache.cache import SemanticCache
-from workbench.cache.policy import pop_write_options
 from workbench.cache.scope import digest
 from workbench.cache.write import PendingAnswer
 from workbench.errors import InputError, warn_once
-from workbench.integrations.openai_protocol import cacheable
-from workbench.models.remote import cut_by
+from workbench.integrations.openai_protocol import parse_cacheable
+from workbench.models.openai_chunks import why_incomplete
 
 try:
     from langchain_core.caches import BaseCache
@@ -30,12 +28,14 @@ except ImportError:
     raise InputError("LangChainCache needs LangChain: pip install langchain-core") from None
 
 _ROLES = {"system": "system", "human": "user", "ai": "assistant"}
-_TOOLS = re.compile(r"""["'](?:tools|functions|tool_choice)["']""")
-_WAITING = 10_000
-_LONGEST_CALL = 900.0  # LangChain does not say when a call has failed
+_TOOL_ARGUMENTS = re.compile(r"""["'](?:tools|functions|tool_choice)["']""")
+_MAX_PENDING_PROMPTS = 10_000
+_MAX_CALL_SECONDS = 900.0  # LangChain does not report a failed call, so a miss is forgotten after this time.
 
 
-class _Miss(NamedTuple):
+class _PendingMiss(NamedTuple):
+    """A miss whose answer has not arrived yet, and the state of its model at the lookup."""
+
     answer: PendingAnswer
     model: Fingerprint
 
@@ -54,33 +54,38 @@ def _find_caller() -> _Caller | None:
     ChatOllama, it does not even name the model.
     """
     frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
+    while frame is not None:
         if frame.f_globals.get("__name__", "").startswith("langchain_core.language_models."):
             model = frame.f_locals.get("self")
             if isinstance(model, BaseLanguageModel):
                 return _Caller(model, frame.f_locals.get("kwargs"))
+        frame = frame.f_back
     return None
 
 
 def _pending_key(prompt: str, llm_string: str, caller: _Caller | None) -> bytes:
     """Return what pairs an `update` with its `lookup`. A pending miss holds its model, so the id stays unique."""
-    return digest(repr((prompt, llm_string, caller and id(caller.model))))
+    model_id = id(caller.model) if caller else None
+    return digest(repr((prompt, llm_string, model_id)))
 
 
-def _messages(prompt: str) -> list[Any] | None:
-    """A chat model's prompt is its messages as JSON. None for any other."""
-    with suppress(ValueError, TypeError, KeyError):
-        if prompt.startswith('[{"lc"'):
-            return [
-                {
-                    "role": _ROLES.get(one["type"]),
-                    "content": one["content"],
-                    "name": one.get("name"),
-                    "more": one.get("tool_calls"),
-                }
-                for one in (message["kwargs"] for message in json.loads(prompt))
-            ]
-    return None
+def _parse_chat_prompt(prompt: str) -> list[dict[str, Any]] | None:
+    """Return a chat model's prompt, which LangChain gives as JSON, as OpenAI messages. Return None for plain text."""
+    if not prompt.startswith('[{"lc"'):
+        return None
+    try:
+        return [_openai_message(message["kwargs"]) for message in json.loads(prompt)]
+    except (ValueError, TypeError, KeyError):
+        return None
+
+
+def _openai_message(fields: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "role": _ROLES.get(fields["type"]),
+        "content": fields["content"],
+        "name": fields.get("name"),
+        "tool_calls": fields.get("tool_calls"),
+    }
 
 
 class LangChainCache(BaseCache):
@@ -94,15 +99,18 @@ class LangChainCache(BaseCache):
         cache: The cache that holds the answers.
         ignore: Names of a model's attributes and variables that do not shape its answers, such as a call counter.
         options: Keywords of `SemanticCache.put`, such as user or ttl.
+
+    Raises:
+        InputError: An option is invalid.
     """
 
     def __init__(self, cache: SemanticCache, *, ignore: Collection[str] = (), **options: Any) -> None:
         self._ignore = (ignore,) if isinstance(ignore, str) else tuple(ignore)
         self._cache = cache
         self._options = options
-        pop_write_options(dict(options))  # An invalid option is reported now, and not at the first call.
+        cache.put_many([], **options)  # This reports an invalid option now, and not at the first call.
         self._model_name = options.get("model") or "langchain"
-        self._missed: LRUCache[bytes, list[_Miss]] = LRUCache(_WAITING)
+        self._pending: LRUCache[bytes, list[_PendingMiss]] = LRUCache(_MAX_PENDING_PROMPTS)
         self._lock = fork_safe_lock()
 
     def lookup(self, prompt: str, llm_string: str) -> list[Generation] | None:
@@ -121,6 +129,11 @@ class LangChainCache(BaseCache):
         """Do an `update` without blocking the event loop."""
         await run_in_executor(None, self._update, prompt, llm_string, return_val, _find_caller())
 
+    def clear(self, **kwargs: Any) -> None:
+        """Delete the entries that LangChain stored. If the options name a user or a tenant, delete only theirs."""
+        owner: Any = {name: self._options[name] for name in ("user", "tenant") if self._options.get(name) is not None}
+        self._cache.invalidate(model=self._model_name, **owner)
+
     def _identify(self, llm_string: str, caller: _Caller | None) -> Fingerprint | None:
         """Return the fingerprint of the model and its call, or None if they cannot be identified."""
         if caller is None and "('stop', " in llm_string:
@@ -128,54 +141,55 @@ class LangChainCache(BaseCache):
             warn_once("LangChainCache was not called by a model directly, so it cannot tell models apart or cache")
             return None
         model, keywords = caller or (None, None)
-        taken = fingerprint(model, {"llm_string": llm_string, "kwargs": keywords}, self._ignore)
-        if taken.problem:
-            warn_once(f"LangChainCache does not cache this model's answers, because {taken.problem}")
+        state = fingerprint(model, {"llm_string": llm_string, "kwargs": keywords}, self._ignore)
+        if state.problem:
+            warn_once(f"LangChainCache does not cache this model's answers, because {state.problem}")
             return None
-        return taken
+        return state
 
     def _lookup(self, prompt: str, llm_string: str, caller: _Caller | None) -> list[Generation] | None:
-        messages = _messages(prompt)
-        asked = cacheable({"model": "any", "messages": messages or [{"role": "user", "content": prompt}]})
-        if asked is None or _TOOLS.search(llm_string):
+        chat_messages = _parse_chat_prompt(prompt)
+        request = parse_cacheable({"model": "any", "messages": chat_messages or [{"role": "user", "content": prompt}]})
+        if request is None or _TOOL_ARGUMENTS.search(llm_string):
             return None
-        if (model := self._identify(llm_string, caller)) is None:
+        model = self._identify(llm_string, caller)
+        if model is None:
             return None
-        options: Any = {**asked.scope, **self._options, "model": f"{self._model_name}#{model.digest}"}
-        pending = self._cache.reserve(asked.question, **options)
+        options: Any = {**request.scope, **self._options, "model": f"{self._model_name}#{model.digest}"}
+        pending = self._cache.reserve(request.question, **options)
         if pending.result.hit:
             text = pending.result.answer
-            return [ChatGeneration(message=AIMessage(text)) if messages else Generation(text=text)]
+            return [ChatGeneration(message=AIMessage(text)) if chat_messages else Generation(text=text)]
         key = _pending_key(prompt, llm_string, caller)
+        cutoff = time.time() - _MAX_CALL_SECONDS
         with self._lock:
-            recent = [miss for miss in self._missed.get(key, ()) if miss.answer.started > time.time() - _LONGEST_CALL]
-            self._missed[key] = [*recent, _Miss(pending, model)]
+            recent = [miss for miss in self._pending.get(key, ()) if miss.answer.started > cutoff]
+            self._pending[key] = [*recent, _PendingMiss(pending, model)]
         return None
 
-    def _update(self, prompt: str, llm_string: str, return_val: Sequence[Generation], caller: _Caller | None) -> None:
+    def _update(self, prompt: str, llm_string: str, generations: Sequence[Generation], caller: _Caller | None) -> None:
+        key = _pending_key(prompt, llm_string, caller)
         with self._lock:
-            if not (waiting := self._missed.get(name := _pending_key(prompt, llm_string, caller))):
+            misses = self._pending.get(key)
+            if not misses:
                 return
-            # This may be the answer to any of the misses, so it is held to the state of the oldest.
-            oldest, model = waiting[0]
-            ambiguous = any(miss.model.name != model.name for miss in waiting)
-            seconds = time.time() - waiting.pop().answer.started
-            if not waiting:
-                del self._missed[name]
-        if change := model.change():
+            # This may be the answer to any of the misses, so it is checked against the state of the oldest.
+            oldest = misses[0]
+            ambiguous = any(miss.model.name != oldest.model.name for miss in misses)
+            newest = misses.pop()
+            if not misses:
+                del self._pending[key]
+        seconds = time.time() - newest.answer.started
+        if change := oldest.model.change():
             warn_once(f"LangChainCache did not store an answer, because {change}. See its option ignore=[...].")
-        elif not ambiguous and len(return_val) == 1 and _is_whole_text(return_val[0]):
-            oldest.store(return_val[0].text, seconds)
-
-    def clear(self, **kwargs: Any) -> None:
-        """Only what LangChain stored, and only for this user and tenant."""
-        own: Any = {name: self._options[name] for name in ("user", "tenant") if self._options.get(name) is not None}
-        self._cache.invalidate(model=self._model_name, **own)
+        elif not ambiguous and len(generations) == 1 and _is_complete_text(generations[0]):
+            oldest.answer.store(generations[0].text, seconds)
 
 
-def _is_whole_text(generation: Generation) -> bool:
+def _is_complete_text(generation: Generation) -> bool:
     message = getattr(generation, "message", None)
-    facts = {**(generation.generation_info or {}), **getattr(message, "response_metadata", {})}
-    reason = facts.get("finish_reason") or facts.get("stop_reason") or facts.get("done_reason") or "stop"
-    plain = message is None or (isinstance(message.content, str) and not getattr(message, "tool_calls", None))
-    return plain and not cut_by(str(reason))
+    if message is not None and (not isinstance(message.content, str) or getattr(message, "tool_calls", None)):
+        return False
+    metadata = {**(generation.generation_info or {}), **getattr(message, "response_metadata", {})}
+    reason = metadata.get("finish_reason") or metadata.get("stop_reason") or metadata.get("done_reason") or "stop"
+    return why_incomplete(str(reason)) is None

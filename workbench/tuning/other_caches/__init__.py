@@ -1,1 +1,1 @@
-"""Settings for other products, tuned again for the rule that they apply."""
+"""Exporting settings for other semantic caches (LiteLLM, RedisVL and GPTCache), with a threshold tuned for them."""

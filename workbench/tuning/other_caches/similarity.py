@@ -1,6 +1,6 @@
-"""The rule that other products apply: one embedder, the raw text, and the nearest entry over a threshold."""
+"""Simulating the rule of other caches: embed the raw text, and serve the nearest entry over a threshold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,55 +12,94 @@ from workbench.tuning.labels import Labels
 from workbench.tuning.replay import OperatingPoint
 from workbench.tuning.result import CONFIDENCE
 
-GRID = [step / 200 for step in range(120, 200)]
-LONGEST_LOG = 5000
+_THRESHOLDS = [step / 200 for step in range(120, 200)]  # They run from 0.6 to 0.995.
+_MAX_LOG_ROWS = 5000
+_NOT_CACHED = -2  # Added to a cosine similarity, it gives a score under every threshold.
 
-Embed = Callable[[list[str]], NDArray[np.float32]]
+EmbedFunction = Callable[[list[str]], NDArray[np.float32]]
 
 
-class Decided(NamedTuple):
-    """For each request. `fresh` is false for a repeat and for a label that may not certify."""
+class SimulatedLookups(NamedTuple):
+    """What happens to each request at one threshold.
+
+    Attributes:
+        hit: Whether the request gets a cached answer.
+        right: Whether that answer is right.
+        is_evidence: Whether it counts for the bound on wrong hits. A repeat does not, nor does a label that may not
+            certify a threshold.
+    """
 
     hit: NDArray[np.bool_]
     right: NDArray[np.bool_]
-    fresh: NDArray[np.bool_]
+    is_evidence: NDArray[np.bool_]
 
 
-def decider_of(labels: Labels, embed: Embed) -> Callable[[float], Decided]:
-    """A pair is tried in an empty cache, and a log in order from one."""
-    if labels.pairs:
-        a, b = embed([pair.a for pair in labels.pairs]), embed([pair.b for pair in labels.pairs])
-        similar, same = np.sum(a * b, axis=1), np.array([pair.same for pair in labels.pairs])
-        firsts = {frozenset(pair[:2]): at for at, pair in reversed(list(enumerate(labels.pairs))) if pair.may_certify}
-        fresh = np.isin(np.arange(len(same)), [at for texts, at in firsts.items() if len(texts) == 2])
-        return lambda threshold: Decided(similar >= threshold, same, fresh)
-    texts, groups = zip(*labels.log[:LONGEST_LOG], strict=True)
-    vectors = embed(list(texts))
-    similar = vectors @ vectors.T
-    new = np.isin(np.arange(len(texts)), list({text: at for at, text in reversed(list(enumerate(texts)))}.values()))
+Simulator = Callable[[float], SimulatedLookups]
 
-    def replay(threshold: float) -> Decided:
-        absent, right = np.full(len(texts), -2, np.float32), np.zeros(len(texts), bool)
-        for at, row in enumerate(similar):
-            nearest = int((scores := row + absent).argmax())
+
+def make_simulator(labels: Labels, embed: EmbedFunction) -> Simulator:
+    """Embed the labels, and return a function that simulates them at a threshold.
+
+    Each pair is tried in an empty cache. A log is replayed in order, starting from an empty cache.
+    """
+    return _pair_simulator(labels, embed) if labels.pairs else _log_simulator(labels, embed)
+
+
+def _pair_simulator(labels: Labels, embed: EmbedFunction) -> Simulator:
+    first_vectors = embed([pair.a for pair in labels.pairs])
+    second_vectors = embed([pair.b for pair in labels.pairs])
+    similarities = np.sum(first_vectors * second_vectors, axis=1)
+    same = np.array([pair.same for pair in labels.pairs])
+    keys = [frozenset((pair.a, pair.b)) if pair.may_certify and pair.a != pair.b else None for pair in labels.pairs]
+    is_evidence = _first_occurrences(keys)
+    return lambda threshold: SimulatedLookups(similarities >= threshold, same, is_evidence)
+
+
+def _log_simulator(labels: Labels, embed: EmbedFunction) -> Simulator:
+    log = labels.log[:_MAX_LOG_ROWS]
+    texts = [row.text for row in log]
+    vectors = embed(texts)
+    similarities = vectors @ vectors.T
+    is_evidence = _first_occurrences(texts)
+
+    def replay(threshold: float) -> SimulatedLookups:
+        penalties = np.full(len(log), _NOT_CACHED, np.float32)
+        hit = np.zeros(len(log), bool)
+        right = np.zeros(len(log), bool)
+        for index, row in enumerate(similarities):
+            scores = row + penalties
+            nearest = int(scores.argmax())
             if scores[nearest] >= threshold:
-                right[at] = groups[nearest] == groups[at]
+                hit[index] = True
+                right[index] = log[nearest].group == log[index].group
             else:
-                absent[at] = 0
-        return Decided(absent < 0, right, new)
+                penalties[index] = 0  # A miss is stored.
+        return SimulatedLookups(hit, right, is_evidence)
 
     return replay
 
 
-def curve(decide: Callable[[float], Decided], max_wrong: float) -> list[OperatingPoint]:
-    runs = [decide(threshold) for threshold in progress(GRID, "Trying thresholds")]
-    evidence = [(int(np.sum(hit & fresh)), int(np.sum(hit & fresh & ~right))) for hit, right, fresh in runs]
-    points = (
-        OperatingPoint(t, len(run.hit), int(run.hit.sum()), int(np.sum(run.hit & ~run.right)))
-        for t, run in zip(GRID, runs, strict=True)
-    )
-    passed = certified(evidence, max_wrong, 1 - CONFIDENCE)
+def _first_occurrences(keys: Sequence[Hashable]) -> NDArray[np.bool_]:
+    """Return for each key whether it occurs there for the first time. None never counts."""
+    is_first = np.zeros(len(keys), bool)
+    seen: set[Hashable] = {None}
+    for index, key in enumerate(keys):
+        is_first[index] = key not in seen
+        seen.add(key)
+    return is_first
+
+
+def sweep_thresholds(simulate: Simulator, max_wrong: float) -> list[OperatingPoint]:
+    """Return the hits and wrong hits at each threshold, and whether it is shown to keep within `max_wrong`."""
+    points = []
+    evidence = []
+    for threshold in progress(_THRESHOLDS, "Trying thresholds"):
+        hit, right, is_evidence = simulate(threshold)
+        wrong = hit & ~right
+        points.append(OperatingPoint(threshold, len(hit), int(hit.sum()), int(wrong.sum())))
+        evidence.append((int(np.sum(hit & is_evidence)), int(np.sum(wrong & is_evidence))))
+    within_bound = certified(evidence, max_wrong, 1 - CONFIDENCE)
     return [
         point._replace(certified=safe and point.wrong_rate <= max_wrong)
-        for point, safe in zip(points, passed, strict=True)
+        for point, safe in zip(points, within_bound, strict=True)
     ]
