@@ -321,7 +321,9 @@ class AskPipeline:
         else:
             result = self._record(question, request, _as_joined(request, subscription))
         if question.primary_error:
-            result = replace(result, reason=f"{result.reason}; {result.model} stood in: {question.primary_error}")
+            result = replace(
+                result, reason=f"{result.reason}; {result.model} answered as the fallback: {question.primary_error}"
+            )
         if not question.options.background:
             if question.options.chat and result.answer and not result.cut:
                 question.options.chat.add(question.text, text_of(result.answer), private=result.cause == "policy")
@@ -420,7 +422,8 @@ def _as_joined(request: Request, subscription: Subscription) -> Result:
         theirs,
         question=request.question,
         hit=True,
-        reason="it shared a call that was under way" + (f"; {theirs.cut}" if theirs.cut else ""),
+        reason="the same question was being answered already, so one model call served both"
+        + (f"; {theirs.cut}" if theirs.cut else ""),
         trace=request.trace,
         answer=answer,
         matched=theirs.question,

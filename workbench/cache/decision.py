@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from workbench._core.vectors import Vectors, cosines
-from workbench.cache.decision_record import Decision, Review, Step
-from workbench.cache.meaning import Meaning, judged
+from workbench.cache.decision_record import CandidateReview, Decision, DecisionStep
+from workbench.cache.meaning import MeaningChecker, ask_judge
 from workbench.cache.policy import CachePolicy
 from workbench.cache.scorer import Floats, Scorer, read_scorers
 from workbench.config.cache import CacheSettings, Treatment
@@ -21,167 +21,220 @@ from workbench.text.normalize import language_of
 # Raise this whenever the checks become stricter. It is part of the digest under which matches are remembered, so a
 # match that older checks accepted is decided again.
 CHECKS_VERSION = 2
-_WEIGHT = 0.05  # the most similarity that trust and recency make up for, among close candidates
+_WEIGHT_BONUS = 0.05  # Among close candidates, confidence and recency make up for at most this much similarity.
+_MAX_ADAPTED_VECTORS = 16_384
 _WAIVED_WHEN_LOOSE = frozenset({"small_word", "condition", "noun", "wording", "modal", "tense", "person"})
-_VALUES = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
-_VALUE_TERMS = _VALUES | {"rare"}
+_VALUE_CHECKS = frozenset({"id", "number", "date", "unit", "name", "rare_term", "code"})
+_VALUE_TERMS = _VALUE_CHECKS | {"rare"}
 
 
 class Candidate(NamedTuple):
+    """A stored question that may answer. Only the judge reads `answer`, and `weight` is confidence x recency."""
+
     question: str
     vector: Vectors
-    answer: str | None = None  # only the judge reads it
-    weight: float = 1.0  # confidence x recency; 1 for a new entry that nobody has rated
+    answer: str | None = None
+    weight: float = 1.0
 
 
 class Comparison(NamedTuple):
+    """Two aligned questions, the differences that the checks `found`, and whether most of their words are the same."""
+
     pair: Alignment
     found: tuple[Difference, ...]
     looks_alike: bool
 
     @property
     def is_plain(self) -> bool:
+        """Whether only filler words and punctuation differ."""
         return not self.found and self.pair.same_words
 
 
 @lru_cache(maxsize=32_768)
 def compare(asked: str, stored: str) -> Comparison:
+    """Align two questions, and run all checks on them."""
     pair = align(asked, stored)
     return Comparison(pair, tuple(differences(pair)), looks_alike(pair))
 
 
 def is_pointed(difference: Difference, comparison: Comparison) -> bool:
-    """Whether a difference is probably the point: the rest is nearly the same, one value stands against another,
-    or one question denies what the other says."""
-    sides = comparison.pair.only_a, comparison.pair.only_b
-    rivals = difference.check in _VALUES and all(any(term.kind in _VALUE_TERMS for term in side) for side in sides)
-    return comparison.looks_alike or rivals or (difference.check == "negation" and negates_shared_word(comparison.pair))
+    """Return whether a difference is probably deliberate.
+
+    It is if the rest of the questions is nearly the same, if one value takes the place of another, or if one question
+    negates a word of the other.
+    """
+    if comparison.looks_alike:
+        return True
+    if difference.check in _VALUE_CHECKS:
+        sides = (comparison.pair.only_a, comparison.pair.only_b)
+        return all(any(term.kind in _VALUE_TERMS for term in side) for side in sides)
+    return difference.check == "negation" and negates_shared_word(comparison.pair)
 
 
-def _excused(comparison: Comparison) -> bool:
-    """Whether all that differs are values or opposites that the labels waived. A model would object again."""
-    waived = {term for d in comparison.found if d.check in _VALUES or d.check == "opposite" for term in d.a + d.b}
+def _only_waived_terms_differ(comparison: Comparison) -> bool:
+    """Return whether only values or opposites that tuning waived differ. The entailment model would object to them."""
+    waived = {
+        term
+        for difference in comparison.found
+        if difference.check in _VALUE_CHECKS or difference.check == "opposite"
+        for term in difference.a + difference.b
+    }
     return bool(waived) and waived.issuperset(comparison.pair.only_a + comparison.pair.only_b)
 
 
 class Decider:
+    """Decides whether a stored question may answer a new one.
+
+    Args:
+        settings: The cache's settings.
+        embedders: Embedders to share. By default those of the settings are loaded.
+        policy: A policy to share. By default it is made from the settings.
+    """
+
     def __init__(
         self, settings: CacheSettings, embedders: Embedders | None = None, policy: CachePolicy | None = None
     ) -> None:
         self.settings = settings
         self.embedders = embedders or Embedders(settings.embedders)
-        self.meaning = Meaning(settings, self.embedders)
-        self._scorers = read_scorers(settings.learned.weights) if settings.learned else {}
-        self._views: dict[str, Floats] = {}
         self.policy = policy or CachePolicy(settings, self.embedders)
+        self.meaning = MeaningChecker(settings, self.embedders)
+        self._scorers = read_scorers(settings.learned.weights) if settings.learned else {}
+        self._adapted_vectors: dict[str, Floats] = {}
 
     def decide(
         self, question: str, vector: Vectors, candidates: Sequence[Candidate], threshold: float | None = None
     ) -> Decision:
         """Review the candidates, best first, until one passes every stage.
 
-        Only one candidate is ever put to a model: if the likeliest fails there, the others are no safer.
+        Only one candidate is ever given to a model: if the likeliest fails there, the others are no safer.
+
+        Args:
+            question: The question that is asked.
+            vector: Its embedding.
+            candidates: The nearest stored questions.
+            threshold: The least similarity, in place of the setting.
         """
         if not candidates:
             return Decision(())
+        threshold = self.settings.threshold if threshold is None else threshold
         similarities = cosines(np.array([candidate.vector for candidate in candidates]), vector)
-        scores = self._scores(question, vector, candidates, similarities)
-        close = max(self.settings.close, self.settings.threshold if threshold is None else threshold)
-        weighed = len({candidate.weight for candidate in candidates}) > 1
-        ranks = [
-            rank + _WEIGHT * candidate.weight * (weighed and similarity >= close)
-            for rank, similarity, candidate in zip(scores or similarities, similarities, candidates, strict=True)
-        ]
-        reviews: list[Review] = []
-        for place in sorted(range(len(candidates)), key=lambda place: -ranks[place]):
-            stored, similarity = candidates[place], similarities[place]
-            treat = self.policy.treatment(question, stored.question)
-            # The same words need no score, and must not be lost to one.
-            plain = similarity >= self.settings.close and scores and compare(question, stored.question).is_plain
-            score = scores[place] if scores and not plain and treat not in ("strict", "never") else None
-            rival = max(similarities[:place] + similarities[place + 1 :], default=-1.0)
-            steps = [self._near_enough(similarity, rival, score, treat, threshold)]
+        scores = self._learned_scores(question, vector, candidates, similarities)
+        reviews: list[CandidateReview] = []
+        for place in self._best_first(candidates, similarities, scores, threshold):
+            candidate = candidates[place]
+            similarity = similarities[place]
+            treatment = self.policy.treatment(question, candidate.question)
+            score = None
+            if scores and treatment not in ("strict", "never"):
+                # A question with the same words needs no score, and must not miss because of one.
+                same_words = similarity >= self.settings.close and compare(question, candidate.question).is_plain
+                score = None if same_words else scores[place]
+            runner_up = max(similarities[:place] + similarities[place + 1 :], default=-1.0)
+            steps = [self._similarity_step(similarity, runner_up, score, treatment, threshold)]
             if steps[0].passed:
-                steps += self._verify(question, stored, similarity, treat, learned=score is not None)
-            reviews.append(Review(place, stored.question, similarity, score, tuple(steps)))
-            if steps[-1].passed or len(steps) > 2 or (len(steps) == 1 and scores is None):
+                steps += self._verification_steps(question, candidate, similarity, treatment, learned=score is not None)
+            reviews.append(CandidateReview(place, candidate.question, similarity, score, tuple(steps)))
+            asked_a_model = len(steps) > 2
+            rest_are_less_similar = len(steps) == 1 and scores is None
+            if steps[-1].passed or asked_a_model or rest_are_less_similar:
                 break
         return Decision(tuple(reviews))
 
-    def _scores(
+    def _best_first(
+        self, candidates: Sequence[Candidate], similarities: list[float], scores: list[float] | None, threshold: float
+    ) -> list[int]:
+        ranks = list(scores or similarities)
+        if len({candidate.weight for candidate in candidates}) > 1:
+            close = max(self.settings.close, threshold)
+            for place, candidate in enumerate(candidates):
+                if similarities[place] >= close:
+                    ranks[place] += _WEIGHT_BONUS * candidate.weight
+        return sorted(range(len(candidates)), key=lambda place: -ranks[place])
+
+    def _learned_scores(
         self, question: str, vector: Vectors, candidates: Sequence[Candidate], similarities: list[float]
     ) -> list[float] | None:
         scorer = self._scorers.get(language_of(question))
         if scorer is None or not scorer.covers(vector):
             return None
-        views = np.array([self._view(scorer, candidate.question, candidate.vector) for candidate in candidates])
-        return scorer.probabilities(views, self._view(scorer, question, vector), similarities)
+        adapted = np.array([self._adapted(scorer, candidate.question, candidate.vector) for candidate in candidates])
+        return scorer.probabilities(adapted, self._adapted(scorer, question, vector), similarities)
 
-    def _view(self, scorer: Scorer, text: str, vector: Vectors) -> Floats:
-        if (view := self._views.get(text)) is None:
-            if len(self._views) > 16_384:
-                self._views.clear()
-            view = self._views[text] = scorer.view(vector.astype(np.float32))
-        return view
+    def _adapted(self, scorer: Scorer, text: str, vector: Vectors) -> Floats:
+        if (adapted := self._adapted_vectors.get(text)) is None:
+            # Threads share this dict without a lock, which a cache that reorders its items would need.
+            if len(self._adapted_vectors) > _MAX_ADAPTED_VECTORS:
+                self._adapted_vectors.clear()
+            adapted = scorer.view(vector.astype(np.float32))
+            self._adapted_vectors[text] = adapted
+        return adapted
 
-    def _near_enough(
-        self, similarity: float, rival: float, score: float | None, treat: Treatment | None, threshold: float | None
-    ) -> Step:
+    def _similarity_step(
+        self, similarity: float, runner_up: float, score: float | None, treatment: Treatment | None, threshold: float
+    ) -> DecisionStep:
         settings = self.settings
-        least = settings.threshold if threshold is None else threshold
-        least = max(least, settings.close) if treat == "strict" else least
-        if treat == "never":
-            refusal = "a policy says that the nearest question is never served from the cache"
-        elif similarity < least:
-            refusal = f"no stored question is similar enough ({similarity:.2f}, {least:g} needed)"
+        if treatment == "strict":
+            threshold = max(threshold, settings.close)
+        detail = f"similarity {similarity:.2f}, at least {threshold:g} needed"
+        failure = None
+        if treatment == "never":
+            failure = "a policy says that the nearest question is never served from the cache"
+        elif similarity < threshold:
+            failure = "no stored question is similar enough"
         elif score is not None and settings.learned:
-            needed = settings.learned.threshold
-            if score >= needed:
-                return Step("similarity", True, f"learned score {score:.2f}, similarity {similarity:.2f}")
-            refusal = f"the learned score is too low ({score:.2f}, {needed:g} needed)"
-        elif similarity < settings.close and treat != "loose" and similarity - rival < settings.margin:
-            refusal = (
-                f"several stored questions are loosely similar, and none stands out ({similarity:.2f}, {rival:.2f})"
-            )
-        else:
-            return Step("similarity", True, f"similarity {similarity:.2f}")
-        return Step("similarity", False, refusal)
+            detail += f"; learned score {score:.2f}, at least {settings.learned.threshold:g} needed"
+            if score < settings.learned.threshold:
+                failure = "by what tuning has learned, the nearest question is a different one"
+        elif similarity < settings.close and treatment != "loose" and similarity - runner_up < settings.margin:
+            detail += f"; the next question has {runner_up:.2f}, and a lead of {settings.margin:g} is needed"
+            failure = "several stored questions are loosely similar, and none stands out"
+        return DecisionStep("similarity", failure is None, failure or "it is similar enough", detail=detail)
 
-    def _verify(
-        self, asked: str, stored: Candidate, similarity: float, treat: Treatment | None, learned: bool
-    ) -> list[Step]:
+    def _verification_steps(
+        self, question: str, candidate: Candidate, similarity: float, treatment: Treatment | None, learned: bool
+    ) -> list[DecisionStep]:
         started = perf_counter()
-        asked, theirs = (self.policy.keys(text).plain or text for text in (asked, stored.question))
-        comparison = compare(asked, theirs)
-        found = tuple(d for d in comparison.found if not self._waived(d, comparison, treat, learned))
-        if found:
-            return [Step("checks", False, str(found[0]), perf_counter() - started, found)]
-        relaxed = self.settings.learned.relaxed if learned and self.settings.learned else {}
-        trusted = _excused(comparison) or ("entailment" in relaxed and not comparison.looks_alike)
-        settled = trusted or comparison.is_plain
-        finding = (
-            "a rewording, by the learned score" if trusted else "the same words" if settled else "no telling difference"
+        asked = self.policy.keys(question).plain or question
+        stored = self.policy.keys(candidate.question).plain or candidate.question
+        comparison = compare(asked, stored)
+        blocking = tuple(
+            difference
+            for difference in comparison.found
+            if not self._is_waived(difference, comparison, treatment, learned)
         )
-        steps = [Step("checks", True, finding, perf_counter() - started)]
-        if not settled:
-            started, close = perf_counter(), learned or similarity >= self.settings.close
-            passed, finding = self.meaning.same(asked, theirs, comparison.pair, close, treat)
-            steps.append(Step("meaning", passed, finding, perf_counter() - started))
-        if steps[-1].passed and self.settings.judge and stored.answer is not None:
+        if blocking:
+            return [DecisionStep("checks", False, str(blocking[0]), perf_counter() - started, blocking)]
+
+        relaxed = self.settings.learned.relaxed if learned and self.settings.learned else {}
+        if _only_waived_terms_differ(comparison) or ("entailment" in relaxed and not comparison.looks_alike):
+            steps = [DecisionStep("checks", True, "a rewording, by what tuning has learned", perf_counter() - started)]
+        elif comparison.is_plain:
+            steps = [DecisionStep("checks", True, "the same words", perf_counter() - started)]
+        else:
+            finding = "no number, name, negation or role differs"
+            steps = [DecisionStep("checks", True, finding, perf_counter() - started)]
             started = perf_counter()
-            passed, finding = judged(self.settings.judge, asked, stored.question, stored.answer)
-            steps.append(Step("judge", passed, finding, perf_counter() - started))
+            close = learned or similarity >= self.settings.close
+            passed, finding, detail = self.meaning.same(asked, stored, comparison.pair, close, treatment)
+            steps.append(DecisionStep("meaning", passed, finding, perf_counter() - started, detail=detail))
+
+        if steps[-1].passed and self.settings.judge and candidate.answer is not None:
+            started = perf_counter()
+            passed, finding, _ = ask_judge(self.settings.judge, asked, candidate.question, candidate.answer)
+            steps.append(DecisionStep("judge", passed, finding, perf_counter() - started))
         return steps
 
-    def _waived(self, difference: Difference, comparison: Comparison, treat: Treatment | None, learned: bool) -> bool:
-        if treat == "loose" and difference.check in _WAIVED_WHEN_LOOSE:
+    def _is_waived(
+        self, difference: Difference, comparison: Comparison, treatment: Treatment | None, learned: bool
+    ) -> bool:
+        if treatment == "loose" and difference.check in _WAIVED_WHEN_LOOSE:
             return True
         if not (learned and self.settings.learned):
             return False
         if difference.check == "opposite":
             words = {term.key for term in difference.a + difference.b}
             return any(words == set(pair) for pair in self.settings.learned.same_words)
-        level = next(
-            (level for check, level in self.settings.learned.relaxed.items() if check == difference.check), None
-        )
-        return level == "skip" or (level == "lookalikes" and not is_pointed(difference, comparison))
+        for check, relaxation in self.settings.learned.relaxed.items():
+            if check == difference.check:
+                return relaxation == "skip" or not is_pointed(difference, comparison)
+        return False

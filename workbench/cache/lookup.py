@@ -12,7 +12,7 @@ from workbench._core.circuit_breaker import Breaker
 from workbench._core.fork import reset_in_child
 from workbench._core.vectors import Vectors, cosines
 from workbench.cache.decision import CHECKS_VERSION, Candidate, Decider, compare
-from workbench.cache.decision_record import Decision, Review
+from workbench.cache.decision_record import CandidateReview, Decision
 from workbench.cache.policy import EXPIRED, OTHER_FUNCTION
 from workbench.cache.request import LONGEST_COMPARED, MissCause, Request
 from workbench.cache.result import Result, Tier
@@ -247,7 +247,9 @@ class CacheLookup:
         """Return the matches that were marked wrong for a stored question or for its neighbours."""
         return self._store.blocked_matches([stored_question, *(neighbour.entry.question for neighbour in neighbours)])
 
-    def is_blocked(self, request: Request, vector: Vectors, match: Review, blocked: list[tuple[str, str]]) -> bool:
+    def is_blocked(
+        self, request: Request, vector: Vectors, match: CandidateReview, blocked: list[tuple[str, str]]
+    ) -> bool:
         """Return whether this match was marked wrong, or one that is similar to it in both questions."""
 
         def vector_of(text: str) -> Vectors:
@@ -275,7 +277,7 @@ class CacheLookup:
         reason: str,
         tier: Tier,
         similarity: float,
-        reviews: tuple[Review, ...] = (),
+        reviews: tuple[CandidateReview, ...] = (),
     ) -> Result:
         now = time.time()
         stale = bool(self._settings.stale_for) and _end(request, entry, now) <= now

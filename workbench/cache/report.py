@@ -17,14 +17,14 @@ _MOST_PERIODS = 120
 
 
 class Rate(NamedTuple):
-    """`value` is None, not zero, when there is nothing behind it."""
+    """A share or a mean `of` a number of cases. Without any cases, `value` is None and not zero."""
 
     value: float | None
     of: int
 
 
 class Latency(NamedTuple):
-    """Seconds, to within a tenth."""
+    """How often a stage was `timed`, and its median and 95th percentile in seconds, to within 10%."""
 
     timed: int
     median: float
@@ -33,7 +33,18 @@ class Latency(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """`periods` holds the counts of each `step` seconds from `since` on, by its start. `counts` is their sum."""
+    """A cache's figures for a span of time.
+
+    Attributes:
+        since: The start of the span, as a Unix time.
+        step: The length of one period in seconds.
+        periods: The counters of each period, by its start.
+        counts: The sum of the counters over all periods.
+        entries: The number of live entries now.
+        confidence: The mean confidence of the entries that have one.
+        config: The settings, which hold the prices and the limits for alerts.
+        troubles: The faults that this process has at the moment.
+    """
 
     since: float
     step: int
@@ -45,7 +56,8 @@ class Report:
     troubles: tuple[str, ...]
 
     def _under(self, prefix: str) -> dict[str, int]:
-        return {name.removeprefix(prefix): int(n) for name, n in self.counts.most_common() if name.startswith(prefix)}
+        counters = self.counts.most_common()
+        return {name.removeprefix(prefix): int(count) for name, count in counters if name.startswith(prefix)}
 
     def _rate(self, bad: str, good: str) -> Rate:
         total = int(self.counts[bad] + self.counts[good])
@@ -53,40 +65,48 @@ class Report:
 
     @property
     def hits(self) -> dict[str, int]:
+        """The number of hits in each tier."""
         return {tier: int(self.counts[f"hit:{tier}"]) for tier in TIERS}
 
     @property
     def misses(self) -> dict[str, int]:
-        """By cause, the commonest first."""
+        """The number of misses for each cause, the most common first."""
         return self._under("miss:")
 
     @property
     def lookups(self) -> int:
+        """The number of hits and misses."""
         return sum(self.hits.values()) + sum(self.misses.values())
 
     @property
     def stale(self) -> int:
+        """The number of outdated answers that were served while they were refreshed."""
         return int(self.counts["stale"])
 
     @property
     def saved(self) -> Cost:
+        """The time and the tokens that hits saved."""
         seconds, *tokens = (self.counts[f"saved:{name}"] for name in Cost._fields)
         return Cost(seconds, *map(int, tokens))
 
     @property
     def dollars(self) -> float:
+        """The price of the saved tokens."""
         return self.config.chat.price(*self.saved[1:])
 
     @property
     def wrong_hits(self) -> Rate:
+        """The share of rated hits that were wrong."""
         return self._rate("rated:wrong", "rated:right")
 
     @property
     def drifted(self) -> Rate:
+        """The share of audited answers that differed from a fresh answer."""
         return self._rate("audit:drifted", "audit:agreed")
 
     @property
     def latency(self) -> dict[str, Latency]:
+        """The latency of each stage that ran."""
         stages = {stage: self._under(f"time:{stage}:") for stage in STAGES}
         return {
             stage: Latency(sum(counts.values()), _quantile(counts, 0.5), _quantile(counts, 0.95))
@@ -96,8 +116,9 @@ class Report:
 
     @property
     def alerts(self) -> dict[str, str]:
+        """A message for each limit that is exceeded and for each fault, by name."""
         limits = self.config.cache.alerts
-        found = {f"fault {at}": text for at, text in enumerate(self.troubles, 1)}
+        found = {f"fault {number}": text for number, text in enumerate(self.troubles, 1)}
         for name, (value, of), limit, what in (
             ("wrong_hits", self.wrong_hits, limits.wrong_hits, "rated hits were wrong"),
             ("drifted", self.drifted, limits.drifted, "audited answers had drifted"),
@@ -124,9 +145,11 @@ def _quantile(counts: dict[str, int], share: float) -> float:
 
 
 def report(store: Store, config: Config, hours: float, troubles: list[str]) -> Report:
+    """Read the figures of the last `hours`. Raises `InputError` if the counters do not reach that far back."""
     if not (isinstance(hours, int | float) and 0 < hours * HOUR <= COUNTER_RETENTION[HOUR]):
         raise InputError(f"hours should be above 0 and at most {COUNTER_RETENTION[HOUR] // HOUR:,}, not {hours!r}")
-    now, span = time.time(), hours * HOUR
+    now = time.time()
+    span = hours * HOUR
     step = next(step for step in _STEPS if span / step <= _MOST_PERIODS)
     periods = {start: Counter[str]() for start in range(int((now - span) // step) * step, int(now) + 1, step)}
     total = Counter[str]()

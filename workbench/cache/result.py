@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from workbench.cache.decision_record import Review
+from workbench.cache.decision_record import CandidateReview
 from workbench.cache.scope import Owner, Scope
 from workbench.cache.stores.counters import Cost
 from workbench.config.cache import Lifetime
@@ -70,7 +70,7 @@ class Result:
     matched: str | None = None
     similarity: float | None = None
     tier: Tier | None = None
-    reviews: tuple[Review, ...] = ()
+    reviews: tuple[CandidateReview, ...] = ()
     cost: Cost = Cost()  # noqa: RUF009 - a tuple
     stored: bool = False
     entry: int | None = None

@@ -1,4 +1,4 @@
-"""What tuning fitted, at lookup time: an adapter, a calibrated score, and the region where they hold."""
+"""The learned scorer that tuning fits: an adapter on the embedding, a calibration, and the region where they apply."""
 
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -15,12 +15,12 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 _SHARPNESS = 12.0
-_SUREST = 0.999
+_MAX_PROBABILITY = 0.999
 
 
 @dataclass(frozen=True)
 class Adapter:
-    """Adds a small network's output to a vector; with no hidden units it changes nothing.
+    """Adds a small network's output to a vector. With no hidden units, it changes nothing.
 
     `groups` holds the centre of each labelled group in the adapted space, and is empty if the labels were pairs.
     """
@@ -31,37 +31,47 @@ class Adapter:
     groups: Floats
 
     def view(self, vectors: Floats) -> Floats:
-        """Each adapted unit vector, followed by how likely it is to belong to each group."""
+        """Return each adapted unit vector, followed by how likely it is to belong to each group."""
         adapted = vectors + np.maximum(vectors @ self.inner + self.bias, 0) @ self.outer
         adapted /= np.linalg.norm(adapted, axis=-1, keepdims=True)
         odds = np.exp(_SHARPNESS * (adapted @ self.groups.T))
         return np.concatenate([adapted, odds / np.maximum(odds.sum(axis=-1, keepdims=True), 1e-30)], axis=-1)
 
     def features(self, views: Floats, others: Floats, similarities: list[float]) -> Doubles:
-        """For each pair of views: plain similarity, adapted similarity, and the log-odds of one group."""
-        products, size = views.astype(np.float64) * others, self.groups.shape[1]
-        together = np.clip(products[:, size:].sum(axis=1), 1 - _SUREST, _SUREST)
+        """Return for each pair of views the plain similarity, the adapted one, and the log-odds of the same group."""
+        products = views.astype(np.float64) * others
+        size = self.groups.shape[1]
+        together = np.clip(products[:, size:].sum(axis=1), 1 - _MAX_PROBABILITY, _MAX_PROBABILITY)
         return np.array([similarities, products[:, :size].sum(axis=1), np.log(together / (1 - together))]).T
 
 
 @dataclass(frozen=True)
 class Scorer(Adapter):
-    """All that was learned for one embedder."""
+    """Everything that was learned for one embedder. The field names are part of the stored format.
 
-    calibration: Floats  # a weight for each feature, then the intercept
-    anchors: Floats  # centres of the labelled questions
-    reach: Floats  # the least similarity to an anchor that counts as resembling the labels
+    Attributes:
+        calibration: A weight for each feature, then the intercept.
+        anchors: The cluster centres of the labelled questions.
+        reach: The least similarity to an anchor at which a question resembles the labels.
+    """
+
+    calibration: Floats
+    anchors: Floats
+    reach: Floats
 
     def covers(self, vector: Vectors) -> bool:
+        """Return whether a question resembles the labels, so that the learned score applies to it."""
         return bool((self.anchors @ vector.astype(np.float32)).max() >= self.reach[0])
 
     def probabilities(self, views: Floats, query: Floats, similarities: list[float]) -> list[float]:
+        """Return for each candidate the probability that it is the same question as `query`."""
         logits = self.features(views, query, similarities) @ self.calibration[:-1] + self.calibration[-1]
-        # Rounded, so that the last digits of another machine's arithmetic seldom decide anything.
+        # They are rounded, so that the last digits of another machine's arithmetic seldom decide anything.
         return list(np.round(1 / (1 + np.exp(-logits)), 5).tolist())
 
 
 def to_bytes(scorers: dict[str, Scorer]) -> bytes:
+    """Return the scorer of each language as one safetensors file."""
     return save(
         {
             f"{language}.{field.name}": np.ascontiguousarray(getattr(scorer, field.name), np.float32)
@@ -72,7 +82,7 @@ def to_bytes(scorers: dict[str, Scorer]) -> bytes:
 
 
 def read_scorers(path: str) -> dict[str, Scorer]:
-    """A scorer for each language that had labels."""
+    """Read the scorer of each language that had labels. Raises `ConfigError` if the file cannot be read."""
     try:
         tensors = load_file(path)
         languages = {name.partition(".")[0] for name in tensors}

@@ -72,7 +72,7 @@ class CacheWriter:
         self._config = config
         self._embedders = decider.embedders
         self._policy = decider.policy
-        self.model_versions: dict[str, str] = {}
+        self._model_versions: dict[str, str] = {}
 
     def put(self, rows: Sequence[tuple[Request, Any]]) -> int:
         """Store answers that the caller gave, all or none, and return their number. The requests have one scope."""
@@ -210,7 +210,7 @@ class CacheWriter:
     ) -> WritePrecondition:
         """The first answer from a new model version invalidates the model's other answers, but not itself."""
         model = request.scope.model or ""
-        if not version or self.model_versions.get(model) == version or self._store.invalidated(precondition):
+        if not version or self._model_versions.get(model) == version or self._store.invalidated(precondition):
             return precondition
         if self.note_model_version(model, version, only=False):
             return precondition._replace(since=self._store.revision())
@@ -222,13 +222,13 @@ class CacheWriter:
         An endpoint behind a load balancer may alternate between versions that it has shown before. With `only`, any
         change counts.
         """
-        if not version or self.model_versions.get(model) == version:
+        if not version or self._model_versions.get(model) == version:
             return False
         if is_new := self._store.is_new_version(model, version, only):
             self._store.log_invalidation([f"model:{model}"])
             records = self._store.entries(EntryFilter(model=model), 0)
             self._store.remove([record.entry.id for record in records if record.scope.model == model])
-        self.model_versions[model] = version
+        self._model_versions[model] = version
         return is_new
 
     def _vector(self, request: Request) -> Vectors | None:

@@ -12,7 +12,7 @@ from IPython.display import display
 from markdown_it import MarkdownIt
 
 from workbench._core.html import FAINT, QUIET, RIGHT, WRONG, quiet, shortened, table
-from workbench.cache.decision_record import Review
+from workbench.cache.decision_record import CandidateReview
 from workbench.cache.result import Result
 from workbench.text.checks import Highlighted, highlight_differences
 
@@ -117,7 +117,7 @@ def answer(result: Result, folder: str | None) -> Bundle:
     )
 
 
-def _review(question: str, review: Review) -> tuple[str, list[str]]:
+def _review(question: str, review: CandidateReview) -> tuple[str, list[str]]:
     asked, stored = highlight_differences(question, review.question)
     rows = [("asked", marks(asked), ""), ("stored", marks(stored), "")]
     lines = [f"stored: {review.question}"]

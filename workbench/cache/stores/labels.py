@@ -15,9 +15,14 @@ PERSON = "user"
 
 
 class Pair(NamedTuple):
-    """`a` is stored and `b` is asked. `labelled_by` is "user" or a model's name.
+    """A label that says whether two questions have the same answer.
 
-    `drawn` is "random", "hard" or "feedback".
+    Attributes:
+        a: The stored question.
+        b: The question that is asked.
+        same: Whether the answer to `a` serves `b`.
+        labelled_by: "user", or the name of a model.
+        drawn: How the pair was chosen: "random", "hard" or "feedback".
     """
 
     a: str
@@ -28,11 +33,12 @@ class Pair(NamedTuple):
 
     @property
     def refuses(self) -> bool:
-        """Whether it stops this match in the live cache."""
+        """Whether it blocks this match in the live cache."""
         return not self.same and self.drawn == "feedback"
 
     @property
     def may_certify(self) -> bool:
+        """Whether it can support a statistical bound, which needs a person's label on a random pair."""
         return self.labelled_by == PERSON and self.drawn == "random"
 
 
@@ -43,7 +49,7 @@ class LabelBook:
         self._database = place if isinstance(place, Database) else open_cache(place)
 
     def add(self, pair: Pair) -> None:
-        """A person's label replaces any earlier one; a model's never replaces a person's."""
+        """Store a label. A person's label replaces any earlier one, and a model's never replaces a person's."""
         with self._database as connection:
             connection.execute(
                 """INSERT INTO labels VALUES (:a, :b, :same, :labelled_by, :drawn, :time)
@@ -79,7 +85,7 @@ class LabelBook:
 
 
 def write_labels(pairs: list[Pair], file: str | Path) -> int:
-    """As JSON Lines that `tune` reads. Returns the count."""
+    """Write labels as JSON Lines that `tune` reads, and return their number. Raises `InputError` if there are none."""
     if not pairs:
         raise InputError("there are no labels yet: mark some with %semcache tune")
     write_output(
