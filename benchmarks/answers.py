@@ -50,7 +50,7 @@ def main() -> None:
                 f"{seconds:.2f} s",
             )
             for question, verdict in (wrong + unfounded) * options.show:
-                factors = verdict.facts["answer"].positions[0].claims[0].finding.factors
+                factors = verdict.facts["answer"].candidates[0].claims[0].finding.factors
                 print(question, verdict, {name: round(value, 2) for name, value in factors.items() if value < 0.99})
 
 

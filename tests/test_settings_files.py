@@ -150,7 +150,7 @@ def test_an_agents_tools_run_only_from_a_trusted_file_or_a_named_folder(folder, 
     running = Agent("plain.yaml")
     (folder / "plain.yaml").write_text("agent: {tools: pack/tools.py}\n")
     assert running.settings.tools is None
-    assert "agent.tools would run" in running.setup.problem
+    assert "agent.tools would run" in running.configuration.problem
     assert not (folder / "ran").exists()
     for load in (Agent, Gaps):
         for name, options in (("pack", {}), ("plain.yaml", {"trust_code": True})):

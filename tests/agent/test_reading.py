@@ -170,7 +170,7 @@ def test_an_authority_changes_only_the_question_that_it_answers(handbook, here):
         "纸质发票的邮寄费是多少？",
         "How much is the postage for an invoice?",
     ):
-        assert ranked.ask(question).answer == handbook.ask(question).judged(ranked.ask(question).arbiter).answer
+        assert ranked.ask(question).answer == handbook.ask(question).arbitrated(ranked.ask(question).arbiter).answer
     assert ranked.ask("How long does a refund take?").answer == "5 working days"
     assert ranked.ask("How long is the warranty on a kettle?").answer == "24 months"
 

@@ -234,7 +234,7 @@ def test_erasing_a_user_leaves_no_trace_of_them_and_no_wrong_answer(here):
     agent = agent_for(here)
     agent.overturn(agent.ask("Who approves expense claims, zebra?", user="annika"), "Quentin")
     agent.accept(agent.ask("Who approves travel requests?", user="bo"), reviewer="annika")
-    unfinished = agent.asking("Who approves a giraffe?", "annika", {})
+    unfinished = agent.pipeline("Who approves a giraffe?", "annika", {})
     unfinished.verdict(agent.journal)
     assert agent.erase_user("annika") == 1
     stored = b"".join(file.read_bytes() for file in agent.folder.glob("agent.sqlite*"))

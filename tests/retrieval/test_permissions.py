@@ -11,14 +11,14 @@ from openpyxl.styles import Font
 from helpers import files
 from workbench import Agent
 from workbench.config.agent import SourceSettings
-from workbench.retrieval.corpus import Library
+from workbench.retrieval.corpus import Corpus
 from workbench.retrieval.permissions import may_read
 
 SECRET = "The director earns 90000 euros."
 
 
 def contents_of(folder):
-    return Library().contents([SourceSettings(path=str(folder))], {})
+    return Corpus().contents([SourceSettings(path=str(folder))], {})
 
 
 def text_for(contents, *names):

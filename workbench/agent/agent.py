@@ -15,7 +15,7 @@ from typing import Any, Self
 from workbench._core.inputs import check_question, id_text
 from workbench._core.outputs import write_output
 from workbench.agent import saved_traces
-from workbench.agent.configuration import Rules, Setup
+from workbench.agent.configuration import AgentConfiguration, RuleSet
 from workbench.agent.evidence import Value
 from workbench.agent.follow_ups import Completed, completed
 from workbench.agent.packs import located, source_of, write_pack
@@ -25,7 +25,7 @@ from workbench.agent.reviews import Reviews, new_review
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.decorator import Tool
 from workbench.agent.verdict import Verdict
-from workbench.agent.verification import Checker, spellings
+from workbench.agent.verification import EvidenceVerifier, spellings
 from workbench.cache.recheck import Support
 from workbench.config.agent import AgentSettings, SourceSettings
 from workbench.config.base import validated
@@ -34,10 +34,10 @@ from workbench.errors import InputError
 from workbench.graph import Triple, read_triples
 from workbench.models.chat import ChatModel
 from workbench.models.resolve import chat_model
-from workbench.retrieval.corpus import Contents, Library
+from workbench.retrieval.corpus import Corpus, CorpusSnapshot
 from workbench.retrieval.documents import content_hash
 from workbench.retrieval.index import Index
-from workbench.retrieval.index_store import Shelf
+from workbench.retrieval.index_store import IndexStore
 from workbench.retrieval.records import Fetch
 from workbench.retrieval.search import Passage, Retriever
 from workbench.text.lexical_match import numbers, states
@@ -70,18 +70,18 @@ class Agent:
         trust_code: bool = False,
         **settings: Any,
     ) -> None:
-        self.setup, self.retrievers = Setup(), dict(retrievers or {})
-        self.setup.use(tools)
-        self.setup.functions.update(functions or {})
+        self.configuration, self.retrievers = AgentConfiguration(), dict(retrievers or {})
+        self.configuration.use(tools)
+        self.configuration.functions.update(functions or {})
         self.model = None if model is None or isinstance(model, str) else chat_model(model)
         if pack is not None:
             self.load(pack, trust_code=trust_code)
         self.configure(**settings, **({"chat": model} if isinstance(model, str) else {}))
         given = _sources(sources, {})
-        self.setup.add(given)
-        self.folder = Path(located(folder or _default_folder(self.setup.rules().pack.file), Path.cwd()))
-        self._shelf, self.journal = Shelf(self.folder), Journal(self.folder)
-        self._library, self._lock = Library(self._shelf), threading.Lock()
+        self.configuration.add(given)
+        self.folder = Path(located(folder or _default_folder(self.configuration.rules().pack.file), Path.cwd()))
+        self._shelf, self.journal = IndexStore(self.folder), Journal(self.folder)
+        self._library, self._lock = Corpus(self._shelf), threading.Lock()
         self._index: Index | None = None
         if triples is not None:
             self.add_triples(triples)
@@ -94,36 +94,36 @@ class Agent:
 
     @property
     def settings(self) -> AgentSettings:
-        return self.setup.rules().settings
+        return self.configuration.rules().settings
 
     @property
     def tools(self) -> Mapping[str, Tool]:
-        return self.setup.rules().tools
+        return self.configuration.rules().tools
 
     def load(self, pack: Pathlike, *, trust_code: bool = False) -> None:
         """Use this pack in place of the present one. Added sources and changed settings stay."""
-        self.setup.load(pack, trust_code)
+        self.configuration.load(pack, trust_code)
 
     def configure(self, **settings: Any) -> None:
-        self.setup.change(settings)
+        self.configuration.change(settings)
 
     def add_sources(self, sources: Any, **declared: Any) -> None:
         """`declared` holds for all of them: title, date, timeless, authority, permission or role."""
         given = _sources(sources, declared)
         known = {source.path for source in self.settings.sources}
-        self.setup.add(given)
+        self.configuration.add(given)
         try:
             self._check(given)
         except BaseException:
             for source in (source for source in given if source.path not in known):
-                self.setup.remove(source.path)
+                self.configuration.remove(source.path)
             raise
 
     def add_function(self, name: str, fetch: Fetch, **declared: Any) -> None:
         """A live table: `fetch(key)` gives a dict, text or None. It is called again to check what a tool cites."""
         source = validated(SourceSettings, {"path": name, **declared})
-        self.setup.functions[name] = fetch
-        self.setup.add([source])
+        self.configuration.functions[name] = fetch
+        self.configuration.add([source])
 
     def add_triples(self, triples: Any, **declared: Any) -> None:
         """Rows, a file or a networkx graph. They are written to a table in the folder, which evidence then cites."""
@@ -137,12 +137,12 @@ class Agent:
         return self.add_sources(file, **declared)
 
     def remove_source(self, path: Pathlike) -> None:
-        if not (self.setup.remove(str(path)) or self.setup.remove(located(path, Path.cwd()))):
+        if not (self.configuration.remove(str(path)) or self.configuration.remove(located(path, Path.cwd()))):
             raise InputError(f"{path} is not among the sources that were added")
 
-    def contents(self, *, now: bool = False) -> Contents:
+    def contents(self, *, now: bool = False) -> CorpusSnapshot:
         """The sources as they are: `.documents`, and `.notes()` on what could not be read."""
-        return self._library.contents(self.settings.sources, self.setup.functions, now=now)
+        return self._library.contents(self.settings.sources, self.configuration.functions, now=now)
 
     def ask(
         self, question: str, *, user: Any = None, refresh: bool = False, chat: Conversation | None = None, **only: Any
@@ -160,7 +160,7 @@ class Agent:
     ) -> tuple[Asking, Verdict]:
         """A large folder is not looked over before every question, but what a verdict cites always is."""
         for last in (False, True):
-            asking = self.asking(question, user, only, chat=chat)
+            asking = self.pipeline(question, user, only, chat=chat)
             verdict = asking.verdict(*kept)
             if last or not self._library.outdated(
                 one.source for claim in verdict.claims for one in claim.finding.evidence
@@ -169,18 +169,18 @@ class Agent:
             self.contents(now=True)
         return asking, verdict
 
-    def asking(
+    def pipeline(
         self,
         question: str,
         user: Any,
         only: Mapping[str, Any],
-        rules: Rules | None = None,
+        rules: RuleSet | None = None,
         chat: Conversation | None = None,
     ) -> Asking:
         if len(check_question(question)) > LONGEST_QUESTION:
             raise InputError(f"the question is longer than {LONGEST_QUESTION:,} characters")
-        rules, name = rules or self.setup.rules(), chat.check_user(user) if chat else id_text("user", user)
-        contents = self._library.contents(rules.settings.sources, self.setup.functions)
+        rules, name = rules or self.configuration.rules(), chat.check_user(user) if chat else id_text("user", user)
+        contents = self._library.contents(rules.settings.sources, self.configuration.functions)
         reader = rules.settings.models.chat
         trace = Span("ask")
         known: dict[str, Value] = {"question": question, "user": name, "today": datetime.date.today()}
@@ -198,24 +198,24 @@ class Agent:
             self.retrievers,
             self.model or (chat_model(reader) if reader else None),
         )
-        return Asking(rules, case, lambda: self.reviews(rules), self.setup.problem, trace, whole, question)
+        return Asking(rules, case, lambda: self.reviews(rules), self.configuration.problem, trace, whole, question)
 
     def search(self, question: str, k: int = 5, *, user: Any = None, **only: Any) -> list[Passage]:
         """The best `k` sections that the user may read."""
         if not (isinstance(k, int) and k > 0):
             raise InputError(f"k should be a positive whole number, not {k!r}")
-        passages = self.asking(question, user, only).case.search(k=k)
+        passages = self.pipeline(question, user, only).case.search(k=k)
         if self._library.outdated(passage.source for passage in passages):
             self.contents(now=True)
-            return self.asking(question, user, only).case.search(k=k)
+            return self.pipeline(question, user, only).case.search(k=k)
         return passages
 
     def recheck(self, verdict: Verdict | Pathlike) -> Verdict:
         """As `workbench.recheck`, but with this agent's functions, permissions and declarations, and as of today."""
         before = verdict if isinstance(verdict, Verdict) else saved_traces.load(verdict)
-        names = self.setup.rules().names_of(id_text("user", before.known["user"]))
+        names = self.configuration.rules().names_of(id_text("user", before.known["user"]))
         today = replace(before, known={**before.known, "today": datetime.date.today()})
-        now = saved_traces.compared(before, today.judged(checker=Checker(self.contents(now=True), names)))
+        now = saved_traces.compared(before, today.arbitrated(checker=EvidenceVerifier(self.contents(now=True), names)))
         if any(
             old.finding.evidence and not new.finding.evidence
             for old, new in zip(before.claims, now.claims, strict=True)
@@ -230,7 +230,7 @@ class Agent:
         if len(question) > LONGEST_QUESTION:
             return Support(None, False)
         for source in self.settings.sources:
-            if source.path not in self.setup.functions and not Path(source.path).exists():
+            if source.path not in self.configuration.functions and not Path(source.path).exists():
                 raise InputError(f"the source {source.path} is not there: put it back, or remove it from the agent")
         verdict = self._current(question, user, {})[1]
         if verdict.status != "verified" or not verdict.intent:
@@ -250,9 +250,9 @@ class Agent:
         """Return a text that changes with the sources and the overturns: `cache.track("knowledge", agent.version)`."""
         return self.contents().version() + self.reviews().version()
 
-    def reviews(self, rules: Rules | None = None) -> Reviews:
+    def reviews(self, rules: RuleSet | None = None) -> Reviews:
         """Return the reviews in force: those in the settings, by default the present ones, and in the journal."""
-        return Reviews((rules or self.setup.rules()).settings.reviews, self.journal.reviews())
+        return Reviews((rules or self.configuration.rules()).settings.reviews, self.journal.reviews())
 
     def verdict(self, verdict: Verdict | int) -> Verdict:
         """Return one of this agent's verdicts, given as itself or by its id, in its present review state.
@@ -318,12 +318,12 @@ class Agent:
             raise InputError("give the user to erase")
         return self.journal.erase_user(name)
 
-    def export(self, file: Pathlike, rules: Rules | None = None) -> Path:
+    def export(self, file: Pathlike, rules: RuleSet | None = None) -> Path:
         """Write the rules, sources, settings and overturns as the `agent:` section of a YAML file. Returns its path.
 
         `rules` is an earlier state of this agent to write instead, as a tuning holds one.
         """
-        rules = rules or self.setup.rules()
+        rules = rules or self.configuration.rules()
         added = {"program_tools": rules.needed_program_tools(), "reviews": self.reviews(rules).for_export()}
         return write_pack(rules.settings.model_copy(update=added), file)
 
@@ -340,7 +340,7 @@ class Agent:
     def __repr__(self) -> str:
         return f"<Agent with {len(self.settings.intents)} intents and {len(self.settings.sources)} sources>"
 
-    def _index_of(self, contents: Contents, rules: Rules) -> Index:
+    def _index_of(self, contents: CorpusSnapshot, rules: RuleSet) -> Index:
         with self._lock:
             index = self._index
             if index is None or index.contents is not contents or index.embedders.refs != rules.embedders.refs:

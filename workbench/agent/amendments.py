@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from workbench.agent.evidence import Evidence
-from workbench.agent.statements import FORMS, Quantity, Statement, statements_of, subject_terms
+from workbench.agent.statements import FORMS, DocumentStatement, StatedQuantity, statements_of, subject_terms
 from workbench.agent.validity import is_about_the_text
 from workbench.retrieval.documents import Document
 from workbench.text.sentences import search_terms
@@ -21,7 +21,7 @@ _LONGEST_STATEMENT = 300
 @lru_cache(maxsize=1024)
 def _announces(headings: str) -> bool:
     """Return whether the innermost heading is one such as "Update" or "Corrections"."""
-    return Statement(headings.rpartition(" > ")[2]).has("announcement")
+    return DocumentStatement(headings.rpartition(" > ")[2]).has("announcement")
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class AmendmentSearch:
     value: str
     evidence: Evidence
 
-    def in_own_document(self, document: Document) -> Statement | None:
+    def in_own_document(self, document: Document) -> DocumentStatement | None:
         """Return the first statement of the quote's own document that changes the answer, or None."""
         start = self.evidence.start or 0
         end = self.evidence.end or 0
@@ -56,7 +56,7 @@ class AmendmentSearch:
                 return statement
         return None
 
-    def in_other_text(self, document: Document, start: int, end: int) -> Statement | None:
+    def in_other_text(self, document: Document, start: int, end: int) -> DocumentStatement | None:
         """Return the first statement in a span of another document that names the subject and changes the answer."""
         for statement in statements_of(document.text):
             if not (start <= statement.start < end and self._may_concern(statement)):
@@ -66,16 +66,16 @@ class AmendmentSearch:
         return None
 
     @cached_property
-    def _answer(self) -> Statement:
-        return Statement(self.value)
+    def _answer(self) -> DocumentStatement:
+        return DocumentStatement(self.value)
 
     @cached_property
-    def _quote(self) -> Statement:
-        return Statement(self.evidence.quote)
+    def _quote(self) -> DocumentStatement:
+        return DocumentStatement(self.evidence.quote)
 
     @cached_property
     def _asks_about_the_past(self) -> bool:
-        return Statement(self.question).has("asks_about_the_past")
+        return DocumentStatement(self.question).has("asks_about_the_past")
 
     @cached_property
     def _known_terms(self) -> set[str]:
@@ -86,11 +86,11 @@ class AmendmentSearch:
     def _key_terms(self) -> set[str]:
         """The terms that the question shares with the quote, or else with the headings above it."""
         evidence = self.evidence
-        asked = subject_terms(Statement(self.question).plain)
+        asked = subject_terms(DocumentStatement(self.question).plain)
         in_quote = asked & set(search_terms(evidence.quote))
         return in_quote or asked & set(search_terms(f"{evidence.title} {evidence.heading}"))
 
-    def _may_concern(self, statement: Statement) -> bool:
+    def _may_concern(self, statement: DocumentStatement) -> bool:
         """What was true in the past is changed only by a correction."""
         if len(statement.text) > _LONGEST_STATEMENT or statement.is_heading or statement.plain.endswith("?"):
             return False
@@ -98,7 +98,7 @@ class AmendmentSearch:
             return False  # the number or the title of a clause
         return statement.has("correction") or not self._asks_about_the_past
 
-    def _other_quantities(self, statement: Statement, *, bare: bool = True) -> set[Quantity]:
+    def _other_quantities(self, statement: DocumentStatement, *, bare: bool = True) -> set[StatedQuantity]:
         """Return the statement's quantities that could replace the answer: they have its unit, and another number."""
         own = self._answer.quantities
         if not own:
@@ -110,13 +110,13 @@ class AmendmentSearch:
         numbers = {one.number for one in own}
         return {one for one in statement.quantities if one.unit in units and one.number not in numbers}
 
-    def _states_other_value(self, statement: Statement) -> bool:
+    def _states_other_value(self, statement: DocumentStatement) -> bool:
         if self._answer.periods:
             return bool(set(statement.periods) - set(self._answer.periods))
         is_price = any(one.unit == "money" for one in self._answer.quantities)
         return bool(self._other_quantities(statement)) or (is_price and statement.has("free"))
 
-    def _changes(self, statement: Statement, announced: bool) -> bool:
+    def _changes(self, statement: DocumentStatement, announced: bool) -> bool:
         """Return whether the statement would change the answer, if both are about the same thing."""
         plain = statement.plain
         reports_change = statement.has("changed") or statement.has("predicate")
@@ -139,7 +139,7 @@ class AmendmentSearch:
         is_about_the_answer = not announced and plain.startswith(self._answer.plain)
         return reports_change or not (is_figure or is_about_the_answer)
 
-    def _confirms(self, statement: Statement) -> bool:
+    def _confirms(self, statement: DocumentStatement) -> bool:
         """Return whether the statement gives the answer as the value that holds now."""
         marks = list(FORMS["new_value"].finditer(statement.plain))
         if not marks and (statement.has("changed") or statement.has("status")):
@@ -152,7 +152,7 @@ class AmendmentSearch:
             return {one.number for one in self._answer.quantities} <= {one.value for one in numbers_in(new_part)}
         return set(search_terms(self.value)) <= set(search_terms(new_part))
 
-    def _subject_of(self, statement: Statement) -> set[str]:
+    def _subject_of(self, statement: DocumentStatement) -> set[str]:
         """Return the subject terms that stand before the new value, or before the verb that reports the change."""
         plain = statement.plain
         if statement.has("announcement") or statement.has("start"):
@@ -162,7 +162,7 @@ class AmendmentSearch:
         ends += [found.start for found in numbers_in(plain)]
         return subject_terms(plain[: min(ends, default=len(plain))])
 
-    def _names_subject(self, statement: Statement) -> bool:
+    def _names_subject(self, statement: DocumentStatement) -> bool:
         key_terms = self._key_terms
         if not key_terms:
             return False
@@ -172,7 +172,7 @@ class AmendmentSearch:
         is_explicit = statement.has("announcement") or self._states_other_value(statement) or len(key_terms) > 1
         return is_explicit and key_terms <= set(search_terms(statement.text))
 
-    def _refers_back(self, statement: Statement, document: Document, announced: bool) -> bool:
+    def _refers_back(self, statement: DocumentStatement, document: Document, announced: bool) -> bool:
         """Return whether a statement that does not name the subject is about the quote, judging by its position."""
         subject = self._subject_of(statement)
         is_figure = self._states_other_value(statement)
@@ -191,7 +191,7 @@ class AmendmentSearch:
                 return False
         return self._follows(statement, document, far=announced or is_figure)
 
-    def _follows(self, statement: Statement, document: Document, *, far: bool) -> bool:
+    def _follows(self, statement: DocumentStatement, document: Document, *, far: bool) -> bool:
         """Return whether the statement is the next one. With `far`, only a later value of the same kind intervenes."""
         end = self.evidence.end or 0
         if statement.start < end:
@@ -206,7 +206,7 @@ class AmendmentSearch:
             return not later
         return not any(one.is_heading or self._other_quantities(one, bare=False) for one in later)
 
-    def _contradicts(self, statement: Statement, document: Document) -> bool:
+    def _contradicts(self, statement: DocumentStatement, document: Document) -> bool:
         """Return whether the statement gives another quantity for the same thing, with no word that announces it."""
         others = self._other_quantities(statement, bare=False)
         if not others or len(statement.quantities) > 1 or statement.has("past") or statement.periods:

@@ -7,14 +7,14 @@ from itertools import combinations
 from typing import NamedTuple
 
 from workbench._core.expressions import evaluate
-from workbench.agent.evidence import Claim, Evidence, Finding, Value, shown
-from workbench.agent.verification import same_clause, spellings, stale_inputs, typed
+from workbench.agent.evidence import Claim, Evidence, Finding, Value, format_value
+from workbench.agent.verification import parse_value, same_clause, spellings, stale_inputs
 from workbench.config.agent import PLACEHOLDER, ArbiterSettings, EvidenceRequirement, Intent
 from workbench.errors import InputError
 from workbench.text.normalize import has_chinese, narrow, simplified
 
 # A claim with less confidence than this is a guess. It neither supports nor contests a value.
-GUESS = 0.4
+MIN_CONFIDENCE = 0.4
 # Part of the key of a cached verdict. Raise it whenever the same sources could lead to another verdict.
 RULES_VERSION = 2
 
@@ -36,7 +36,7 @@ _CAUSES = {
 
 
 @dataclass(frozen=True, slots=True)
-class Position:
+class CandidateValue:
     """One value and the claims for it, strongest first. `score` is that claim's freshness x confidence."""
 
     value: Value
@@ -57,7 +57,7 @@ class Position:
 
 
 @dataclass(frozen=True, slots=True)
-class Fact:
+class ResolvedFact:
     """Positions are ranked: the first one holds unless there is a `problem`.
 
     `unverified` has the claims that passed the checks and hold no position, such as guesses, expired text and the
@@ -65,21 +65,21 @@ class Fact:
     """
 
     name: str
-    positions: tuple[Position, ...]
+    candidates: tuple[CandidateValue, ...]
     problem: str | None
     unverified: tuple[Claim, ...] = ()
 
     @property
     def value(self) -> Value:
-        return self.positions[0].value if self.positions else None
+        return self.candidates[0].value if self.candidates else None
 
 
-class Ruling(NamedTuple):
+class ArbiterDecision(NamedTuple):
     """`answer` is what the leading positions give. It counts only if there is no `problem`."""
 
     answer: str | None
     problem: str | None
-    facts: dict[str, Fact]
+    facts: dict[str, ResolvedFact]
 
 
 def freshness(evidence: Evidence, today: datetime.date, half_life: float) -> float:
@@ -97,12 +97,12 @@ def _identity(value: Value) -> object:
     return ("" if has_chinese(value) else " ").join(words[words[:1] in (["the"], ["a"], ["an"]) and len(words) > 1 :])
 
 
-def _position(claim: Claim, need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings) -> Position:
+def _position(claim: Claim, need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings) -> CandidateValue:
     """A chain of evidence is as fresh, and has as much authority, as its weakest link."""
     cited = [replace(one, freshness=freshness(one, today, rules.half_life_days)) for one in claim.finding.evidence]
     claim = replace(claim, finding=replace(claim.finding, evidence=tuple(cited)))
-    value = typed(claim.finding.value, need.kind)
-    return Position(
+    value = parse_value(claim.finding.value, need.kind)
+    return CandidateValue(
         spellings(value, need)[0] if isinstance(value, str) else value,
         (claim,),
         min(one.authority for one in cited),
@@ -113,11 +113,11 @@ def _position(claim: Claim, need: EvidenceRequirement, today: datetime.date, rul
 
 def _positions(
     claims: Sequence[Claim], need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings
-) -> list[Position]:
+) -> list[CandidateValue]:
     singles = [_position(claim, need, today, rules) for claim in claims]
     # What is not yet in force cannot outrank what is, whatever its authority.
     singles.sort(key=lambda one: (one.score == 0, -one.authority, -one.score))
-    merged: dict[object, Position] = {}
+    merged: dict[object, CandidateValue] = {}
     for single in singles:
         first = merged.get(key := _identity(single.value))
         merged[key] = replace(first, claims=first.claims + single.claims) if first else single
@@ -132,12 +132,12 @@ def _same_place(one: Evidence, other: Evidence) -> bool:
 
 def dispute(claims: Sequence[Claim], need: EvidenceRequirement) -> tuple[set[str], str] | None:
     """The tools that disagree about where a value stands, with one another or with the source, and how."""
-    standing = [claim for claim in claims if not claim.problem and claim.finding.confidence >= GUESS]
+    standing = [claim for claim in claims if not claim.problem and claim.finding.confidence >= MIN_CONFIDENCE]
     if wrong := [claim for claim in standing if claim.misplaced]:
         return {claim.tool for claim in wrong}, f"{wrong[0].tool}: {wrong[0].misplaced}"
     places: dict[object, dict[str, list[Evidence]]] = {}
     for claim in standing:
-        last, value = claim.finding.evidence[-1], typed(claim.finding.value, need.kind)
+        last, value = claim.finding.evidence[-1], parse_value(claim.finding.value, need.kind)
         key = _identity(spellings(value, need)[0]), last.source, last.row
         places.setdefault(key, {}).setdefault(claim.tool, []).append(last)
     for by_tool in places.values():
@@ -147,9 +147,9 @@ def dispute(claims: Sequence[Claim], need: EvidenceRequirement) -> tuple[set[str
     return None
 
 
-def _conflict(leader: Position, rival: Position, rules: ArbiterSettings) -> str | None:
+def _conflict(leader: CandidateValue, rival: CandidateValue, rules: ArbiterSettings) -> str | None:
     """Return why the leader does not beat a rival, or None if it does."""
-    conflict = f"“{shown(leader.value):.60}” conflicts with “{shown(rival.value):.60}”"
+    conflict = f"“{format_value(leader.value):.60}” conflicts with “{format_value(rival.value):.60}”"
     if rival.score == 0:
         return None
     if leader.authority > rival.authority:
@@ -188,7 +188,9 @@ def _lapse(claim: Claim, today: datetime.date) -> str | None:
 def _amendment(claim: Claim) -> str | None:
     for kind, quote, _ in claim.notices:
         if kind == "amendment":
-            return f"{claim.finding.evidence[-1].place} changes “{shown(claim.finding.value):.60}” (“{quote:.120}”)"
+            return (
+                f"{claim.finding.evidence[-1].place} changes “{format_value(claim.finding.value):.60}” (“{quote:.120}”)"
+            )
     return None
 
 
@@ -198,20 +200,20 @@ def _weakness(finding: Finding) -> str:
     return f": {_CAUSES[lowest]}" if lowest in _CAUSES else ""
 
 
-def settle(
+def resolve_fact(
     name: str, claims: Sequence[Claim], need: EvidenceRequirement, today: datetime.date, rules: ArbiterSettings
-) -> Fact:
+) -> ResolvedFact:
     """Rank the values that the claims give for one fact, and say why the first does not hold if it does not."""
     mine = [claim for claim in claims if claim.fact == name]
     valid = [claim for claim in mine if not claim.problem]
     fitting = [claim for claim in valid if need.role is None or claim.finding.evidence[-1].role == need.role]
-    counting = [claim for claim in fitting if claim.finding.confidence >= GUESS and not _lapse(claim, today)]
+    counting = [claim for claim in fitting if claim.finding.confidence >= MIN_CONFIDENCE and not _lapse(claim, today)]
     unverified = tuple(claim for claim in fitting if not any(claim is other for other in counting))
     if positions := _positions(counting, need, today, rules):
-        return Fact(name, tuple(positions), _objection(positions, counting, need, rules), unverified)
+        return ResolvedFact(name, tuple(positions), _objection(positions, counting, need, rules), unverified)
     if valid and not fitting:
-        return Fact(name, (), f"the evidence has to come from a source with the role {need.role}")
-    return Fact(name, (), _why_no_position(mine, fitting, today), unverified)
+        return ResolvedFact(name, (), f"the evidence has to come from a source with the role {need.role}")
+    return ResolvedFact(name, (), _why_no_position(mine, fitting, today), unverified)
 
 
 def _why_no_position(claims: Sequence[Claim], fitting: Sequence[Claim], today: datetime.date) -> str:
@@ -223,14 +225,14 @@ def _why_no_position(claims: Sequence[Claim], fitting: Sequence[Claim], today: d
     best = max([*fitting, *refused], key=lambda claim: claim.finding.confidence)
     if best.problem:
         return f"{best.tool} does not count: {best.problem}"
-    if best.finding.confidence >= GUESS and (lapse := _lapse(best, today)):
+    if best.finding.confidence >= MIN_CONFIDENCE and (lapse := _lapse(best, today)):
         return lapse
     weak = f"the best evidence has a confidence of only {best.finding.confidence:.2f}{_weakness(best.finding)}"
     return best.finding.doubt or weak
 
 
 def _objection(
-    positions: list[Position], claims: Sequence[Claim], need: EvidenceRequirement, rules: ArbiterSettings
+    positions: list[CandidateValue], claims: Sequence[Claim], need: EvidenceRequirement, rules: ArbiterSettings
 ) -> str | None:
     leader, *rivals = positions
     if disputed := dispute(claims, need):
@@ -249,21 +251,23 @@ def _objection(
         score = f"freshness {leader.score / confidence:.2f} x confidence {confidence:.2f} is under {rules.threshold:g}"
         return score + (_weakness(leader.finding) if confidence < rules.threshold else "")
     if (agreeing := len({claim.tool for claim in leader.claims})) < need.agree:
-        return f"{need.agree} tools have to agree, and {agreeing} gave “{shown(leader.value):.60}”"
+        return f"{need.agree} tools have to agree, and {agreeing} gave “{format_value(leader.value):.60}”"
     return None
 
 
-def filled(template: str, values: Mapping[str, Value]) -> str:
-    return PLACEHOLDER.sub(lambda field: shown(values[field[1]]) if field[1] in values else field[0], template)
+def fill_template(template: str, values: Mapping[str, Value]) -> str:
+    return PLACEHOLDER.sub(lambda field: format_value(values[field[1]]) if field[1] in values else field[0], template)
 
 
-def _sources(fact: Fact) -> set[str]:
-    return {claim.finding.evidence[-1].source for position in fact.positions[:1] for claim in position.claims}
+def _sources(fact: ResolvedFact) -> set[str]:
+    return {claim.finding.evidence[-1].source for position in fact.candidates[:1] for claim in position.claims}
 
 
-def arbitrate(intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim], rules: ArbiterSettings) -> Ruling:
+def arbitrate(
+    intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim], rules: ArbiterSettings
+) -> ArbiterDecision:
     """`known` holds the slots, `question`, `user` and `today`."""
-    today, needs, values, facts = known["today"], intent.needs(), dict(known), dict[str, Fact]()
+    today, needs, values, facts = known["today"], intent.needs(), dict(known), dict[str, ResolvedFact]()
     if not isinstance(today, datetime.date):
         raise InputError("the day of the verdict is missing")
     for name, need in needs.items():
@@ -274,7 +278,7 @@ def arbitrate(intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim
             for claim in claims
             if claim.fact == name
         ]
-        facts[name] = settle(name, current, need, today, rules)
+        facts[name] = resolve_fact(name, current, need, today, rules)
         values[name] = facts[name].value
     for name, need in needs.items():
         if need.apart_from and not facts[name].problem and _sources(facts[name]) <= _sources(facts[need.apart_from]):
@@ -283,20 +287,20 @@ def arbitrate(intent: Intent, known: Mapping[str, Value], claims: Sequence[Claim
         fact.problem if len(facts) == 1 else f"{name}: {fact.problem}" for name, fact in facts.items() if fact.problem
     ]
     answer = None
-    if all(fact.positions for fact in facts.values()):
+    if all(fact.candidates for fact in facts.values()):
         answer, objection = _conclusion(intent, values, list(facts))
         problems += [objection] if objection else []
-    return Ruling(answer, "; ".join(map(str, problems)) or None, facts)
+    return ArbiterDecision(answer, "; ".join(map(str, problems)) or None, facts)
 
 
 def _conclusion(intent: Intent, values: Mapping[str, Value], facts: list[str]) -> tuple[str | None, str | None]:
     if not intent.conclusions:
-        return shown(values["answer" if "answer" in facts else facts[0]]), None
+        return format_value(values["answer" if "answer" in facts else facts[0]]), None
     try:
         end = next((end for end in intent.conclusions if evaluate(end.condition or "true", values)), None)
     except InputError as error:
         return None, str(error)
     if end is None:
         return None, "no conclusion fits these facts"
-    answer = filled((has_chinese(shown(values["question"])) and end.answer_zh) or end.answer, values)
+    answer = fill_template((has_chinese(format_value(values["question"])) and end.answer_zh) or end.answer, values)
     return answer, "the rules leave this conclusion to a person" if end.review else None

@@ -28,7 +28,7 @@ BUILT_IN = {
 
 
 @dataclass(frozen=True)
-class Rules:
+class RuleSet:
     """Swapped whole, so that a question never sees half of a change."""
 
     settings: AgentSettings
@@ -65,7 +65,7 @@ class Rules:
         return frozenset(map(str, own | {group for group, members in groups.items() if user in members}))
 
 
-class Setup:
+class AgentConfiguration:
     def __init__(self) -> None:
         self.own_tools: dict[str, Tool] = {}
         self.functions: dict[str, Fetch] = {}
@@ -76,7 +76,7 @@ class Setup:
         self._lock = threading.RLock()
         self._rules = self._built(Pack())
 
-    def _built(self, pack: Pack, *more: dict[str, Any]) -> Rules:
+    def _built(self, pack: Pack, *more: dict[str, Any]) -> RuleSet:
         settings = pack.settings
         for changes in (*self._changes, *more):
             settings = settings.with_settings(changes)
@@ -86,9 +86,9 @@ class Setup:
         ]
         added = {"sources": [*settings.sources, *self._sources.values()], "intents": [*settings.intents, *own]}
         tools = {**BUILT_IN, **pack.tools, **self.own_tools}
-        return Rules(settings.model_copy(update=added), tools, pack, self.own_tools)
+        return RuleSet(settings.model_copy(update=added), tools, pack, self.own_tools)
 
-    def rules(self) -> Rules:
+    def rules(self) -> RuleSet:
         """An edited pack is read again. If it is broken, `problem` says where, and the last good rules stay."""
         with self._lock:
             pack = self._rules.pack

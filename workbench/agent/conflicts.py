@@ -1,9 +1,9 @@
 """What other passages hold against the readers' answers, even where no reader picked an answer from them."""
 
 from workbench.agent.amendments import AmendmentSearch
-from workbench.agent.arbiter import GUESS
-from workbench.agent.evidence import Evidence, Finding, shown
-from workbench.agent.statements import Statement, subject_terms
+from workbench.agent.arbiter import MIN_CONFIDENCE
+from workbench.agent.evidence import Evidence, Finding, format_value
+from workbench.agent.statements import DocumentStatement, subject_terms
 from workbench.agent.tools.confidence import DISSENT, missing_terms
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.passages import best_sentence, prose_of
@@ -21,7 +21,7 @@ def weighed_by_authority(case: Case, question: str, findings: list[Finding], pas
     A weak finding from such a source is dropped if it is about something else. If the source is about the same thing
     and gives no answer, its sentence is added as a doubt, because it may say that the answer no longer holds.
     """
-    answers = [one for one in findings if one.confidence >= GUESS]
+    answers = [one for one in findings if one.confidence >= MIN_CONFIDENCE]
     if not answers:
         return findings
     best = max(answers, key=lambda one: one.confidence)
@@ -31,7 +31,7 @@ def weighed_by_authority(case: Case, question: str, findings: list[Finding], pas
         return outranks and finding.confidence < DISSENT and not set(finding.missing) <= set(best.missing)
 
     kept = [one for one in findings if not is_distraction(one)]
-    highest = max(_authority(one) for one in kept if one.confidence >= GUESS)
+    highest = max(_authority(one) for one in kept if one.confidence >= MIN_CONFIDENCE)
     for passage in passages:
         if passage.document.authority > highest:
             sentence = best_sentence(question, passage.document.text, *prose_of(passage))
@@ -49,15 +49,17 @@ def _authority(finding: Finding) -> float:
 def _is_about_the_same(case: Case, question: str, cited: Evidence, answer: Finding) -> bool:
     """The sentence has to mention all that the answer's does, and the cross-encoder has to find it relevant."""
     text = f"{cited.title}\n{cited.heading}\n{cited.quote}"
-    shares_a_term = subject_terms(Statement(question).plain) & set(search_terms(text))
+    shares_a_term = subject_terms(DocumentStatement(question).plain) & set(search_terms(text))
     if not shares_a_term or not set(missing_terms(case, question, [cited])) <= set(answer.missing):
         return False
-    sentence = Statement(cited.quote)
+    sentence = DocumentStatement(cited.quote)
     if any(sentence.has(name) for name in ("negation", "changed", "status", "free")):
         return case.relevance(question, text) > _BARELY_RELEVANT
     # "Express shipping takes two days" says nothing against a price.
-    units = {one.unit for one in Statement(answer.evidence[-1].quote).quantities}
-    if Statement(shown(answer.value)).quantities and not any(one.unit in units for one in sentence.quantities):
+    units = {one.unit for one in DocumentStatement(answer.evidence[-1].quote).quantities}
+    if DocumentStatement(format_value(answer.value)).quantities and not any(
+        one.unit in units for one in sentence.quantities
+    ):
         return False
     return case.relevance(question, text) > _RELEVANT
 
@@ -65,10 +67,10 @@ def _is_about_the_same(case: Case, question: str, cited: Evidence, answer: Findi
 def amendments_elsewhere(case: Case, question: str, findings: list[Finding], passages: list[Passage]) -> list[Finding]:
     """Return a rival finding for each passage of another document that says that an answer has changed."""
     rivals: dict[tuple[str, int], Finding] = {}
-    answers = [one for one in findings if one.confidence >= GUESS and not one.doubt]
+    answers = [one for one in findings if one.confidence >= MIN_CONFIDENCE and not one.doubt]
     for finding in answers:
         evidence = finding.evidence[-1]
-        search = AmendmentSearch(question, shown(finding.value), evidence)
+        search = AmendmentSearch(question, format_value(finding.value), evidence)
         for passage in passages:
             document = passage.document
             if (document.source, document.row) == (evidence.source, evidence.row):

@@ -46,7 +46,7 @@ def as_value(given: Any) -> Value:
     raise InputError(f"a finding's value should be text, a number or a date, not {given!r:.40}")
 
 
-def shown(value: Value) -> str:
+def format_value(value: Value) -> str:
     if isinstance(value, Decimal):
         return f"{value.normalize():f}"
     return "" if value is None else str(value)
@@ -103,7 +103,7 @@ class Evidence:
             document.row,
             document.title,
             section.heading if section else "",
-            **declared_of(document),
+            **declared_metadata(document),
         )
 
     @property
@@ -115,7 +115,7 @@ class Evidence:
         return f"<Evidence in {self.place}: {' '.join(self.quote.split()):.70}>"
 
 
-def declared_of(document: Document | Evidence) -> dict[str, Any]:
+def declared_metadata(document: Document | Evidence) -> dict[str, Any]:
     return {name: getattr(document, name) for name in ("date", "dated_by_owner", "timeless", "authority", "role")}
 
 
@@ -162,7 +162,7 @@ class Finding:
         return math.prod(self.factors.values())
 
     def __repr__(self) -> str:
-        return f"<Finding {shown(self.value)!r} at {self.confidence:.2f}>"
+        return f"<Finding {format_value(self.value)!r} at {self.confidence:.2f}>"
 
 
 class Notice(NamedTuple):

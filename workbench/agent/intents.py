@@ -7,7 +7,7 @@ from typing import NamedTuple
 from workbench._core.expressions import evaluate, names_in
 from workbench._core.vectors import Vectors
 from workbench.agent.evidence import Value
-from workbench.agent.verification import typed
+from workbench.agent.verification import parse_value
 from workbench.config.agent import Intent
 from workbench.config.rules import MatchRule
 from workbench.errors import InputError
@@ -82,7 +82,7 @@ class Intents:
             texts = (question, *(() if slot.optional else earlier))
             found = next(filter(None, map(self._matcher(slot).captures, texts)), list[str]())
             try:
-                values = {typed(text, slot.kind) for text in found}
+                values = {parse_value(text, slot.kind) for text in found}
             except InputError:
                 values = set()
             if len(values) == 1 or (slot.optional and not found):

@@ -7,8 +7,8 @@ from typing import Any
 
 from workbench._core.fingerprint import Fingerprint, fingerprint
 from workbench.agent.arbiter import RULES_VERSION
-from workbench.agent.configuration import Rules
-from workbench.agent.evidence import shown
+from workbench.agent.configuration import RuleSet
+from workbench.agent.evidence import format_value
 from workbench.agent.follow_ups import Completed
 from workbench.agent.intents import Anchor
 from workbench.agent.review_matching import SEARCH_INTENT
@@ -17,7 +17,7 @@ from workbench.agent.reviews import Reviews
 from workbench.agent.tool_runner import Gathering
 from workbench.agent.tools.context import Case
 from workbench.agent.verdict import Verdict
-from workbench.agent.verification import Checker, typed
+from workbench.agent.verification import EvidenceVerifier, parse_value
 from workbench.config.agent import Intent
 from workbench.config.base import validated
 from workbench.errors import InputError, StoreError
@@ -32,7 +32,7 @@ def filter_of(names: frozenset[str], only: Mapping[str, Any]) -> Filter:
     if unknown := only.keys() - {*_FILTERS}:
         raise InputError(f"unknown argument {min(unknown)!r}; the filters are {', '.join(_FILTERS)}")
     given: dict[str, Any] = {name: str(value) for name, value in only.items() if value is not None}
-    days: dict[str, Any] = {name: typed(given[name], "date") for name in ("after", "before") if name in given}
+    days: dict[str, Any] = {name: parse_value(given[name], "date") for name in ("after", "before") if name in given}
     return Filter(names, **given | days)
 
 
@@ -43,7 +43,7 @@ def _searching(*tools: str) -> Intent:
 
 @dataclass
 class Asking:
-    rules: Rules
+    rules: RuleSet
     case: Case
     reviews: Callable[[], Reviews]
     problem: str | None
@@ -81,7 +81,7 @@ class Asking:
                 return cached
         claims = Gathering(intent, self.rules.tools, replace(case, known=known), trace, journal, self._run).claims()
         with trace.child("arbitrate"):
-            return replace(verdict, claims=claims).judged()
+            return replace(verdict, claims=claims).arbitrated()
 
     def _anchor(self) -> Anchor:
         case = self.case
@@ -130,8 +130,8 @@ class Asking:
         """A cached verdict is checked again like any other, so it cannot outlive its evidence or its freshness."""
         with self.trace.child("cache", output="miss") as span:
             if before := journal.cached(self._run):
-                checker = Checker(self.case.contents, self.case.only.names)
-                now = replace(fresh, claims=before.claims, cached=True).judged(checker=checker)
+                checker = EvidenceVerifier(self.case.contents, self.case.only.names)
+                now = replace(fresh, claims=before.claims, cached=True).arbitrated(checker=checker)
                 same = [claim.problem for claim in now.claims] == [claim.problem for claim in before.claims]
                 if same and now.status == "verified":
                     span.attributes["output"] = "hit"
@@ -142,7 +142,9 @@ class Asking:
         """What the conversation added, so that the user sees how the question was read."""
         question, known = self.case.question, self.case.known
         own = self.rules.intents.anchor(question, known).slots if self.completed.earlier else verdict.known
-        taken = [f"{name} = {shown(value)}" for name, value in verdict.known.items() if name not in {*own, *known}]
+        taken = [
+            f"{name} = {format_value(value)}" for name, value in verdict.known.items() if name not in {*own, *known}
+        ]
         read = [f"“{question}”"] * (question != self.typed) + taken
         return f"From the conversation: {', '.join(read)}" if read else None
 
@@ -153,7 +155,7 @@ class Asking:
         ]
         unread = self.case.contents.notes(self.case.only.names)
         notes = (*filter(None, [self._recalled(verdict), self.problem]), *dict.fromkeys(faults), *unread[:10])
-        cacheable = verdict.under(None).status == "verified" and not faults
+        cacheable = verdict.with_review(None).status == "verified" and not faults
         if cacheable and not verdict.cached and (reason := self._reason_not_to_cache()):
             cacheable = False
             notes = (*notes, f"not cached: {reason}")

@@ -11,7 +11,7 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
-from workbench.agent.evidence import Evidence, shown
+from workbench.agent.evidence import Evidence, format_value
 from workbench.agent.verdict import Verdict
 from workbench.cache.decision import Candidate, Decider
 from workbench.cache.request import LONGEST_COMPARED
@@ -43,7 +43,7 @@ def plain_text(text: str) -> str:
 
 def _leading_evidence(verdict: Verdict) -> list[list[Evidence]]:
     """For each fact, the quotes that state its best value."""
-    leaders = (fact.positions[0] for fact in verdict.facts.values() if fact.positions)
+    leaders = (fact.candidates[0] for fact in verdict.facts.values() if fact.candidates)
     return [[claim.finding.evidence[-1] for claim in leader.claims] for leader in leaders]
 
 
@@ -53,12 +53,12 @@ def subject_of(verdict: Verdict) -> ReviewSubject:
     A document is identified by its file name and row, so that a review survives moving the sources.
     """
     intent = verdict.intent.name if verdict.intent and verdict.intent.name != SEARCH_INTENT else None
-    slots = sorted((name, shown(value)) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN)
+    slots = sorted((name, format_value(value)) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN)
     answer = verdict.answer or verdict.proposal
     if answer is None:
         return ReviewSubject(question=verdict.question, intent=intent, slots=_digest(slots))
     # The values identify an answer that a conclusion words differently in each language.
-    values = [plain_text(shown(fact.value)) for fact in verdict.facts.values()]
+    values = [plain_text(format_value(fact.value)) for fact in verdict.facts.values()]
     evidence = _leading_evidence(verdict)
     return ReviewSubject(
         question=verdict.question,

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench._core.sqlite import Database, Migrations
-from workbench.agent.evidence import Finding, shown
+from workbench.agent.evidence import Finding, format_value
 from workbench.agent.review_matching import SEARCH_INTENT, subject_of
 from workbench.agent.reviews import Reviews, StoredReview
 from workbench.agent.serialization import dump_findings, dump_verdict, load_findings, load_verdict
@@ -98,12 +98,12 @@ def run_key(user: str | None, inputs: str) -> str:
 
 def _duplicate_key(verdict: Verdict) -> str:
     """Verdicts with the same key are listed once in the review queue."""
-    leading = (fact.positions[0].claims[0].finding.evidence[-1] for fact in verdict.facts.values() if fact.positions)
+    leading = (fact.candidates[0].claims[0].finding.evidence[-1] for fact in verdict.facts.values() if fact.candidates)
     quotes = sorted({(one.source, one.row or "", one.quote) for one in leading})
     searched = not verdict.intent or not quotes or verdict.intent.name == SEARCH_INTENT
-    slots = {name: shown(value) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN}
+    slots = {name: format_value(value) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN}
     asked = normalise(verdict.question) if searched else verdict.intent and (verdict.intent.name, slots)
-    return content_hash(repr((asked, [shown(fact.value) for fact in verdict.facts.values()], quotes)))
+    return content_hash(repr((asked, [format_value(fact.value) for fact in verdict.facts.values()], quotes)))
 
 
 class Journal:
@@ -129,7 +129,7 @@ class Journal:
     def record(self, verdict: Verdict, run: str, *, cache: bool) -> Verdict:
         """Store a verdict and end its run. Returns the verdict with its id."""
         now = time.time()
-        data = dump_verdict(verdict.under(None))
+        data = dump_verdict(verdict.with_review(None))
         row = (now, verdict.status, run if cache else None, _duplicate_key(verdict), data, verdict.user)
         with self._database.unsynced(), self._database.transaction() as connection:
             number = connection.execute("INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0

@@ -62,7 +62,7 @@ class Reviews:
         reviews = [_visible_part(stored, verdict.user) for stored in deciding]
         # A later review with nothing typed does not discard what an earlier reviewer typed.
         review = max(reviews, key=lambda one: one.answer is not None, default=None)
-        return verdict.under(review, disputed=disputed and review is None)
+        return verdict.with_review(review, disputed=disputed and review is None)
 
     def version(self) -> str:
         """Return a digest of the overturns, or an empty text if there are none."""

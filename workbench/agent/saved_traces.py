@@ -14,10 +14,10 @@ from workbench.agent.evidence import CALCULATION, Claim, Evidence
 from workbench.agent.reviews import Reviews
 from workbench.agent.serialization import dump_verdict, load_verdict
 from workbench.agent.verdict import Verdict
-from workbench.agent.verification import Checker
+from workbench.agent.verification import EvidenceVerifier
 from workbench.config.agent import SourceSettings
 from workbench.errors import InputError, first_line
-from workbench.retrieval.corpus import Library
+from workbench.retrieval.corpus import Corpus
 
 FORMAT = 1
 _SIGNATURE = '{\n "workbench_trace"'
@@ -38,7 +38,7 @@ def with_later_reviews(verdict: Verdict) -> Verdict:
 def stricter_review(before: Verdict, now: Verdict) -> Verdict:
     """Return `now`, but in the review state of `before` where that one is an objection that `now` lacks."""
     if before.review_state in ("overturned", "disputed") and now.review_state != "overturned":
-        return now.under(before.review, disputed=before.disputed)
+        return now.with_review(before.review, disputed=before.disputed)
     return now
 
 
@@ -72,7 +72,7 @@ def load(file: str | os.PathLike[str]) -> Verdict:
             raise ValueError("it comes from a newer release; upgrade semcache-workbench")
         verdict = load_verdict(json.dumps(record))
         verdict = _moved(verdict, lambda source: os.path.normpath(path.parent.absolute() / source))
-        verdict = replace(verdict, facts=verdict.judged().facts)
+        verdict = replace(verdict, facts=verdict.arbitrated().facts)
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError) as error:
         raise InputError(f"{path.name} is not a saved trace: {first_line(error)}") from None
     return with_later_reviews(verdict)
@@ -85,8 +85,8 @@ def recheck(saved: Verdict | str | os.PathLike[str]) -> Verdict:
     """
     verdict = with_later_reviews(saved) if isinstance(saved, Verdict) else load(saved)
     files = {one.source for claim in verdict.claims for one in claim.finding.evidence if Path(one.source).is_file()}
-    contents = Library().contents([SourceSettings(path=file) for file in sorted(files)], {})
-    return compared(verdict, verdict.judged(checker=Checker(contents, None)))
+    contents = Corpus().contents([SourceSettings(path=file) for file in sorted(files)], {})
+    return compared(verdict, verdict.arbitrated(checker=EvidenceVerifier(contents, None)))
 
 
 def compared(before: Verdict, now: Verdict) -> Verdict:
@@ -94,10 +94,10 @@ def compared(before: Verdict, now: Verdict) -> Verdict:
 
     The arbiter's own decisions are compared, so that withdrawing a review cannot undo this.
     """
-    old = before.under(None)
-    new = now.under(None)
+    old = before.with_review(None)
+    new = now.with_review(None)
     if new.status != "verified" or (old.status, old.answer) == (new.status, new.answer):
         return now
     reason = old.reason if old.status != "verified" else f"the evidence no longer gives “{old.answer}”"
     new = replace(new, status="manual_review", reason=reason, answer=None, proposal=new.answer)
-    return new.under(now.review, disputed=now.disputed)
+    return new.with_review(now.review, disputed=now.disputed)

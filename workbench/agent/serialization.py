@@ -23,7 +23,7 @@ def dump_verdict(verdict: Verdict) -> bytes:
 def load_verdict(data: str | bytes) -> Verdict:
     """Read what `dump_verdict` wrote. Raises `ValueError` for anything else."""
     verdict: Verdict = _adapter(Verdict).validate_json(data)
-    return replace(verdict, facts=verdict.judged().facts)
+    return replace(verdict, facts=verdict.arbitrated().facts)
 
 
 def dump_findings(findings: list[Finding]) -> bytes:

@@ -36,7 +36,7 @@ class Period(NamedTuple):
     last: datetime.date
 
 
-class Quantity(NamedTuple):
+class StatedQuantity(NamedTuple):
     """A number and its unit. All currencies have the unit "money", and a bare number has an empty one."""
 
     number: Decimal
@@ -44,7 +44,7 @@ class Quantity(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Statement:
+class DocumentStatement:
     """A sentence, a heading or a short line, and its offsets in the document."""
 
     text: str
@@ -67,7 +67,7 @@ class Statement:
         return self._dated[1]
 
     @cached_property
-    def quantities(self) -> set[Quantity]:
+    def quantities(self) -> set[StatedQuantity]:
         """The numbers that are not part of a date."""
         plain = self.plain
         found = set()
@@ -79,7 +79,7 @@ class Statement:
             has_symbol = re.search("[$€£¥]", plain[max(0, start - 2) : end + 2])
             if has_symbol or WORDS["money"].match(plain[end:].lstrip()):
                 unit = "money"
-            found.add(Quantity(number, unit))
+            found.add(StatedQuantity(number, unit))
         return found
 
     @property
@@ -106,9 +106,9 @@ def subject_terms(plain: str) -> set[str]:
 
 
 @lru_cache(maxsize=64)
-def statements_of(text: str) -> list[Statement]:
+def statements_of(text: str) -> list[DocumentStatement]:
     """Split the text of a document into statements, in order."""
-    return [Statement(text[start:end], start, end) for start, end in _spans(text) if start < end]
+    return [DocumentStatement(text[start:end], start, end) for start, end in _spans(text) if start < end]
 
 
 def _spans(text: str) -> Iterator[Range]:

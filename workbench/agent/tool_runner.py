@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from workbench._core.concurrency import Job
-from workbench.agent.arbiter import dispute, filled, settle
-from workbench.agent.evidence import Claim, Finding, Value, shown
+from workbench.agent.arbiter import dispute, fill_template, resolve_fact
+from workbench.agent.evidence import Claim, Finding, Value, format_value
 from workbench.agent.review_store import Journal
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.decorator import Tool
-from workbench.agent.verification import Checker
+from workbench.agent.verification import EvidenceVerifier
 from workbench.config.agent import Intent, ToolStep
 from workbench.errors import WorkbenchError, first_line
 from workbench.tracing import Span
@@ -21,7 +21,7 @@ def _arguments(step: ToolStep, used: Tool, known: Mapping[str, Value]) -> dict[s
     def fill(given: Any) -> Any:
         if isinstance(given, list):
             return list(map(fill, given))
-        return filled(given, known) if isinstance(given, str) else given
+        return fill_template(given, known) if isinstance(given, str) else given
 
     # An expression reads its variables by name. Filled in as text, a slot could add to the expression.
     given = {name: value if name == "expression" else fill(value) for name, value in step.args.items()}
@@ -43,7 +43,7 @@ class Gathering:
     def claims(self) -> tuple[Claim, ...]:
         self._needs, self._known = self.intent.needs(), dict(self.case.known)
         self._finished = self.journal.finished(self.run) if self.journal else {}
-        self._checker = Checker(self.case.contents, self.case.only.names)
+        self._checker = EvidenceVerifier(self.case.contents, self.case.only.names)
         steps, waiting = self.intent.tools, list(range(len(self.intent.tools)))
         while waiting:
             open_facts = {steps[at].gives for at in waiting}
@@ -69,7 +69,9 @@ class Gathering:
             self._wave([at for at, step in mine if step.use in disputed[0] and self.tools[step.use].idempotent], True)
         if needed:
             today: Any = self._known["today"]
-            self._known[fact] = settle(fact, self._all(), self._needs[fact], today, self.case.settings.arbiter).value
+            self._known[fact] = resolve_fact(
+                fact, self._all(), self._needs[fact], today, self.case.settings.arbiter
+            ).value
 
     def _wave(self, places: list[int], rereading: bool = False) -> None:
         started = []
@@ -126,4 +128,6 @@ class Gathering:
             checked = [self._checker.checked(claim, self._needs[step.gives]) for claim in claims]
             self._claims[at] = [self._checker.with_notices(claim, self.case.question) for claim in checked]
         said = (claim.problem and f"refused: {claim.problem}" for claim in self._claims[at])
-        span.attributes["output"] = [problem or shown(one.value) for problem, one in zip(said, findings, strict=True)]
+        span.attributes["output"] = [
+            problem or format_value(one.value) for problem, one in zip(said, findings, strict=True)
+        ]

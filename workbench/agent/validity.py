@@ -7,7 +7,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from workbench.agent.evidence import Evidence, Notice
-from workbench.agent.statements import FORMS, WORDS, Statement, statements_of, subject_terms
+from workbench.agent.statements import FORMS, WORDS, DocumentStatement, statements_of, subject_terms
 from workbench.agent.vocabulary import DATE_MARK
 from workbench.retrieval.documents import Document
 from workbench.text.sentences import search_terms
@@ -29,9 +29,9 @@ class _Marker:
         is_local: Whether the notice can limit only its own sentence, or the text that it introduces.
     """
 
-    statement: Statement
+    statement: DocumentStatement
     notice: Notice
-    clause: Statement
+    clause: DocumentStatement
     is_label: bool = False
     is_local: bool = False
 
@@ -57,23 +57,23 @@ def _markers_in(text: str) -> list[_Marker]:
     return [marker for statement in statements_of(text) for marker in _markers_of(statement)]
 
 
-def _markers_of(statement: Statement) -> Iterator[_Marker]:
+def _markers_of(statement: DocumentStatement) -> Iterator[_Marker]:
     plain = statement.plain
     quote = " ".join(statement.text.split()).strip("#> ")
 
-    def clause_before(found: re.Match[str]) -> Statement:
+    def clause_before(found: re.Match[str]) -> DocumentStatement:
         before = plain[: found.start()]
         lead = _CLAUSE_START.match(before)
-        return Statement(before[lead.end() if lead else 0 :])
+        return DocumentStatement(before[lead.end() if lead else 0 :])
 
     if len(plain) <= _LONGEST_LABEL and (found := FORMS["label"].search(plain)):
         # In "Express shipping (discontinued)" the words before the tag say what it is about.
         is_tag = bool(subject_terms(plain[: found.start()])) and found[0][0] in "([【| ,:"
-        yield _Marker(statement, Notice("obsolete", quote), Statement(""), is_label=True, is_local=is_tag)
+        yield _Marker(statement, Notice("obsolete", quote), DocumentStatement(""), is_label=True, is_local=is_tag)
     elif found := FORMS["predicate"].search(plain):
         clause = clause_before(found)
         if named := clause.plain == "it" and FORMS["this_document"].search(plain):
-            clause = Statement(named[0])
+            clause = DocumentStatement(named[0])
         marker = _Marker(statement, Notice("obsolete", quote), clause)
         is_about_text = any(clause.has(name) for name in ("document", "generic", "above", "below")) or not clause.plain
         # A statement about a named thing, such as "The laundry fee was abolished", is an amendment.
@@ -91,7 +91,7 @@ def _markers_of(statement: Statement) -> Iterator[_Marker]:
         yield _Marker(statement, notice, clause_before(found), is_local=bool(subject_terms(plain.replace("valid", ""))))
 
 
-def is_about_the_text(statement: Statement) -> bool:
+def is_about_the_text(statement: DocumentStatement) -> bool:
     """Return whether a statement marks text as obsolete, as opposed to changing a thing that the text describes."""
     return any(marker.notice.kind == "obsolete" and not marker.is_local for marker in _markers_of(statement))
 
@@ -103,9 +103,9 @@ def validity_notices(question: str, document: Document, evidence: Evidence, valu
         question: A question about the past, or about the notice itself, can be answered from outdated text.
         value_at: The offset in the document at which the value stands.
     """
-    asked = Statement(question)
+    asked = DocumentStatement(question)
     scope = _Scope(document, evidence, value_at)
-    markers = [marker for line in _descriptions(document, evidence) for marker in _markers_of(Statement(line))]
+    markers = [marker for line in _descriptions(document, evidence) for marker in _markers_of(DocumentStatement(line))]
     markers = [marker for marker in markers if marker.is_label or marker.notice.kind != "start"]
     markers += [marker for marker in _markers_in(document.text) if scope.is_covered_by(marker)]
     return list(dict.fromkeys(marker.notice for marker in markers if scope.matters(marker, asked)))
@@ -129,7 +129,7 @@ class _Scope:
     evidence: Evidence
     value_at: int
 
-    def matters(self, marker: _Marker, question: Statement) -> bool:
+    def matters(self, marker: _Marker, question: DocumentStatement) -> bool:
         """Return False if the question is one that outdated text can still answer."""
         statement = marker.statement
         if marker.notice.kind == "obsolete" and (marker.is_label or marker.names_document):
@@ -138,15 +138,15 @@ class _Scope:
         if marker.notice.day and question.has("agreement"):
             return False
         if marker.clause.has("agreement"):
-            following = Statement(self.document.text[statement.start : statement.end + 400])
+            following = DocumentStatement(self.document.text[statement.start : statement.end + 400])
             if question.has("renewal") or following.has("renewal"):
                 return False
         if marker.notice.day and statement.start <= self.value_at < statement.end and self._value_is_a_date(statement):
             return False
         return not question.has("asks_about_the_past")
 
-    def _value_is_a_date(self, statement: Statement) -> bool:
-        rest = Statement(self.document.text[self.value_at : statement.end])
+    def _value_is_a_date(self, statement: DocumentStatement) -> bool:
+        rest = DocumentStatement(self.document.text[self.value_at : statement.end])
         return rest.plain.startswith(DATE_MARK)
 
     def is_covered_by(self, marker: _Marker) -> bool:
@@ -177,14 +177,14 @@ class _Scope:
 
     def _is_new_value(self, marker: _Marker) -> bool:
         """In "Until 2019 it cost 9 euros, and now it costs 12", the notice does not reach 12."""
-        before = Statement(self.document.text[marker.statement.start : self.value_at])
+        before = DocumentStatement(self.document.text[marker.statement.start : self.value_at])
         markers = [one for one in _markers_of(before) if one.notice.kind == marker.notice.kind != "start"]
         return bool(markers) and (before.has("present") or before.has("new_value"))
 
     def _is_replaced(self, marker: _Marker) -> bool:
         """Return whether a statement between the notice and the value introduces the text that holds now."""
         statement = marker.statement
-        opens_document = not Statement(
+        opens_document = not DocumentStatement(
             self.document.text[: statement.start].replace(self.document.title, "")
         ).quantities
         if marker.is_label and opens_document and not marker.introduces:
@@ -211,7 +211,7 @@ class _Scope:
         others = [one for one in others if one is not statement and not one.is_heading]
         return not marker.introduces and len(others) <= 1 and not any(one.quantities for one in others)
 
-    def _shares_row(self, statement: Statement) -> bool:
+    def _shares_row(self, statement: DocumentStatement) -> bool:
         for grid in self.document.grids_in(statement.start, statement.end):
             for row in range(grid.height):
                 span = grid.row_span(row)

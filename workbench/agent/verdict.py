@@ -5,9 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from workbench.agent.arbiter import Fact, arbitrate, filled
-from workbench.agent.evidence import CALCULATION, Claim, Evidence, Value, shown
-from workbench.agent.verification import Checker
+from workbench.agent.arbiter import ResolvedFact, arbitrate, fill_template
+from workbench.agent.evidence import CALCULATION, Claim, Evidence, Value, format_value
+from workbench.agent.verification import EvidenceVerifier
 from workbench.config.agent import ArbiterSettings, Intent
 from workbench.retrieval.documents import content_hash
 from workbench.tracing import Span
@@ -48,7 +48,7 @@ class Verdict:
     intent: Intent | None = None
     arbiter: ArbiterSettings | None = None
     claims: tuple[Claim, ...] = ()
-    facts: dict[str, Fact] = field(default_factory=dict)
+    facts: dict[str, ResolvedFact] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     cached: bool = False
     id: int | None = None
@@ -56,6 +56,7 @@ class Verdict:
     disputed: bool = False
     reason_before_review: str | None = None
     journal_folder: str | None = None
+    detail: str | None = None
 
     @property
     def review_state(self) -> ReviewState:
@@ -74,11 +75,11 @@ class Verdict:
 
     @property
     def question(self) -> str:
-        return shown(self.known["question"])
+        return format_value(self.known["question"])
 
     @property
     def user(self) -> str | None:
-        return shown(self.known["user"]) or None
+        return format_value(self.known["user"]) or None
 
     @property
     def evidence(self) -> tuple[Evidence, ...]:
@@ -86,9 +87,9 @@ class Verdict:
         verified = self.status == "verified"
         claims: list[Claim] = []
         for fact in self.facts.values():
-            for position in fact.positions[:1] if verified else fact.positions:
+            for position in fact.candidates[:1] if verified else fact.candidates:
                 claims += position.claims
-            if not verified and not fact.positions:
+            if not verified and not fact.candidates:
                 claims += fact.unverified
         cited = (one for claim in claims for one in claim.finding.evidence)
         return tuple({(one.source, one.row, one.start, one.quote): one for one in cited}.values())
@@ -96,19 +97,19 @@ class Verdict:
     @property
     def confidence(self) -> float:
         """The weakest fact's freshness x confidence."""
-        return min((fact.positions[0].score if fact.positions else 0.0 for fact in self.facts.values()), default=0.0)
+        return min((fact.candidates[0].score if fact.candidates else 0.0 for fact in self.facts.values()), default=0.0)
 
     @property
     def key(self) -> str | None:
         """The intent's business key, such as order:48213."""
-        return filled(self.intent.key, self.known) if self.intent and self.intent.key else None
+        return fill_template(self.intent.key, self.known) if self.intent and self.intent.key else None
 
     @property
     def version(self) -> str:
         """The version of the state behind the verdict: it changes when a cited file or row does."""
         return content_hash("".join(sorted({one.hash for one in self.evidence if one.source != CALCULATION})))[:16]
 
-    def judged(self, rules: ArbiterSettings | None = None, checker: Checker | None = None) -> "Verdict":
+    def arbitrated(self, rules: ArbiterSettings | None = None, checker: EvidenceVerifier | None = None) -> "Verdict":
         """The same claims before the arbiter, under other rules or after a fresh check. No tool or model runs.
 
         The review state stays, so an overturned answer is not verified under any rules.
@@ -130,9 +131,9 @@ class Verdict:
             claims=claims,
             facts=facts,
         )
-        return judged.under(self.review, disputed=self.disputed)
+        return judged.with_review(self.review, disputed=self.disputed)
 
-    def under(self, review: Review | None, *, disputed: bool = False) -> "Verdict":
+    def with_review(self, review: Review | None, *, disputed: bool = False) -> "Verdict":
         """Return the verdict in another review state. `under(None)` is the arbiter's own decision."""
         verdict = replace(self, review=review, disputed=disputed, reason_before_review=None)
         if self.reason_before_review is not None:
@@ -159,7 +160,7 @@ class Verdict:
         return f"<Verdict {self.status}: {self.answer or self.reason}>"
 
 
-def _support(facts: dict[str, Fact]) -> str:
-    places = (one.place for fact in facts.values() for one in fact.positions[0].claims[0].finding.evidence)
-    overruled = [f"“{shown(rival.value):.60}”" for fact in facts.values() for rival in fact.positions[1:]]
+def _support(facts: dict[str, ResolvedFact]) -> str:
+    places = (one.place for fact in facts.values() for one in fact.candidates[0].claims[0].finding.evidence)
+    overruled = [f"“{format_value(rival.value):.60}”" for fact in facts.values() for rival in fact.candidates[1:]]
     return f"supported by {'; '.join(dict.fromkeys(places))}" + (f"; outranks {', '.join(overruled)}" * bool(overruled))

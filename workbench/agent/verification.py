@@ -8,13 +8,22 @@ from decimal import Decimal
 
 from workbench._core.expressions import evaluate, names_in
 from workbench.agent.amendments import AmendmentSearch
-from workbench.agent.evidence import CALCULATION, Claim, Evidence, Finding, Notice, Value, declared_of, shown
+from workbench.agent.evidence import (
+    CALCULATION,
+    Claim,
+    Evidence,
+    Finding,
+    Notice,
+    Value,
+    declared_metadata,
+    format_value,
+)
 from workbench.agent.injection import instruction_near
 from workbench.agent.validity import validity_notices
 from workbench.config.agent import EvidenceRequirement, ValueKind
 from workbench.errors import InputError
 from workbench.graph import name_key
-from workbench.retrieval.corpus import Contents
+from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document
 from workbench.retrieval.metadata import may_read
 from workbench.text.sentences import cuts_a_word, occurrences
@@ -25,24 +34,24 @@ UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not
 _SEARCHING_TOOLS = ("read", "ask_model", "search")
 
 
-def typed(value: Value, kind: ValueKind | None) -> Value:
+def parse_value(value: Value, kind: ValueKind | None) -> Value:
     """Text as the one number or date that it states. Raises `InputError` if it states none or several."""
     if kind is None or kind == "text":
-        return shown(value) if kind else value
+        return format_value(value) if kind else value
     if isinstance(value, str):
         stated = {found.value for found in (dates_in(value) if kind == "date" else numbers_in(value))}
         if len(stated) == 1 and not re.fullmatch(r"\W?\(.*\)", value):  # accountants write -4 as (4)
             return stated.pop()
     elif isinstance(value, datetime.date if kind == "date" else Decimal):
         return value
-    raise InputError(f"“{shown(value):.60}” is not one clear {kind}")
+    raise InputError(f"“{format_value(value):.60}” is not one clear {kind}")
 
 
 def spellings(value: Value, need: EvidenceRequirement) -> list[str]:
     """The name that the rules prefer for a value, then its other names."""
     groups = ([name, *others] for name, others in need.aliases.items())
-    key = name_key(shown(value))
-    return next((group for group in groups if key in map(name_key, group)), [shown(value)])
+    key = name_key(format_value(value))
+    return next((group for group in groups if key in map(name_key, group)), [format_value(value)])
 
 
 def same_clause(one: str, other: str) -> bool:
@@ -59,11 +68,11 @@ def _states(quote: str, value: Value, need: EvidenceRequirement) -> bool:
 
 
 @dataclass(frozen=True)
-class Checker:
+class EvidenceVerifier:
     """`names` are the user's and their groups'. With None, as for a saved trace, nothing is known of permissions or
     declarations, and the evidence keeps those that it was saved with."""
 
-    contents: Contents
+    contents: CorpusSnapshot
     names: frozenset[str] | None
 
     def checked(self, claim: Claim, need: EvidenceRequirement) -> Claim:
@@ -78,7 +87,7 @@ class Checker:
             hidden = self.names is not None
             return Claim(claim.fact, claim.tool, Finding(None, [], 0) if hidden else finding, UNKNOWN_SOURCE)
         if self.names is not None:
-            cited = [replace(one, **declared_of(document)) if document else one for one, document in pairs]
+            cited = [replace(one, **declared_metadata(document)) if document else one for one, document in pairs]
             finding = replace(finding, evidence=tuple(cited))
         problems = (_fault(one, document) if document else _miscalculated(one) for one, document in pairs)
         problem = next(filter(None, problems), None) or _unsupported(finding, need)
@@ -100,7 +109,7 @@ class Checker:
             if document is None or (document.fields and claim.tool not in _SEARCHING_TOOLS):
                 continue
             states_value = evidence is claim.finding.evidence[-1]
-            value = shown(claim.finding.value) if states_value else ""
+            value = format_value(claim.finding.value) if states_value else ""
             start = evidence.start or 0
             value_at, _ = next(occurrences(value, document.text, start, evidence.end), (start, start))
             notices += validity_notices(question, document, evidence, value_at)
@@ -143,17 +152,19 @@ def _miscalculated(evidence: Evidence) -> str | None:
 def _unsupported(finding: Finding, need: EvidenceRequirement) -> str | None:
     if finding.broke:
         return "no source gives the {1} of {0}".format(*finding.broke)
-    if not finding.evidence or not shown(finding.value).strip():
+    if not finding.evidence or not format_value(finding.value).strip():
         return "it gives no evidence" if not finding.evidence else "it gives no value"
     last = finding.evidence[-1]
     try:
         if last.source == CALCULATION:
             return None if evaluate(last.quote, last.inputs) == finding.value else "the calculation gives another value"
-        typed(finding.value, need.kind)
+        parse_value(finding.value, need.kind)
     except InputError as error:
         return str(error)
     return (
-        None if _states(last.quote, finding.value, need) else f"the quote does not state “{shown(finding.value):.60}”"
+        None
+        if _states(last.quote, finding.value, need)
+        else f"the quote does not state “{format_value(finding.value):.60}”"
     )
 
 

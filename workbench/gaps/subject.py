@@ -267,7 +267,7 @@ def _from_agent(agent: Agent, prompt: SubjectPrompt, k: int) -> Reply:
         if chat:
             chat.add(question["content"], answer["content"])
     started = perf_counter()
-    verdict = agent.asking(prompt.question, prompt.user, {}, chat=chat).verdict()
+    verdict = agent.pipeline(prompt.question, prompt.user, {}, chat=chat).verdict()
     seconds = perf_counter() - started
     found = (
         [Retrieved(one.source, one.text) for one in agent.search(prompt.question, k, user=prompt.user)] if k else None

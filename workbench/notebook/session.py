@@ -83,7 +83,7 @@ class Session:
         if self._agent is None:
             self._agent = self._opened(lambda folder: Agent(folder=folder))
         named = {name: value for name, value in list(self.shell.user_ns.items()) if not name.startswith("_")}
-        self._agent.setup.use(value for value in named.values() if type(value) is Tool)
+        self._agent.configuration.use(value for value in named.values() if type(value) is Tool)
         return self._agent
 
     def _opened(self, kind: Callable[[Path], T]) -> T:

@@ -5,15 +5,15 @@ from html import escape
 from pathlib import Path
 
 from workbench._core.html import QUIET, RIGHT, WRONG, quiet, shortened
-from workbench.agent.arbiter import Fact, Position
-from workbench.agent.configuration import Rules
-from workbench.agent.evidence import CALCULATION, Evidence, Value, shown
+from workbench.agent.arbiter import CandidateValue, ResolvedFact
+from workbench.agent.configuration import RuleSet
+from workbench.agent.evidence import CALCULATION, Evidence, Value, format_value
 from workbench.agent.review_store import Rates
 from workbench.agent.tools.decorator import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
 from workbench.notebook.display import Bundle, bundle, duration, marks, rows
-from workbench.retrieval.corpus import Contents
+from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document
 from workbench.text.sentences import occurrences
 from workbench.tracing import Span
@@ -54,7 +54,7 @@ def objection(verdict: Verdict) -> str | None:
     return verdict.review_state if verdict.review_state in ("overturned", "disputed") else None
 
 
-def production_call(path: Path, rules: Rules) -> str:
+def production_call(path: Path, rules: RuleSet) -> str:
     """Return the line of Python that loads an export of these rules."""
     arguments = [repr(str(path))]
     if needed := rules.needed_program_tools():
@@ -72,26 +72,26 @@ def standing(evidence: Evidence) -> str:
 
 
 def quoted(evidence: Evidence) -> str:
-    given = ", ".join(f"{name} = {shown(value)}" for name, value in evidence.inputs.items())
+    given = ", ".join(f"{name} = {format_value(value)}" for name, value in evidence.inputs.items())
     return f"{evidence.quote}, with {given}" if given else evidence.quote
 
 
 def _citation(evidence: Evidence, value: Value) -> str:
     text = shortened(quoted(evidence), 700)
-    start, end = next(occurrences(shown(value), text), (0, 0)) if evidence.source != CALCULATION else (0, 0)
+    start, end = next(occurrences(format_value(value), text), (0, 0)) if evidence.source != CALCULATION else (0, 0)
     body = marks([(text[:start], False), (text[start:end], end - start < len(text) and end > 0), (text[end:], False)])
     place = " · ".join(filter(None, [evidence.place, evidence.heading, standing(evidence)]))
     return f'<div style="margin:3px 0">{body}{quiet(escape(place))}</div>'
 
 
-def _cited(position: Position) -> list[Evidence]:
+def _cited(position: CandidateValue) -> list[Evidence]:
     every = (one for claim in position.claims for one in claim.finding.evidence)
     return list({(one.source, one.row, one.start): one for one in every}.values())
 
 
-def _side(name: str, position: Position, colour: str) -> str:
+def _side(name: str, position: CandidateValue, colour: str) -> str:
     tools = " and ".join(dict.fromkeys(claim.tool for claim in position.claims))
-    title = f"{escape(name)}<b>{escape(shortened(shown(position.value)))}</b>"
+    title = f"{escape(name)}<b>{escape(shortened(format_value(position.value)))}</b>"
     head = (
         f'<div>{title} <span style="opacity:.72;font-size:.88em">· {position.score:.2f} · {escape(tools)}</span></div>'
     )
@@ -101,7 +101,7 @@ def _side(name: str, position: Position, colour: str) -> str:
     )
 
 
-def _fact(fact: Fact, named: bool, objected: bool) -> str:
+def _fact(fact: ResolvedFact, named: bool, objected: bool) -> str:
     """Positions that conflict stand side by side."""
     name = f"{fact.name}: " if named else ""
     colours = (
@@ -109,7 +109,7 @@ def _fact(fact: Fact, named: bool, objected: bool) -> str:
         if fact.problem or objected
         else [BADGES["verified"][2], *[BADGES["needs_clarification"][2]] * 3]
     )
-    sides = "".join(_side(name, position, colour) for position, colour in zip(fact.positions, colours, strict=False))
+    sides = "".join(_side(name, position, colour) for position, colour in zip(fact.candidates, colours, strict=False))
     return (
         f'<div style="display:flex;flex-wrap:wrap;gap:8px 18px;margin:8px 0;overflow-wrap:anywhere">{sides}</div>'
         * bool(sides)
@@ -119,7 +119,7 @@ def _fact(fact: Fact, named: bool, objected: bool) -> str:
 def leads(verdict: Verdict) -> list[str]:
     """For a reviewer who has no position to look at: the refused claims, and the weak ones."""
     lines = []
-    for claim in (claim for claim in verdict.claims if claim.problem or not verdict.facts[claim.fact].positions):
+    for claim in (claim for claim in verdict.claims if claim.problem or not verdict.facts[claim.fact].candidates):
         last = claim.finding.evidence[-1] if claim.finding.evidence else None
         if claim.problem:
             lines += [f"Refused from {claim.tool}: {claim.problem}."] * (claim.problem not in verdict.reason)
@@ -162,7 +162,7 @@ def tools(known: Mapping[str, Tool], intents: Sequence[Intent]) -> Bundle:
     return rows(lines, uses)
 
 
-def sources(contents: Contents) -> Bundle:
+def sources(contents: CorpusSnapshot) -> Bundle:
     files: dict[str, list[Document]] = {}
     for document in contents.documents:
         files.setdefault(document.source, []).append(document)

@@ -17,12 +17,12 @@ from workbench.errors import InputError
 from workbench.retrieval import loading, records
 from workbench.retrieval.documents import Document, content_hash
 from workbench.retrieval.folders import files_of
-from workbench.retrieval.index_store import Shelf
-from workbench.retrieval.loading import Read, stamp_of, triple_of
+from workbench.retrieval.index_store import IndexStore
+from workbench.retrieval.loading import LoadedFile, stamp_of, triple_of
 from workbench.retrieval.metadata import declared
 from workbench.retrieval.permissions import Permission, Withheld, may_read
 
-__all__ = ["TICK", "Contents", "Library", "stamp_of"]
+__all__ = ["TICK", "Corpus", "CorpusSnapshot", "stamp_of"]
 
 # A file written twice within one tick of the clock can keep its stamp, so reading waits for the next tick.
 TICK = 0.02
@@ -35,14 +35,14 @@ _NAMES_IN_A_NOTE = 5
 
 class _File(NamedTuple):
     stamp: str
-    read: Read
+    read: LoadedFile
 
     def has_changed(self, stamp: str) -> bool:
         return stamp != self.stamp or self.read.has_stale_links()
 
 
 @dataclass(eq=False)
-class Contents:
+class CorpusSnapshot:
     """One state of the sources. It never changes, so a question sees one state throughout.
 
     Attributes:
@@ -104,7 +104,7 @@ class Contents:
         return declared(documents[0] if documents else Document(path, "", ""), self._declarations_for(path)).permission
 
     @cached_property
-    def _files_with_notes(self) -> list[tuple[Permission, Read]]:
+    def _files_with_notes(self) -> list[tuple[Permission, LoadedFile]]:
         noted = ((path, file.read) for path, file in self.files.items() if file.read.notes)
         return [(self._permission_of(path, read.documents), read) for path, read in noted]
 
@@ -182,18 +182,18 @@ class Contents:
         return [document] if document else []
 
 
-class Library:
-    """Keeps the contents of the sources up to date. Without a `Shelf`, nothing is kept on disk."""
+class Corpus:
+    """Keeps the contents of the sources up to date. Without a `IndexStore`, nothing is kept on disk."""
 
-    def __init__(self, shelf: Shelf | None = None) -> None:
+    def __init__(self, shelf: IndexStore | None = None) -> None:
         self._shelf = shelf
         self._lock = threading.Lock()
-        self._contents = Contents([], {}, [], {})
+        self._contents = CorpusSnapshot([], {}, [], {})
         self._next_scan = 0.0
 
     def contents(
         self, sources: list[SourceSettings], fetchers: dict[str, records.Fetch], *, now: bool = False
-    ) -> Contents:
+    ) -> CorpusSnapshot:
         """Return the sources as they are. It is the same object as before if nothing has changed.
 
         Args:
@@ -218,7 +218,7 @@ class Library:
                     time.sleep(TICK if changed else 0)
                     fresh = {path: self._read(path, stamps[path]) for path in progress(changed, "Reading sources")}
                 files = {path: fresh.get(path) or old.files[path] for path in stamps}
-                self._contents = Contents(sources, files, databases, dict(fetchers), skipped)
+                self._contents = CorpusSnapshot(sources, files, databases, dict(fetchers), skipped)
                 if self._shelf:
                     self._shelf.forget_deleted(files)
             self._next_scan = time.monotonic() + pause
@@ -235,7 +235,7 @@ class Library:
         try:
             read = loading.read_file(Path(path))
         except InputError as error:
-            return _File(stamp, Read([], [str(error)], isinstance(error, Withheld)))
+            return _File(stamp, LoadedFile([], [str(error)], isinstance(error, Withheld)))
         # A note on a PDF may ask for Tesseract, which may be installed by the next time.
         if self._shelf and not (read.notes and path.lower().endswith(".pdf")):
             self._shelf.keep(path, stamp, read)

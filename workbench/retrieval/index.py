@@ -14,9 +14,9 @@ from workbench._core.concurrency import time_limit_paused
 from workbench._core.vectors import VectorIndex
 from workbench.graph import EntityMention, RelationGraph
 from workbench.models.embedder import Embedders
-from workbench.retrieval.corpus import Contents
+from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document, Section
-from workbench.retrieval.index_store import Shelf
+from workbench.retrieval.index_store import IndexStore
 from workbench.retrieval.loading import triple_of
 from workbench.retrieval.metadata import Filter
 from workbench.text.normalize import Language
@@ -35,7 +35,7 @@ _SUBJECT = re.compile(
 )
 
 
-class Hop(NamedTuple):
+class LinkedSection(NamedTuple):
     """A passage names an entity, and so leads to a section about it."""
 
     mention: EntityMention
@@ -51,7 +51,7 @@ class Index:
         mask: Given a `Filter`, returns a flag for each section that it admits.
     """
 
-    def __init__(self, contents: Contents, embedders: Embedders, shelf: Shelf) -> None:
+    def __init__(self, contents: CorpusSnapshot, embedders: Embedders, shelf: IndexStore) -> None:
         self.contents = contents
         self.embedders = embedders
         self._shelf = shelf
@@ -159,14 +159,16 @@ class Index:
             if search_terms(spelt) and (" " in spelt or not (common or _NAME_GOES_ON.match(text, mention.end))):
                 yield mention
 
-    def hops(self, mentions: Iterable[EntityMention], scores: NDArray[np.floating], allowed: Mask) -> list[Hop]:
+    def hops(
+        self, mentions: Iterable[EntityMention], scores: NDArray[np.floating], allowed: Mask
+    ) -> list[LinkedSection]:
         """Return for each entity the allowed section about it that has the highest score, best first."""
-        found: dict[int, Hop] = {}
+        found: dict[int, LinkedSection] = {}
         for mention in mentions:
             about = np.array(self.graph.network.nodes[mention.entity].get("sections", []), np.intp)
             if len(about := about[allowed[about]]):
                 best = int(about[scores[about].argmax()])
-                found.setdefault(best, Hop(mention, best))
+                found.setdefault(best, LinkedSection(mention, best))
         return sorted(found.values(), key=lambda hop: -scores[hop.section])
 
 

@@ -14,7 +14,7 @@ from workbench._core.progress import progress
 from workbench._core.sqlite import Database, Migrations
 from workbench._core.vectors import Vectors
 from workbench.retrieval.documents import Document, Section
-from workbench.retrieval.loading import Read
+from workbench.retrieval.loading import LoadedFile
 from workbench.retrieval.structure import Block, Box, Cell, Grid, Word
 
 # Part of each file's stamp. Raise it whenever reading or splitting a file would give something else.
@@ -61,13 +61,13 @@ def _document(saved: list[Any]) -> Document:
     return document
 
 
-class Shelf:
+class IndexStore:
     """Stores parsed files and vectors in `index.sqlite` in a folder."""
 
     def __init__(self, folder: Path) -> None:
         self._database = Database(folder / "index.sqlite", MIGRATIONS, "index", durable=False)
 
-    def recall(self, path: str, stamp: str) -> Read | None:
+    def recall(self, path: str, stamp: str) -> LoadedFile | None:
         """Return a file as it was parsed before, or None if its stamp or the way of parsing has changed."""
         with self._database as connection:
             query = "SELECT parsed FROM files WHERE path = ? AND stamp = ?"
@@ -75,9 +75,9 @@ class Shelf:
         if not rows:
             return None
         documents, *rest = json.loads(rows[0][0])
-        return Read([_document(saved) for saved in documents], *rest)
+        return LoadedFile([_document(saved) for saved in documents], *rest)
 
-    def keep(self, path: str, stamp: str, read: Read) -> None:
+    def keep(self, path: str, stamp: str, read: LoadedFile) -> None:
         """Store a parsed file in place of any earlier version."""
         documents = [[getattr(document, name) for name in _FIELDS] for document in read.documents]
         parsed = json.dumps([documents, read.notes, read.withheld, read.linked], default=_plain)

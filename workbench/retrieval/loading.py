@@ -52,7 +52,7 @@ _LOOK_ALIKES = {
 
 
 @dataclass
-class Read:
+class LoadedFile:
     """The outcome of reading one file.
 
     Attributes:
@@ -81,7 +81,7 @@ def stamp_of(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
-def read_file(path: Path) -> Read:
+def read_file(path: Path) -> LoadedFile:
     """Read a file by its suffix. One with an unknown suffix is read as plain text.
 
     Raises:
@@ -92,7 +92,7 @@ def read_file(path: Path) -> Read:
     if suffix in OTHER_DOCUMENTS:
         raise InputError(f"{path.name} is of a kind that cannot be read: save it as docx, pptx, xlsx, PDF or text")
     data = bytes_of(path)
-    read = Read([], [])
+    read = LoadedFile([], [])
     body, tables, source = _load(path, data, _sheet_reader(path, read.linked))
     permission = declared_permission(body.metadata, path.name, is_data=suffix == ".json")
     openings = () if permission or suffix in (*_CODE, ".json") else (source, body.text)

@@ -11,7 +11,7 @@ from scipy.stats import beta
 from workbench._core.progress import progress
 from workbench._core.tables import read_records, text_of
 from workbench.agent.agent import Agent
-from workbench.agent.configuration import Rules
+from workbench.agent.configuration import RuleSet
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import AgentSettings, ArbiterSettings
 from workbench.errors import InputError
@@ -99,7 +99,7 @@ class AgentTuning:
 
     agent: Agent
     labels: list[LabelledQuestion]
-    rules: Rules
+    rules: RuleSet
     _verdicts: list[Verdict]
 
     @property
@@ -120,7 +120,7 @@ class AgentTuning:
     @property
     def agent_has_changed(self) -> bool:
         """Whether the agent now differs from this tuning in more than the settings that `apply` sets."""
-        now = self.agent.setup.rules()
+        now = self.agent.configuration.rules()
         tuned = {"arbiter", "retrieval"}
         same_settings = now.settings.model_dump(exclude=tuned) == self.settings.model_dump(exclude=tuned)
         return not same_settings or now.pack.version != self.rules.pack.version
@@ -173,15 +173,17 @@ def _access_has_changed(tuned: AgentSettings, now: AgentSettings) -> bool:
 
 def _judged(verdicts: list[Verdict], arbiter: ArbiterSettings) -> list[Verdict]:
     """A verdict that never reached the arbiter, such as one whose tool is missing, stays as it is."""
-    return [verdict.judged(arbiter) if verdict.arbiter else verdict for verdict in verdicts]
+    return [verdict.arbitrated(arbiter) if verdict.arbiter else verdict for verdict in verdicts]
 
 
-def _run(agent: Agent, labels: list[LabelledQuestion], rules: Rules) -> AgentTuning:
-    asked = (agent.asking(one.question, one.user, {"source": one.source}, rules) for one in progress(labels, "Asking"))
+def _run(agent: Agent, labels: list[LabelledQuestion], rules: RuleSet) -> AgentTuning:
+    asked = (
+        agent.pipeline(one.question, one.user, {"source": one.source}, rules) for one in progress(labels, "Asking")
+    )
     return AgentTuning(agent, labels, rules, [asking.verdict() for asking in asked])
 
 
 def tune_agent(agent: Agent, labels: Any = None) -> AgentTuning:
     """Ask labelled questions: a file, DataFrame or rows with `question` and `answer`; by default the reviews."""
     labelled = reviewed_questions(agent) if labels is None else read_questions(labels)
-    return _run(agent, labelled, agent.setup.rules())
+    return _run(agent, labelled, agent.configuration.rules())

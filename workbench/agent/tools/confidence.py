@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from workbench._core.vectors import cosines
-from workbench.agent.evidence import Evidence, Finding, shown
-from workbench.agent.statements import FORMS, WORDS, Statement, subject_terms
+from workbench.agent.evidence import Evidence, Finding, format_value
+from workbench.agent.statements import FORMS, WORDS, DocumentStatement, subject_terms
 from workbench.agent.tools.context import Case, names_and_numbers
 from workbench.agent.tools.counting import miscount
 from workbench.agent.tools.passages import Chain, best_sentence, terms_of, text_of
@@ -102,7 +102,7 @@ def missing_terms(case: Case, question: str, evidence: Sequence[Evidence]) -> tu
     if len({document.authority for document in case.contents.documents}) < 2:
         return ()
     text = " ".join(f"{one.title} {one.heading} {_with_antecedent(one)}" for one in evidence)
-    lacking = subject_terms(Statement(question).plain) - set(search_terms(text))
+    lacking = subject_terms(DocumentStatement(question).plain) - set(search_terms(text))
     spellings = {term: word for word in re.findall("[a-z]+", question.lower()) for term in search_terms(word)}
     words = set(search_terms(text) if has_chinese(text) else re.findall("[a-z]{3,}", text.lower()))
     asked = sorted(spellings.get(term, term) for term in lacking)
@@ -120,7 +120,7 @@ def _with_antecedent(evidence: Evidence) -> str:
 def judged(case: Case, question: str, finding: Finding) -> Finding:
     """Return a model's finding with what the words around its value show: any doubt, and the terms that are missing."""
     evidence = finding.evidence[-1]
-    value = shown(finding.value)
+    value = format_value(finding.value)
     start, end = next(occurrences(value, evidence.quote), (0, 0))
     factors = dict(finding.factors)
     doubt = None
@@ -142,15 +142,15 @@ def judged(case: Case, question: str, finding: Finding) -> Finding:
 
 def _withdrawal(question: str, quote: str, value_at: int) -> str | None:
     """Return the words with which a sentence takes back a value. In "raised from 9 to 12", that is 9 and not 12."""
-    if Statement(question).has("asks_about_the_past"):
+    if DocumentStatement(question).has("asks_about_the_past"):
         return None
     cues = [found for found in _TAKEN_BACK.finditer(quote) if found[0].lower() not in question.lower()]
-    before = Statement(quote[:value_at]).plain
+    before = DocumentStatement(quote[:value_at]).plain
     is_new_value = any(len(before) - found.end() < _NEAR for found in FORMS["new_value"].finditer(before))
     if cues and not (is_new_value and cues[-1].end() <= value_at):
         return cues[-1][0]
-    value = Statement(quote[value_at:])
-    change = FORMS["new_value"].search(Statement(quote).plain)
+    value = DocumentStatement(quote[value_at:])
+    change = FORMS["new_value"].search(DocumentStatement(quote).plain)
     if change and not is_new_value and change.end() > len(before):
         # "It was 9 euros and is now 12 euros."
         units = [one.unit for one in value.quantities]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from workbench._core.tables import plain_name
-from workbench.agent.evidence import Evidence, Value, shown
+from workbench.agent.evidence import Evidence, Value, format_value
 from workbench.agent.verification import UNKNOWN_SOURCE, same_clause
 from workbench.config.agent import AgentSettings
 from workbench.errors import InputError
@@ -13,7 +13,7 @@ from workbench.models.chat import ChatModel, complete
 from workbench.models.local import LocalModel
 from workbench.models.span_reader import span_reader
 from workbench.retrieval import search
-from workbench.retrieval.corpus import Contents
+from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document
 from workbench.retrieval.index import Index
 from workbench.retrieval.metadata import Filter
@@ -42,7 +42,7 @@ class Case:
 
     known: Mapping[str, Value]
     settings: AgentSettings
-    contents: Contents
+    contents: CorpusSnapshot
     only: Filter
     index: Callable[[], Index]
     retrievers: Mapping[str, Retriever] = field(default_factory=dict)
@@ -64,11 +64,11 @@ class Case:
 
     @property
     def question(self) -> str:
-        return shown(self.known["question"])
+        return format_value(self.known["question"])
 
     @property
     def user(self) -> str | None:
-        return shown(self.known["user"]) or None
+        return format_value(self.known["user"]) or None
 
     def documents(self, role: str | None = None, *, filtered: bool = True) -> list[Document]:
         """The files and rows that have this role; by default those that have none.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from workbench._core.concurrency import parallel_map
-from workbench.agent.arbiter import GUESS
+from workbench.agent.arbiter import MIN_CONFIDENCE
 from workbench.agent.conflicts import amendments_elsewhere, weighed_by_authority
-from workbench.agent.evidence import Finding, declared_of
+from workbench.agent.evidence import Finding, declared_metadata
 from workbench.agent.tools.confidence import DISSENT, fit_of, judged, relevance_factor, relevance_of
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.decorator import tool
@@ -103,7 +103,7 @@ def _reconciled(findings: list[Finding]) -> list[Finding]:
 
     def vaguer(one: Finding, other: Finding) -> bool:
         short, long = str(one.value), str(other.value)
-        same_standing = declared_of(one.evidence[-1]) == declared_of(other.evidence[-1])
+        same_standing = declared_metadata(one.evidence[-1]) == declared_metadata(other.evidence[-1])
         more = long.replace(short, "")
         return (
             same_standing
@@ -162,7 +162,7 @@ def _span(case: Case, question: str, chain: Chain, logit: float) -> Finding | No
     value = " ".join(text[start:end].split())
     if set(search_terms(value)) <= set(search_terms(question)) and " or " not in question:
         return None  # it only repeats the question
-    if english and models.checker and math.prod(factors.values()) > GUESS:
+    if english and models.checker and math.prod(factors.values()) > MIN_CONFIDENCE:
         with case.span.child("checker") as span:
             said, read, written = load_generative_reader(models.checker).answer(_CHECK.format(text_of(chain), question))
             span.attributes.update(output=said, input_tokens=read, output_tokens=written)

@@ -15,7 +15,7 @@ from workbench.agent.tools.table_terms import (
     SAME_STEM,
     Coverage,
     TableQuestion,
-    Term,
+    TableTerm,
     label_terms,
     table_words,
     terms_in,
@@ -259,7 +259,7 @@ class CellMatcher:
         return positions | _chinese_words_in(terms, self._context)
 
 
-def _has_currency(terms: Sequence[Term]) -> bool:
+def _has_currency(terms: Sequence[TableTerm]) -> bool:
     return any(table_words()["measures"][name].get("is_currency") for term in terms for name in term.measures)
 
 
@@ -279,7 +279,7 @@ def _kinds_of(value: str, *, is_price: bool) -> set[str]:
     return kinds
 
 
-def _chinese_words_in(question: Sequence[Term], context: Sequence[Term]) -> set[int]:
+def _chinese_words_in(question: Sequence[TableTerm], context: Sequence[TableTerm]) -> set[int]:
     """Return the positions of Chinese terms that the context has next to the same neighbour."""
     text = "".join(term.text for term in context).replace(" ", "")
     positions = set()

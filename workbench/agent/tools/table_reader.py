@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from workbench.agent.evidence import Evidence, Finding, shown
+from workbench.agent.evidence import Evidence, Finding, format_value
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.table_matching import CellMatch, CellMatcher
 from workbench.agent.tools.table_terms import TableQuestion, terms_in
@@ -172,7 +172,7 @@ class TableReader:
         if self._answering:
             return False
         for table in self._tables:
-            for row, column in table.cells_quoted(finding.evidence[-1], shown(finding.value)):
+            for row, column in table.cells_quoted(finding.evidence[-1], format_value(finding.value)):
                 grid = table.grid
                 matcher = table.matcher
                 if len(search_terms(grid.text_at(row, column))) < _PROSE_TERMS:

@@ -43,7 +43,7 @@ _LONGEST_LABEL = 200
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
+class TableTerm:
     """A word, a number, a Chinese character, or a phrase from table_words.toml.
 
     Attributes:
@@ -93,7 +93,7 @@ def _lemma(word: str) -> str:
 
 
 @lru_cache(maxsize=50_000)
-def terms_in(text: str) -> tuple[Term, ...]:
+def terms_in(text: str) -> tuple[TableTerm, ...]:
     """Split English or Chinese text into terms, without linking words such as "the"."""
     tokens = _TOKEN.findall(_CAMEL_CASE.sub(" ", simplified(narrow(text))))
     lemmas = [_lemma(token.casefold()) for token in tokens]
@@ -109,7 +109,7 @@ def terms_in(text: str) -> tuple[Term, ...]:
         if "linking" not in classes or is_letter:
             lemma = " ".join(lemmas[start:end])
             stem = "".join(search_terms(word)) if word.isascii() and word.isalpha() else ""
-            terms.append(Term(word, lemma, stem or lemma, frozenset(classes), frozenset(measures), is_capitalised))
+            terms.append(TableTerm(word, lemma, stem or lemma, frozenset(classes), frozenset(measures), is_capitalised))
         start = end
     return tuple(terms)
 
@@ -119,7 +119,7 @@ def _ends_phrase(following: Sequence[str]) -> bool:
     return not following or (len(following[0]) > 1 and not search_terms(following[0]))
 
 
-def label_terms(label: str) -> tuple[Term, ...]:
+def label_terms(label: str) -> tuple[TableTerm, ...]:
     """Return all terms of a label but its footnote marks."""
     return terms_in(_FOOTNOTE_MARK.sub("", label[:_LONGEST_LABEL]))
 
@@ -170,7 +170,7 @@ class TableQuestion:
                 return coverage
         return {}
 
-    def _find_terms(self, label: Sequence[Term], taken: Collection[int], least: int) -> Coverage:
+    def _find_terms(self, label: Sequence[TableTerm], taken: Collection[int], least: int) -> Coverage:
         if all("neutral" in term.classes for term in label):
             return self._find_common_words(label, taken)
         if coverage := self._find_run(label, taken, least):
@@ -182,7 +182,7 @@ class TableQuestion:
             coverage |= found
         return coverage
 
-    def _find_common_words(self, label: Sequence[Term], taken: Collection[int]) -> Coverage:
+    def _find_common_words(self, label: Sequence[TableTerm], taken: Collection[int]) -> Coverage:
         """Match a label such as "May" or "Value" firmly only where the question capitalises it."""
         lower_case = [at for at, term in enumerate(self.terms) if not term.is_capitalised]
         if coverage := self._find_run(label, {*taken, *lower_case}, SAME_WORD):
@@ -190,7 +190,7 @@ class TableQuestion:
         is_noun = all(search_terms(term.text) for term in label)
         return dict.fromkeys(self._find_run(label, taken, SAME_LEMMA), SAME_MEASURE) if is_noun else {}
 
-    def _find_run(self, label: Sequence[Term], taken: Collection[int], least: int) -> Coverage:
+    def _find_run(self, label: Sequence[TableTerm], taken: Collection[int], least: int) -> Coverage:
         """Return the best place where the question has these terms next to each other and in order."""
         best: Coverage = {}
         for start in range(len(self.terms) - len(label) + 1):
@@ -205,7 +205,7 @@ class TableQuestion:
         return best
 
 
-def _strength(asked: Term, term: Term) -> int:
+def _strength(asked: TableTerm, term: TableTerm) -> int:
     if asked.text == term.text:
         return SAME_WORD
     if asked.lemma == term.lemma:
@@ -219,7 +219,7 @@ def _strength(asked: Term, term: Term) -> int:
 
 
 @lru_cache(maxsize=50_000)
-def _readings(label: str) -> list[tuple[tuple[Term, ...], list[tuple[Term, ...]]]]:
+def _readings(label: str) -> list[tuple[tuple[TableTerm, ...], list[tuple[TableTerm, ...]]]]:
     """Return the ways to name a label, the fullest first, each with the remarks that the question may add."""
     if len(label) > _LONGEST_LABEL:
         return []
@@ -235,16 +235,16 @@ def _readings(label: str) -> list[tuple[tuple[Term, ...], list[tuple[Term, ...]]
     return [(terms, remarks) for terms in names if terms]
 
 
-def _has_code(terms: Sequence[Term]) -> bool:
+def _has_code(terms: Sequence[TableTerm]) -> bool:
     """Return whether a number or a single letter is among the terms, as in "Zone 1" and "Plan B"."""
     return any(re.search(r"\d|^[a-z]$", term.text) for term in terms)
 
 
-def _movable_pieces(label: Sequence[Term]) -> Iterator[list[Term]]:
+def _movable_pieces(label: Sequence[TableTerm]) -> Iterator[list[TableTerm]]:
     """Cut a label where a question may reorder it: "Release date" is named by "When was it released?"."""
     if _has_code(label) or any(term.text in _DIRECTIONS for term in label):
         return
-    characters: list[Term] = []
+    characters: list[TableTerm] = []
     for term in label:
         if has_chinese(term.text) and not term.measures:
             characters.append(term)

@@ -194,5 +194,5 @@ def _config(options: argparse.Namespace, live: Session) -> displays.Bundle:
 def _export(options: argparse.Namespace, live: Session) -> displays.Bundle:
     path = live.agent.export(options.file)
     return displays.note(
-        f"Wrote {path}. In production: {verdict_display.production_call(path, live.agent.setup.rules())}"
+        f"Wrote {path}. In production: {verdict_display.production_call(path, live.agent.configuration.rules())}"
     )

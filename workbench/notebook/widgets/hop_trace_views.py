@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from workbench._core.html import shortened
-from workbench.agent.arbiter import GUESS
-from workbench.agent.evidence import Claim, Evidence, shown
+from workbench.agent.arbiter import MIN_CONFIDENCE
+from workbench.agent.evidence import Claim, Evidence, format_value
 from workbench.agent.verdict import Verdict
 from workbench.gaps.hops import Chain
 from workbench.notebook import verdict_display
@@ -21,7 +21,7 @@ def shown_claims(verdict: Verdict) -> list[tuple[Claim, str, str]]:
     """Each claim with its tone and a word on its standing: leaders first, then rivals, then the rest."""
     ranked = []
     for fact in verdict.facts.values():
-        for at, position in enumerate(fact.positions):
+        for at, position in enumerate(fact.candidates):
             problem = fact.problem or (None if at else verdict_display.objection(verdict))
             tone = "wrong" if problem else "quiet" if at else "right"
             ranked += [(claim, tone, problem or ("outranked" if at else "holds")) for claim in position.claims]
@@ -40,7 +40,7 @@ def _is_only_a_passage(claim: Claim) -> bool:
 def _why_not_counted(claim: Claim) -> str:
     if claim.problem or claim.finding.doubt:
         return claim.problem or claim.finding.doubt or ""
-    return "not in force" if claim.notices and claim.finding.confidence >= GUESS else "too weak to count"
+    return "not in force" if claim.notices and claim.finding.confidence >= MIN_CONFIDENCE else "too weak to count"
 
 
 def _spots(claim: Claim) -> object:
@@ -67,7 +67,12 @@ def paths_view(verdict: Verdict) -> list[dict[str, Any]]:
         elif not _is_only_a_passage(claim) and not (steps and finding.evidence[-1].hop):
             edge = "gives" if claim.fact == "answer" else claim.fact
             steps.append(
-                {"edge": edge, "node": shown(finding.value) or "nothing", "cites": last, "broken": bool(claim.problem)}
+                {
+                    "edge": edge,
+                    "node": format_value(finding.value) or "nothing",
+                    "cites": last,
+                    "broken": bool(claim.problem),
+                }
             )
         for step in steps:
             step["node"] = shortened(step["node"], 200)

@@ -10,7 +10,7 @@ from workbench.retrieval.grids import make_grid
 from workbench.retrieval.loaders.pdf_aligned_tables import with_aligned_tables
 from workbench.retrieval.loaders.pdf_graphics import PageGraphics, read_graphics
 from workbench.retrieval.loaders.pdf_group_labels import with_spanning_labels
-from workbench.retrieval.loaders.pdf_layout import Line, Run, columns_of, lines_of, runs_of
+from workbench.retrieval.loaders.pdf_layout import Line, TextRun, columns_of, lines_of, runs_of
 from workbench.retrieval.loaders.pdf_ruled_tables import ruled_tables
 from workbench.retrieval.loaders.pdf_text import ParagraphWriter, PdfPage
 from workbench.retrieval.loaders.pdf_words import PageWord, TypedWordReader, scanned_words
@@ -74,7 +74,7 @@ def _read_page(number: int, words: list[PageWord], graphics: PageGraphics, heigh
             yield _PlacedLine(page, line, right_edge, in_margin)
     # Turned text, such as a watermark, is kept in the order of the file.
     if turned := [word for word in free if not word.is_upright]:
-        yield _PlacedLine(page, [Run(turned)], 0, in_margin=True, stands_alone=True)
+        yield _PlacedLine(page, [TextRun(turned)], 0, in_margin=True, stands_alone=True)
 
 
 def _with_continued_tables(lines: list[_PlacedLine]) -> Iterator[_PlacedLine]:
@@ -92,7 +92,7 @@ def _with_continued_tables(lines: list[_PlacedLine]) -> Iterator[_PlacedLine]:
         yield line
 
 
-def _continues(table: Run, rest: Run) -> bool:
+def _continues(table: TextRun, rest: TextRun) -> bool:
     first = make_grid(table.cells)
     second = make_grid(rest.cells)
     same_columns = first.width == second.width and abs(table.left - rest.left) < 2 * table.size

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from workbench.retrieval.grids import is_value
-from workbench.retrieval.loaders.pdf_layout import Run, lines_of
+from workbench.retrieval.loaders.pdf_layout import TextRun, lines_of
 from workbench.retrieval.loaders.pdf_text import PdfPage
 from workbench.retrieval.structure import Cell, positions_of
 
@@ -28,7 +28,7 @@ class _Band:
         return (self.start + self.end) / 2
 
 
-def place_cells(page: PdfPage, runs: Sequence[Run]) -> list[Cell] | None:
+def place_cells(page: PdfPage, runs: Sequence[TextRun]) -> list[Cell] | None:
     """Return a cell for each run, or None if the runs do not line up in rows and columns."""
     # Full lines show best where the rows and the columns are.
     fullest_first = [run for line in sorted(lines_of(runs), key=len, reverse=True) for run in line]
@@ -58,15 +58,15 @@ def place_cells(page: PdfPage, runs: Sequence[Run]) -> list[Cell] | None:
 
 
 def _bands(
-    runs: Sequence[Run], extent: Callable[[Run], tuple[float, float]]
-) -> tuple[list[_Band], dict[Run, tuple[int, int]]]:
+    runs: Sequence[TextRun], extent: Callable[[TextRun], tuple[float, float]]
+) -> tuple[list[_Band], dict[TextRun, tuple[int, int]]]:
     """Find the columns or the rows. Each run starts a band, widens one, or spans several.
 
     Returns:
         The bands in order, and for each run the range of bands that it covers.
     """
     bands: list[_Band] = []
-    homes: dict[Run, list[_Band]] = {}
+    homes: dict[TextRun, list[_Band]] = {}
     for run in runs:
         start, end = extent(run)
         touched = [band for band in bands if band.start < end and start < band.end]
@@ -84,7 +84,7 @@ def _bands(
     return bands, {run: (min(inside), max(inside) + 1) for run, inside in covered.items()}
 
 
-def _collide(row_spans: dict[Run, tuple[int, int]], column_spans: dict[Run, tuple[int, int]]) -> bool:
+def _collide(row_spans: dict[TextRun, tuple[int, int]], column_spans: dict[TextRun, tuple[int, int]]) -> bool:
     """Return whether two runs would fill the same position of the grid."""
     positions = [at for run in row_spans for at in product(range(*row_spans[run]), range(*column_spans[run]))]
     return len(set(positions)) < len(positions)

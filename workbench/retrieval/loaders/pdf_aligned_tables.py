@@ -10,7 +10,7 @@ from workbench.retrieval.loaders.pdf_aligned_cells import place_cells
 from workbench.retrieval.loaders.pdf_layout import (
     LIST_MARKER,
     Line,
-    Run,
+    TextRun,
     ends_sentence,
     in_reading_order,
     joined,
@@ -58,11 +58,11 @@ def _may_separate_cells(last: PageWord, word: PageWord) -> bool:
     return not word.is_raised and (gap > 0.7 or (gap > _MIN_CELL_GAP and word.starts_object and not word.follows_space))
 
 
-def _split(run: Run, is_cut: Callable[[PageWord, PageWord], bool]) -> list[Run]:
+def _split(run: TextRun, is_cut: Callable[[PageWord, PageWord], bool]) -> list[TextRun]:
     cuts = [at for at, pair in enumerate(pairwise(run.words), 1) if _may_separate_cells(*pair) and is_cut(*pair)]
     if run.cells or not cuts:
         return [run]
-    return [Run(run.words[start:end]) for start, end in pairwise([0, *cuts, len(run.words)])]
+    return [TextRun(run.words[start:end]) for start, end in pairwise([0, *cuts, len(run.words)])]
 
 
 def _split_at_cell_gaps(line: Line) -> Line:
@@ -73,7 +73,7 @@ def _split_at_cell_gaps(line: Line) -> Line:
     return pieces if all(piece.word_count <= _MAX_LABEL_WORDS for piece in pieces) else line
 
 
-def _split_like(run: Run, lines: Sequence[Line]) -> list[Run]:
+def _split_like(run: TextRun, lines: Sequence[Line]) -> list[TextRun]:
     """Cut a run at a narrow gap if it is between two numbers, or if another line has cells on both sides of it."""
     finest = _split(run, lambda *_: True)
     numbers = {word for piece in finest if any(_DIGIT.search(one.text) for one in piece.words) for word in piece.words}
@@ -152,7 +152,7 @@ def _belongs(line: Line, rows: Sequence[Line], gap: float, reach: float) -> bool
     return not in_first_column or gap < min(_MAX_WRAP_GAP * run.size, reach - 2)
 
 
-def _table(page: PdfPage, lines: Sequence[Line]) -> Run | None:
+def _table(page: PdfPage, lines: Sequence[Line]) -> TextRun | None:
     split = [_with_symbols([piece for run in line for piece in _split_like(run, lines)]) for line in lines]
     blocks = _with_wrapped_lines([run for line in split for run in line])
     if _is_text(page, split, blocks):
@@ -160,7 +160,7 @@ def _table(page: PdfPage, lines: Sequence[Line]) -> Run | None:
     words = joined(blocks).words
     if cells := place_cells(page, blocks):
         filled = Counter(row for cell in cells for row in range(cell.row, cell.row + cell.row_span))
-        return Run(words, cells) if 2 * sum(count > 1 for count in filled.values()) > len(filled) > 1 else None
+        return TextRun(words, cells) if 2 * sum(count > 1 for count in filled.values()) > len(filled) > 1 else None
     if median(run.word_count for run in blocks) >= 4 or median(map(len, split)) <= 1 or len(split) <= 2:
         return None
     cells = [
@@ -168,7 +168,7 @@ def _table(page: PdfPage, lines: Sequence[Line]) -> Run | None:
         for row, line in enumerate(split)
         for column, run in enumerate(line)
     ]
-    return Run(words, cells, "the columns of a table do not line up")
+    return TextRun(words, cells, "the columns of a table do not line up")
 
 
 def _with_symbols(line: Line) -> Line:
@@ -183,7 +183,7 @@ def _with_symbols(line: Line) -> Line:
     return merged
 
 
-def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[Run]) -> bool:
+def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[TextRun]) -> bool:
     """Return whether the lines are a list, a form such as a signature block, or paragraphs with side headings."""
     rows = [line for line in lines if len(line) > 1]
     if len(rows) < 2 or (len(rows) == 2 and any(run.word_count > _MAX_LABEL_WORDS for row in rows for run in row)):
@@ -199,7 +199,7 @@ def _is_text(page: PdfPage, lines: Sequence[Line], blocks: Sequence[Run]) -> boo
     return median(row[-1].word_count for row in rows) >= _MAX_LABEL_WORDS
 
 
-def _with_wrapped_lines(runs: list[Run]) -> list[Run]:
+def _with_wrapped_lines(runs: list[TextRun]) -> list[TextRun]:
     """Join the lines of each cell. A file holds them one after the other, and nearer together than rows are."""
     runs = sorted(runs, key=lambda run: run.order)
     row_gaps = []

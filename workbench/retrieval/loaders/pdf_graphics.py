@@ -20,7 +20,7 @@ _PRECISION = 100
 Point = tuple[float, float]
 
 
-class Rule(NamedTuple):
+class RulingLine(NamedTuple):
     """A horizontal or vertical line: its position on one axis, and its extent on the other."""
 
     position: float
@@ -49,8 +49,8 @@ class PageGraphics:
     """
 
     to_shown: Any
-    horizontal: list[Rule] = field(default_factory=list)
-    vertical: list[Rule] = field(default_factory=list)
+    horizontal: list[RulingLine] = field(default_factory=list)
+    vertical: list[RulingLine] = field(default_factory=list)
     covers: list[Cover] = field(default_factory=list)
     picture_area: float = 0.0
     text_order: dict[int, int] = field(default_factory=dict)
@@ -148,13 +148,13 @@ def _bounds(points: list[Point] | tuple[Point, ...]) -> tuple[float, float, floa
 def _add_if_line(graphics: PageGraphics, bounds: tuple[float, float, float, float]) -> bool:
     left, top, right, bottom = bounds
     if bottom - top <= _MAX_THICKNESS < right - left:
-        graphics.horizontal.append(Rule((top + bottom) / 2, left, right))
+        graphics.horizontal.append(RulingLine((top + bottom) / 2, left, right))
     elif right - left <= _MAX_THICKNESS < bottom - top:
-        graphics.vertical.append(Rule((left + right) / 2, top, bottom))
+        graphics.vertical.append(RulingLine((left + right) / 2, top, bottom))
     return min(right - left, bottom - top) <= _MAX_THICKNESS
 
 
-def _strike_out_annotations(page: Any, to_shown: Any) -> list[Rule]:
+def _strike_out_annotations(page: Any, to_shown: Any) -> list[RulingLine]:
     rules = []
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
@@ -164,6 +164,6 @@ def _strike_out_annotations(page: Any, to_shown: Any) -> list[Rule]:
                 raw.FPDFAnnot_GetAttachmentPoints(annotation, at, quad)
                 corners = [(quad.x1, quad.y1), (quad.x2, quad.y2), (quad.x3, quad.y3), (quad.x4, quad.y4)]
                 left, top, right, bottom = _bounds([to_shown.on_point(*corner) for corner in corners])
-                rules.append(Rule((top + bottom) / 2, left, right))
+                rules.append(RulingLine((top + bottom) / 2, left, right))
         raw.FPDFPage_CloseAnnot(annotation)
     return rules

@@ -27,7 +27,7 @@ _MAX_LINE_PITCH = 2.0
 
 
 @dataclass(eq=False)
-class Run:
+class TextRun:
     """Words that stand together, or a whole table. Its box is that of the letters, without the font's line spacing.
 
     Attributes:
@@ -59,20 +59,20 @@ class Run:
         """Whether all words are bold."""
         return all(word.is_bold for word in self.words)
 
-    def overlaps(self, other: "Run") -> bool:
+    def overlaps(self, other: "TextRun") -> bool:
         """Return whether one of the two runs stands at least partly above the other."""
         return self.left < other.right and other.left < self.right
 
 
-Line = list[Run]
+Line = list[TextRun]
 
 
-def joined(runs: Iterable[Run]) -> Run:
+def joined(runs: Iterable[TextRun]) -> TextRun:
     """Return one run with the words of several."""
-    return Run([word for run in runs for word in run.words])
+    return TextRun([word for run in runs for word in run.words])
 
 
-def runs_of(words: Sequence[PageWord]) -> list[Run]:
+def runs_of(words: Sequence[PageWord]) -> list[TextRun]:
     """Group words that follow each other on a line with no wide gap. Sets `is_raised` on raised words."""
     groups: list[list[PageWord]] = []
     for word in words:
@@ -93,7 +93,7 @@ def runs_of(words: Sequence[PageWord]) -> list[Run]:
         if len(mark) == 1 and (host := next(hosts, None)):
             mark[0].is_raised = True
             host[0].insert(host[1] + 1, mark.pop())
-    return [Run(group) for group in groups if group]
+    return [TextRun(group) for group in groups if group]
 
 
 def _continues(group: list[PageWord], word: PageWord) -> bool:
@@ -130,7 +130,7 @@ def _is_raised_after(base: PageWord, mark: PageWord) -> bool:
     return _is_raised(mark, base) and -0.3 * base.size < mark.left - base.right < reach * base.size
 
 
-def lines_of(runs: Iterable[Run]) -> list[Line]:
+def lines_of(runs: Iterable[TextRun]) -> list[Line]:
     """Group runs by their baselines, from the top down. A table is a line of its own."""
     lines: list[Line] = []
     for run in sorted(runs, key=lambda run: run.top if run.cells else run.baseline):
@@ -153,7 +153,7 @@ def _merged(line: Line) -> Line:
     return merged
 
 
-def columns_of(runs: Sequence[Run]) -> Iterator[list[Run]]:
+def columns_of(runs: Sequence[TextRun]) -> Iterator[list[TextRun]]:
     """Cut a page into parts that each have one column of text, in reading order."""
     for gutter in _possible_gutters(runs):
         for band in _bands_beside(runs, gutter):
@@ -170,16 +170,16 @@ def columns_of(runs: Sequence[Run]) -> Iterator[list[Run]]:
         yield list(runs)
 
 
-def _possible_gutters(runs: Sequence[Run]) -> list[float]:
+def _possible_gutters(runs: Sequence[TextRun]) -> list[float]:
     """Return the positions where several runs start, away from the left margin, from left to right."""
     margin = min((run.left for run in runs), default=0)
     starts = Counter(int(run.left) for run in runs if run.left - margin > _MIN_COLUMN_WIDTH * run.size)
     return sorted(start - 1 for start, count in starts.most_common(_MAX_GUTTERS_TRIED) if count > 1)
 
 
-def _bands_beside(runs: Sequence[Run], gutter: float) -> list[list[Run]]:
+def _bands_beside(runs: Sequence[TextRun], gutter: float) -> list[list[TextRun]]:
     """Return the stretches of the page in which nothing crosses a gutter."""
-    bands: list[list[Run]] = [[]]
+    bands: list[list[TextRun]] = [[]]
     for run in sorted(runs, key=lambda run: run.top):
         if run.left < gutter and run.right > gutter + 1 - _MIN_GUTTER * run.size:
             bands.append([])
@@ -188,7 +188,7 @@ def _bands_beside(runs: Sequence[Run], gutter: float) -> list[list[Run]]:
     return bands
 
 
-def _text_columns(band: list[Run], gutter: float) -> tuple[list[Run], list[Run]] | None:
+def _text_columns(band: list[TextRun], gutter: float) -> tuple[list[TextRun], list[TextRun]] | None:
     """Return the runs left and right of a gutter, if they are columns of running text and not those of a table."""
     in_file = sorted(band, key=lambda run: run.order)
     stretches = [list(stretch) for _, stretch in groupby(in_file, lambda run: run.left < gutter)]
@@ -215,7 +215,7 @@ def _text_columns(band: list[Run], gutter: float) -> tuple[list[Run], list[Run]]
     return None
 
 
-def _is_running_text(runs: list[Run], min_wraps: int) -> bool:
+def _is_running_text(runs: list[TextRun], min_wraps: int) -> bool:
     """Return whether the first column of these runs holds sentences, with so many lines that continue in the next."""
     margin = min(run.left for run in runs)
     firsts = [line[0] for line in lines_of(runs) if not line[0].cells and line[0].left < margin + 4 * line[0].size]
@@ -231,7 +231,7 @@ def _is_running_text(runs: list[Run], min_wraps: int) -> bool:
     return wraps >= min_wraps and (has_sentences or min(wraps, long_lines) >= max(_MIN_WRAPS, len(firsts) / 2))
 
 
-def ends_sentence(run: Run) -> bool:
+def ends_sentence(run: TextRun) -> bool:
     """Return whether a run ends with a full stop, a question mark or an exclamation mark."""
     return _SENTENCE_END.search(run.words[-1].text) is not None
 

@@ -7,8 +7,8 @@ from itertools import pairwise, product
 import numpy as np
 
 from workbench.retrieval.grids import is_quantity
-from workbench.retrieval.loaders.pdf_graphics import PageGraphics, Rule
-from workbench.retrieval.loaders.pdf_layout import Line, Run, lines_of, runs_of
+from workbench.retrieval.loaders.pdf_graphics import PageGraphics, RulingLine
+from workbench.retrieval.loaders.pdf_layout import Line, TextRun, lines_of, runs_of
 from workbench.retrieval.loaders.pdf_text import PdfPage
 from workbench.retrieval.loaders.pdf_words import PageWord
 from workbench.retrieval.structure import Cell
@@ -23,7 +23,7 @@ _MAX_CELL_WORDS = 150
 _Position = tuple[int, int]
 
 
-def ruled_tables(page: PdfPage, words: Sequence[PageWord], graphics: PageGraphics) -> Iterator[Run]:
+def ruled_tables(page: PdfPage, words: Sequence[PageWord], graphics: PageGraphics) -> Iterator[TextRun]:
     """Yield each table whose lines separate all of its rows and columns. Its outer lines may be missing."""
     vertical = _joined_rules(graphics.vertical)
     horizontal = _joined_rules(graphics.horizontal) if vertical else []
@@ -36,14 +36,14 @@ def ruled_tables(page: PdfPage, words: Sequence[PageWord], graphics: PageGraphic
             yield table
 
 
-def _joined_rules(rules: Sequence[Rule]) -> list[Rule]:
+def _joined_rules(rules: Sequence[RulingLine]) -> list[RulingLine]:
     """Join the lines that continue each other, and the two lines of a double border."""
     position = -np.inf
     snapped = []
     for rule in sorted(rules):
         position = position if rule.position - position < _TOLERANCE else rule.position
         snapped.append(rule._replace(position=position))
-    joined: list[Rule] = []
+    joined: list[RulingLine] = []
     for rule in sorted(snapped):
         if joined and joined[-1].position == rule.position and rule.start < joined[-1].end + _TOLERANCE:
             joined[-1] = joined[-1]._replace(end=max(joined[-1].end, rule.end))
@@ -52,7 +52,9 @@ def _joined_rules(rules: Sequence[Rule]) -> list[Rule]:
     return joined
 
 
-def _connected_rules(horizontal: list[Rule], vertical: list[Rule]) -> Iterator[tuple[list[Rule], list[Rule]]]:
+def _connected_rules(
+    horizontal: list[RulingLine], vertical: list[RulingLine]
+) -> Iterator[tuple[list[RulingLine], list[RulingLine]]]:
     """Yield the horizontal and the vertical lines of each group of lines that touch."""
     y, left, right = np.array(horizontal).T[:, :, None]
     x, top, bottom = np.array(vertical).T[:, None, :]
@@ -67,7 +69,7 @@ def _connected_rules(horizontal: list[Rule], vertical: list[Rule]) -> Iterator[t
         yield [horizontal[at] for at in np.flatnonzero(rows)], [vertical[at] for at in np.flatnonzero(columns)]
 
 
-def _boundaries(rules: list[Rule], crossing: list[Rule]) -> list[float]:
+def _boundaries(rules: list[RulingLine], crossing: list[RulingLine]) -> list[float]:
     """Return the positions of the lines, and the outer edges where the crossing lines reach beyond them."""
     positions = sorted({rule.position for rule in rules})
     first = min(rule.start for rule in crossing)
@@ -77,7 +79,7 @@ def _boundaries(rules: list[Rule], crossing: list[Rule]) -> list[float]:
     return [*before, *positions, *after]
 
 
-def _walls(rules: list[Rule], positions: list[float], crossing: list[float]) -> set[_Position]:
+def _walls(rules: list[RulingLine], positions: list[float], crossing: list[float]) -> set[_Position]:
     """Return `(boundary, interval)` for each interval between crossing boundaries that a line runs along."""
     middles = [(low + high) / 2 for low, high in pairwise(crossing)]
     return {
@@ -88,7 +90,9 @@ def _walls(rules: list[Rule], positions: list[float], crossing: list[float]) -> 
     }
 
 
-def _table(page: PdfPage, words: Sequence[PageWord], horizontal: list[Rule], vertical: list[Rule]) -> Run | None:
+def _table(
+    page: PdfPage, words: Sequence[PageWord], horizontal: list[RulingLine], vertical: list[RulingLine]
+) -> TextRun | None:
     ys = _boundaries(horizontal, vertical)
     xs = _boundaries(vertical, horizontal)
     if len(ys) < 3 or len(xs) < 3:
@@ -100,7 +104,7 @@ def _table(page: PdfPage, words: Sequence[PageWord], horizontal: list[Rule], ver
         position = (bisect_right(ys, y) - 1, bisect_right(xs, (word.left + word.right) / 2) - 1)
         if position in owners:
             contents.setdefault(owners[position], []).append(word)
-    runs = {cell: Run(inside) for cell, inside in contents.items()}
+    runs = {cell: TextRun(inside) for cell, inside in contents.items()}
     if len({cell.row for cell in runs}) < 2 or len({cell.column for cell in runs}) < 2:
         return None
     if any(run.word_count > _MAX_CELL_WORDS for run in runs.values()) or _lacks_lines(page, runs):
@@ -110,7 +114,7 @@ def _table(page: PdfPage, words: Sequence[PageWord], horizontal: list[Rule], ver
         for cell, run in runs.items()
     ]
     cells += {cell for cell in owners.values() if cell not in runs}
-    return Run([word for run in runs.values() for word in run.words], cells)
+    return TextRun([word for run in runs.values() for word in run.words], cells)
 
 
 def _merged_cells(height: int, width: int, above: set[_Position], beside: set[_Position]) -> dict[_Position, Cell]:
@@ -132,7 +136,7 @@ def _merged_cells(height: int, width: int, above: set[_Position], beside: set[_P
     return owners
 
 
-def _lacks_lines(page: PdfPage, runs: dict[Cell, Run]) -> bool:
+def _lacks_lines(page: PdfPage, runs: dict[Cell, TextRun]) -> bool:
     """Return whether some frames hold several rows or columns, so that the lines do not show all cells."""
     lines: dict[Cell, list[Line]] = {cell: lines_of(runs_of(run.words)) for cell, run in runs.items()}
     if sum(len(line) > 1 for inside in lines.values() for line in inside) > len({cell.row for cell in runs}) / 2:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 
 from workbench.retrieval.builder import superscript
-from workbench.retrieval.loaders.pdf_layout import LIST_MARKER, Line, Run, joined, lines_of, runs_of
+from workbench.retrieval.loaders.pdf_layout import LIST_MARKER, Line, TextRun, joined, lines_of, runs_of
 from workbench.retrieval.loaders.pdf_words import CHINESE, PageWord
 from workbench.retrieval.structure import Box, Word
 
@@ -55,7 +55,7 @@ class PdfPage:
             last = members[-1]
         return spelt
 
-    def cell_text(self, run: Run) -> str:
+    def cell_text(self, run: TextRun) -> str:
         """Return the text of a table cell, which may have several lines."""
         text = ""
         is_hyphenated = False
@@ -80,7 +80,7 @@ def _gap(last: PageWord, word: PageWord) -> str:
     return " " if word.follows_space or is_apart or starts_footnote else ""
 
 
-def _footnote_marks(runs: Sequence[Run]) -> set[str]:
+def _footnote_marks(runs: Sequence[TextRun]) -> set[str]:
     """Return the numbers that start a line as a raised mark, or in smaller type than the page's text."""
     sizes = sorted(word.size for run in runs for word in run.words)
     firsts = (run.words[0] for run in runs)
@@ -94,7 +94,7 @@ class ParagraphWriter:
     def __init__(self) -> None:
         self._paragraphs: list[tuple[list[str], list[Word]]] = []
         self._length = 0
-        self._last: tuple[int, Run, bool] | None = None
+        self._last: tuple[int, TextRun, bool] | None = None
 
     def add_line(self, page: PdfPage, line: Line, right_edge: float) -> None:
         """Add a line of a column whose text reaches as far as `right_edge`."""
@@ -126,7 +126,7 @@ class ParagraphWriter:
         self.end_paragraph()
         return paragraphs
 
-    def _separator(self, page: PdfPage, run: Run, first_word: str) -> str | None:
+    def _separator(self, page: PdfPage, run: TextRun, first_word: str) -> str | None:
         """Return what stands between the last line and this one, or None if this one starts a paragraph."""
         if self._last is None:
             return None
