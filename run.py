@@ -2,6 +2,7 @@
 
 python3 run.py lab      open JupyterLab on the tour
 python3 run.py test     run the tests
+python3 run.py quick    run the quick tier of the tests, in under two minutes
 python3 run.py check    run the linter, the type checker and the import contracts
 """
 
@@ -18,6 +19,7 @@ BIN = HOME / ("Scripts" if os.name == "nt" else "bin")
 TASKS = {
     "lab": [["workbench", "lab"]],
     "test": [["python", "-m", "pytest"]],
+    "quick": [["python", "-m", "pytest", "--quick", "-rf"]],
     "check": [["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"]],
 }
 
