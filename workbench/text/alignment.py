@@ -1,4 +1,4 @@
-"""Which terms of two questions correspond, and which are left over."""
+"""Word alignment: which terms of two questions correspond, and which have no match."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,22 @@ from workbench.text.lexicon import Lexicon, lexicon
 from workbench.text.terms import CONTENT, Term
 from workbench.text.tokenize import TokenizedText, tokenize
 
+# Some terms of the first question, and some terms of the second.
 Sides = tuple[list[Term], list[Term]]
 
 
 @dataclass(frozen=True, slots=True)
 class Alignment:
-    """`a` and `b` are the terms without fillers. `pairs` holds positions in both, in the order of `a`."""
+    """Two questions, with their terms matched by key.
+
+    Attributes:
+        texts: Both questions with all their terms.
+        a: The terms of the first question, without fillers such as "please" and "the".
+        b: The same for the second question.
+        pairs: For each matched term, its index in `a` and its index in `b`. They are in the order of `a`.
+        only_a: The terms of `a` that have no match, without punctuation.
+        only_b: The same for `b`.
+    """
 
     texts: tuple[TokenizedText, TokenizedText]
     a: list[Term]
@@ -24,74 +34,90 @@ class Alignment:
 
     @property
     def lexicon(self) -> Lexicon:
+        """The lexicon for the language of the first question."""
         return lexicon("chinese" if self.texts[0].chinese else "english")
 
     @property
     def shared_content(self) -> int:
-        """How many content terms both questions have."""
-        return sum(self.a[i].kind in CONTENT for i, _ in self.pairs)
+        """The number of content terms that both questions have."""
+        return sum(self.a[index].kind in CONTENT for index, _ in self.pairs)
 
-    def left_over(self, kind: str) -> Sides:
-        return [t for t in self.only_a if t.kind == kind], [t for t in self.only_b if t.kind == kind]
+    def unmatched(self, kind: str) -> Sides:
+        """Return each question's terms of one kind that have no match."""
+        terms_a = [term for term in self.only_a if term.kind == kind]
+        terms_b = [term for term in self.only_b if term.kind == kind]
+        return terms_a, terms_b
 
     @property
     def unmatched_keywords(self) -> Sides:
-        """The left-over ordinary words that narrow a request, as "deleted" does and "want" does not."""
-        light = self.lexicon.light
-        a, b = ([term for term in side if term.key not in light] for side in self.left_over("word"))
-        return a, b
+        """The ordinary words without a match that narrow a request. "Deleted" does that, and "want" does not."""
+        generic = self.lexicon.light
+        words_a = [term for term in self.only_a if term.kind == "word" and term.key not in generic]
+        words_b = [term for term in self.only_b if term.kind == "word" and term.key not in generic]
+        return words_a, words_b
 
     @property
     def same_words(self) -> bool:
-        """The same words in the same order and form, apart from fillers and punctuation."""
-        a, b = ([term for term in side if term.kind != "pause"] for side in (self.a, self.b))
-        return len(a) == len(b) and all(_same_form(x, y) for x, y in zip(a, b, strict=True))
+        """Whether both have the same words in the same order and form, apart from fillers and punctuation."""
+        words_a = [term for term in self.a if term.kind != "pause"]
+        words_b = [term for term in self.b if term.kind != "pause"]
+        return len(words_a) == len(words_b) and all(map(_is_same_form, words_a, words_b))
 
 
-def _same_form(x: Term, y: Term) -> bool:
-    inflects = x.kind in ("word", "rare", "name", "person") and x.key.isascii()
-    return x.key == y.key and (not inflects or x.text.lower() == y.text.lower())
+def _is_same_form(first: Term, second: Term) -> bool:
+    if first.key != second.key:
+        return False
+    can_inflect = first.kind in ("word", "rare", "name", "person") and first.key.isascii()
+    return not can_inflect or first.text.lower() == second.text.lower()
 
 
 def align(first: str, second: str) -> Alignment:
-    wordings = tokenize(first), tokenize(second)
-    a, b = ([term for term in wording.terms if term.kind != "filler"] for wording in wordings)
-    aligned = _match(wordings, a, b)
-    # Word boundaries shift, in Chinese and in "Wi-Fi" or "log in". Where only they differ, compare characters.
-    kinds = ("word", "name") if wordings[0].chinese else ("word", "name", "rare", "link")
-    loose = [[term for term in side if term.kind in kinds] for side in (aligned.only_a, aligned.only_b)]
-    spelt = ["".join(term.spelling for term in side) for side in loose]
-    if spelt[0] and spelt[0] == spelt[1] and all(term.key != "re" for term in loose[0] + loose[1]):  # re-sign, resign
-        return _match(wordings, _spelt_out(a, loose[0]), _spelt_out(b, loose[1]))
-    return aligned
+    """Tokenise two questions and match their terms."""
+    texts = tokenize(first), tokenize(second)
+    terms_a = [term for term in texts[0].terms if term.kind != "filler"]
+    terms_b = [term for term in texts[1].terms if term.kind != "filler"]
+    alignment = _match(texts, terms_a, terms_b)
+
+    # Word boundaries vary, in Chinese and in "Wi-Fi" or "log in". If only they differ, compare characters instead.
+    kinds = ("word", "name") if texts[0].chinese else ("word", "name", "rare", "link")
+    unmatched_a = [term for term in alignment.only_a if term.kind in kinds]
+    unmatched_b = [term for term in alignment.only_b if term.kind in kinds]
+    letters_a = "".join(term.spelling for term in unmatched_a)
+    letters_b = "".join(term.spelling for term in unmatched_b)
+    if not letters_a or letters_a != letters_b:
+        return alignment
+    if any(term.key == "re" for term in unmatched_a + unmatched_b):  # "Re-sign" is not "resign".
+        return alignment
+    return _match(texts, _split_into_characters(terms_a, unmatched_a), _split_into_characters(terms_b, unmatched_b))
 
 
-def _spelt_out(terms: list[Term], which: list[Term]) -> list[Term]:
-    return [
-        piece
-        for term in terms
-        for piece in ([term._replace(text=c, key=c, kind="word") for c in term.spelling] if term in which else [term])
-    ]
+def _split_into_characters(terms: list[Term], selected: list[Term]) -> list[Term]:
+    """Replace each selected term with one term for each of its characters."""
+    result: list[Term] = []
+    for term in terms:
+        if term in selected:
+            result += [term._replace(text=character, key=character, kind="word") for character in term.spelling]
+        else:
+            result.append(term)
+    return result
 
 
-def _match(wordings: tuple[TokenizedText, TokenizedText], a: list[Term], b: list[Term]) -> Alignment:
-    """The longest common subsequence first, so that a repeated word pairs with its twin; then what moved."""
-    blocks = LCSseq.editops([term.key for term in a], [term.key for term in b]).as_matching_blocks()
-    partner = {block.a + step: block.b + step for block in blocks for step in range(block.size)}
-    taken = set(partner.values())
-    free: dict[str, list[int]] = {}
-    for j, term in enumerate(b):
-        if j not in taken and term.kind != "pause":
-            free.setdefault(term.key, []).append(j)
-    for i, term in enumerate(a):
-        if i not in partner and free.get(term.key):
-            partner[i] = free[term.key].pop(0)
-    taken = set(partner.values())
-    return Alignment(
-        wordings,
-        a,
-        b,
-        sorted(partner.items()),
-        [term for i, term in enumerate(a) if i not in partner and term.kind != "pause"],
-        [term for j, term in enumerate(b) if j not in taken and term.kind != "pause"],
-    )
+def _match(texts: tuple[TokenizedText, TokenizedText], terms_a: list[Term], terms_b: list[Term]) -> Alignment:
+    # The longest common subsequence comes first, so that a repeated word is matched in its proper place.
+    blocks = LCSseq.editops([term.key for term in terms_a], [term.key for term in terms_b]).as_matching_blocks()
+    a_to_b = {block.a + step: block.b + step for block in blocks for step in range(block.size)}
+
+    # Then the words that moved are matched.
+    matched_b = set(a_to_b.values())
+    available: dict[str, list[int]] = {}
+    for index, term in enumerate(terms_b):
+        if index not in matched_b and term.kind != "pause":
+            available.setdefault(term.key, []).append(index)
+    for index, term in enumerate(terms_a):
+        if index not in a_to_b and available.get(term.key):
+            a_to_b[index] = available[term.key].pop(0)
+
+    matched_b = set(a_to_b.values())
+    only_a = [term for index, term in enumerate(terms_a) if index not in a_to_b and term.kind != "pause"]
+    only_b = [term for index, term in enumerate(terms_b) if index not in matched_b and term.kind != "pause"]
+    return Alignment(texts, terms_a, terms_b, sorted(a_to_b.items()), only_a, only_b)

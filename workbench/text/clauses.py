@@ -22,7 +22,7 @@ _PUNCTUATION = re.compile(
     r"|\sand(?=\s(?:\w+\s){1,3}(?:is|are|was|were|costs?|takes?)\b)"
 )
 _MARKDOWN = re.compile(r"[*`]+|(?<!\w)_+|(?<!_)_++(?!\w)")
-# The speaker or the source, a negation, and a word of knowing or saying.
+# An abstention has the speaker or the source, then a negation, then a word of knowing or saying.
 _ABSTENTION = re.compile(
     r"\b(?:i|we)(?:'m|'re| am| are| do| did| can| could| have| was| were)?(?: really)? ?(?:not|n't|'t|unable)\b"
     r".{0,24}\b(?:know|sure|certain|aware|say|tell|find|answer|confirm|verify|determine|recall|remember|information)"
@@ -52,7 +52,9 @@ def any_of(phrases: Iterable[str]) -> str:
     patterns = []
     for phrase in sorted(phrases, key=len, reverse=True):
         pattern = re.escape(phrase).replace("_", r"[\s-]")
-        patterns.append(rf"(?<![a-z]){pattern}(?![a-z])" if phrase[0].isalpha() and phrase.isascii() else pattern)
+        if phrase[0].isalpha() and phrase.isascii():
+            pattern = rf"(?<![a-z]){pattern}(?![a-z])"
+        patterns.append(pattern)
     return f"(?:{'|'.join(patterns)})"
 
 
@@ -99,8 +101,9 @@ class Sentence:
     def of(cls, written: str) -> "Sentence":
         """Divide a sentence into clauses."""
         text = plain(written)
-        cuts = {found.end() for found in _PUNCTUATION.finditer(text)}
-        cuts |= {found.start() for name in ("conjunctions", "exclusions") for found in cue(name).finditer(text)}
+        cuts = {match.end() for match in _PUNCTUATION.finditer(text)}
+        for name in ("conjunctions", "exclusions"):
+            cuts |= {match.start() for match in cue(name).finditer(text)}
         return cls(text, tuple(sorted({0, *cuts, len(text)})))
 
     @property
@@ -161,9 +164,9 @@ def stance_of(sentence: Sentence, span: Range, following: str, question: str, ne
     if _FROM.search(before) and _TO.match(after) and not _ASKS_FOR_START.search(question):
         has_changed = cue("present").search(clause) or "了" in after or any(map(is_past, tokenize(before).terms))
         return "former" if has_changed else "doubted"  # Otherwise it may be only the start of a range.
-    was_so = tokenize(clause).tense == "past" and not cue("present").search(clause)
+    is_past_state = tokenize(clause).tense == "past" and not cue("present").search(clause)
     has_ended = cue("present").search(later) or re.search(r"\buntil\b", clause, re.IGNORECASE)
-    return "former" if was_so and has_ended else "asserted"
+    return "former" if is_past_state and has_ended else "asserted"
 
 
 def _opening(text: str) -> str:

@@ -12,7 +12,7 @@ from workbench.text.sentences import Range, occurrences, search_terms
 from workbench.text.terms import CONTENT, Term
 from workbench.text.tokenize import tokenize
 
-_SAME_SPELLING = 85  # The least rapidfuzz ratio of two spellings of a word, such as programme and program.
+_SAME_SPELLING = 85  # This is the lowest rapidfuzz ratio of two spellings of a word (programme, program).
 _SHORT_CLAUSE = 4  # A clause with this few content words takes its subject from the clause before it.
 _OR_BEFORE = re.compile(r"(?:\bor (?:\w+ )?|或者?是?|还是)$", re.IGNORECASE)
 _OR_AFTER = re.compile(r",? ?(?:or\b(?! (?:more|less|so|later|earlier)\b)|或|还是)", re.IGNORECASE)
@@ -38,14 +38,14 @@ class Mention(NamedTuple):
 
 def content_words(text: str) -> list[Term]:
     """Return the words that carry a text's meaning."""
-    light = lexicon("chinese" if has_chinese(text) else "english").light
-    terms = (term for term in tokenize(text).terms if term.kind in CONTENT and term.key not in light)
+    generic = lexicon("chinese" if has_chinese(text) else "english").light
+    terms = (term for term in tokenize(text).terms if term.kind in CONTENT and term.key not in generic)
     return [term for term in terms if any(map(str.isalnum, term.text))]
 
 
-def shared_terms(one: str, other: str) -> int:
+def shared_terms(first: str, second: str) -> int:
     """Count the search terms that two texts have in common."""
-    return len(set(search_terms(one)) & set(search_terms(other)))
+    return len(set(search_terms(first)) & set(search_terms(second)))
 
 
 def find_word(word: Term, text: str) -> Range | None:
@@ -61,7 +61,9 @@ def _is_variant(word: str, other: str) -> bool:
     if word[:3] != other[:3]:
         return False
     stem = search_terms(word)
-    return (bool(stem) and stem == search_terms(other)) or (len(word) > 5 and ratio(word, other) >= _SAME_SPELLING)
+    if stem and stem == search_terms(other):
+        return True
+    return len(word) > 5 and ratio(word, other) >= _SAME_SPELLING
 
 
 def ambiguity(mentions: list[Mention], rivals: list[Mention], question: str) -> str | None:
@@ -77,20 +79,20 @@ def ambiguity(mentions: list[Mention], rivals: list[Mention], question: str) -> 
     """
     asserted = [mention for mention in mentions if mention.stance == "asserted"]
     rivals = [rival for rival in rivals if rival.stance == "asserted"]
-    own_clauses = {mention.clause for mention in asserted}
-    fit = max(shared_terms(clause, question) for clause in own_clauses)
-    if any(mention.stance == "denied" and shared_terms(mention.clause, question) > fit for mention in mentions):
+    expected_clauses = {mention.clause for mention in asserted}
+    overlap = max(shared_terms(clause, question) for clause in expected_clauses)
+    if any(mention.stance == "denied" and shared_terms(mention.clause, question) > overlap for mention in mentions):
         return "it both gives and denies the expected answer"
     if all(_is_alternative(mention, rivals) for mention in asserted):
         return "it gives the expected answer as one of several alternatives"
-    is_present = any(cue("present").search(clause) for clause in own_clauses)
-    stands_alone = any(len(content_words(one.clause)) <= len(content_words(one.text)) for one in asserted)
-    for clause in {rival.clause for rival in rivals} - own_clauses:
-        rival_fit = shared_terms(clause, question)
-        is_on_topic = rival_fit > 0 or len(content_words(clause)) <= _SHORT_CLAUSE
+    is_present = any(cue("present").search(clause) for clause in expected_clauses)
+    stands_alone = any(len(content_words(mention.clause)) <= len(content_words(mention.text)) for mention in asserted)
+    for clause in {rival.clause for rival in rivals} - expected_clauses:
+        rival_overlap = shared_terms(clause, question)
+        is_on_topic = rival_overlap > 0 or len(content_words(clause)) <= _SHORT_CLAUSE
         if is_on_topic and cue("present").search(clause) and not is_present:
-            return "it gives the expected answer, and another one as the present state"
-        if rival_fit > fit and 2 * rival_fit >= len(set(search_terms(question))) and not stands_alone:
+            return "it gives the expected answer, but says that another one is true now"
+        if rival_overlap > overlap and 2 * rival_overlap >= len(set(search_terms(question))) and not stands_alone:
             return "it gives the expected answer for something other than what was asked"
     return None
 

@@ -1,4 +1,7 @@
-"""Normal forms: spellings that cannot change what a question asks."""
+"""Text normalisation: Unicode forms, character width, Chinese script, and the form used for exact matching.
+
+The cache stores a digest of `normalise(question)`, so a change to that function changes the stored format.
+"""
 
 import re
 import unicodedata
@@ -7,17 +10,17 @@ from typing import Any, Literal
 
 Language = Literal["english", "multilingual"]
 
+# The ranges of Chinese characters, for use in a character class.
 HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\U00020000-\U0002ffff"
 
-# Not NFKC, which would turn 2³ into 23. Each character maps to one, so offsets survive.
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {
-    ord(wide): ord(plain) for wide, plain in zip("\u3000\u00a0‘’“”「」。、", '  \'\'"""".,', strict=True)
-}
+# NFKC is not used, because it would turn 2³ into 23. Each character maps to one character, so offsets stay valid.
+_HALF_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_HALF_WIDTH |= str.maketrans("\u3000\u00a0‘’“”「」。、", '  \'\'"""".,')
 _HAN = re.compile(f"[{HAN}]")
 _NOT_LATIN = re.compile(r"[^\W\d_\u0000-\u024f]")
-_PROSE = re.compile(r"(?:[\w ]|[,.?] |(?<=\w)['-](?=\w)|(?<=[^\x00-\x7f])[,.?])*+[.?!]?")
-_CAPITALISED = re.compile(r"^[A-Z][a-z]*\b|\bI\b")
-_CLOSING = re.compile(r"(?<=[^\W\d])[.!]$|(?<=\w)\?$")
+_PLAIN_PROSE = re.compile(r"(?:[\w ]|[,.?] |(?<=\w)['-](?=\w)|(?<=[^\x00-\x7f])[,.?])*+[.?!]?")
+_GRAMMATICAL_CAPITAL = re.compile(r"^[A-Z][a-z]*\b|\bI\b")
+_FINAL_PUNCTUATION = re.compile(r"(?<=[^\W\d])[.!]$|(?<=\w)\?$")
 # Combining marks are not word characters. No language needs more than 30 in a row (Unicode Standard Annex 15).
 _LONG_MARK_RUN = re.compile(r"((?:[^\w\x00-\x7f]|[\uff9e\uff9f]){31})")
 
@@ -34,38 +37,41 @@ def unicode_form(form: Literal["NFC", "NFD", "NFKC", "NFKD"], text: str) -> str:
 
 
 def narrow(text: str) -> str:
-    """Full-width letters, digits and punctuation as ASCII. The length stays."""
-    return text if text.isascii() else text.translate(_NARROW)
+    """Convert full-width letters, digits and punctuation to ASCII. The length of the text stays the same."""
+    return text if text.isascii() else text.translate(_HALF_WIDTH)
 
 
 def has_chinese(text: str) -> bool:
+    """Whether the text has at least one Chinese character."""
     return not text.isascii() and _HAN.search(text) is not None
 
 
 def language_of(text: str) -> Language:
-    """Which embedder can read the text: any letter outside the Latin script needs the multilingual one."""
+    """Return which embedder can read the text. Any letter outside the Latin script needs the multilingual one."""
     return "english" if text.isascii() or not _NOT_LATIN.search(narrow(text)) else "multilingual"
 
 
 @cache
-def _converter() -> Any:
+def _script_converter() -> Any:
     import opencc
 
     return opencc.OpenCC("t2s")
 
 
 def simplified(text: str) -> str:
-    """Traditional Chinese characters as simplified ones."""
-    return str(_converter().convert(text)) if has_chinese(text) else text
+    """Convert traditional Chinese characters to simplified ones."""
+    return str(_script_converter().convert(text)) if has_chinese(text) else text
 
 
 def normalise(text: str) -> str:
-    """The form that the exact tier compares.
+    """Return the form of a question that is compared for an exact match.
 
-    One line of plain prose loses its extra spaces, its opening capital and its closing punctuation. Anything
-    else may be code or quoted material, where all of these can matter, and is only trimmed.
+    One line of plain prose loses its extra spaces, its first capital and its final punctuation. Anything else may be
+    code or quoted text, where all of these can matter, so it is only trimmed.
     """
     text = narrow(unicode_form("NFC", text)).strip()
-    if not _PROSE.fullmatch(text):
+    if not _PLAIN_PROSE.fullmatch(text):
         return text.replace("\r\n", "\n")
-    return _CLOSING.sub("", _CAPITALISED.sub(lambda word: word[0].lower(), " ".join(text.split())))
+    text = " ".join(text.split())
+    text = _GRAMMATICAL_CAPITAL.sub(lambda word: word[0].lower(), text)
+    return _FINAL_PUNCTUATION.sub("", text)

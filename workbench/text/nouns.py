@@ -1,4 +1,4 @@
-"""English questions in which one noun takes the place of another.
+"""The check for English questions in which one noun takes the place of another.
 
 Embedders and entailment models give related nouns (profit and revenue, price and cost) the scores of synonyms. So a
 noun names a different thing unless it is a listed synonym or another spelling of the same word.
@@ -16,8 +16,8 @@ from workbench.text.terms import CONTENT, Term
 _SUBJECTS = frozenset({"i", "we", "you", "he", "she", "they", "who"})
 _DETERMINERS = frozenset({"a", "an", "the", "my", "our", "your", "his", "her", "their", "its", "'s"})
 _PARTICLES = frozenset({"up", "down", "off"})
-_ANYONE = "people"  # As a subject it narrows nothing: "why do people get migraines".
-_DO = frozenset({"do", "does", "did", "will"})
+_GENERIC_SUBJECT = "people"  # It does not narrow a question such as "why do people get migraines".
+_AUXILIARIES = frozenset({"do", "does", "did", "will"})
 # British endings and their American spellings.
 _SPELLINGS = [
     (re.compile(british), american)
@@ -33,16 +33,17 @@ _SPELLINGS = [
 ]
 
 
-def swapped_nouns(pair: Alignment) -> Sides | None:
+def check_nouns(pair: Alignment) -> Sides | None:
     """Return the nouns of each question that the other lacks, if both questions have such nouns."""
     words_a, words_b = pair.unmatched_keywords
     if pair.texts[0].chinese or not (words_a and words_b):
         return None
     meanings_a = _meanings(words_a)
     meanings_b = _meanings(words_b)
-    terms_a, terms_b = (wording.terms for wording in pair.texts)
-    nouns_a = [word for word in words_a if meanings_a[word] not in (*meanings_b.values(), _ANYONE)]
-    nouns_b = [word for word in words_b if meanings_b[word] not in (*meanings_a.values(), _ANYONE)]
+    terms_a = pair.texts[0].terms
+    terms_b = pair.texts[1].terms
+    nouns_a = [word for word in words_a if meanings_a[word] not in (*meanings_b.values(), _GENERIC_SUBJECT)]
+    nouns_b = [word for word in words_b if meanings_b[word] not in (*meanings_a.values(), _GENERIC_SUBJECT)]
     nouns_a = [word for word in nouns_a if _is_noun(word, terms_a, terms_b)]
     nouns_b = [word for word in nouns_b if _is_noun(word, terms_b, terms_a)]
     return (nouns_a, nouns_b) if nouns_a and nouns_b else None
@@ -51,7 +52,7 @@ def swapped_nouns(pair: Alignment) -> Sides | None:
 def _meanings(words: list[Term]) -> dict[Term, str]:
     """Give each word a key that its synonyms and other spellings share. A listed phrase gives its key to both words."""
     synonyms = lexicon("english").noun_synonyms
-    meanings = {word: synonyms.get(word.key) or _american(word.key) for word in words}
+    meanings = {word: synonyms.get(word.key) or _american_spelling(word.key) for word in words}
     for first, second in pairwise(words):
         if group := synonyms.get(f"{first.key} {second.key}"):
             meanings[first] = group
@@ -59,7 +60,7 @@ def _meanings(words: list[Term]) -> dict[Term, str]:
     return meanings
 
 
-def _american(word: str) -> str:
+def _american_spelling(word: str) -> str:
     for british, american in _SPELLINGS:
         word = british.sub(american, word)
     return word
@@ -73,14 +74,14 @@ def _is_noun(word: Term, question: list[Term], other_question: list[Term]) -> bo
         return False
     if "VERB" not in parts_of_speech:
         return True
-    at = question.index(word)
-    if _stands_as_verb(question, at):
+    index = question.index(word)
+    if _is_used_as_verb(question, index):
         return False
-    subject = _subject_after_do(question, at)
+    subject = _subject_after_do(question, index)
     # In "does the plan include tax" the verb has come already, and only a parser could tell that from "does the Pro
     # plan cost". Such a word counts as a verb only if the other question is built differently.
     is_ambiguous = any("VERB" in _parts_of_speech(term.text.lower()) for term in subject[1:])
-    if is_ambiguous and any(term.key in _DO for term in other_question):
+    if is_ambiguous and any(term.key in _AUXILIARIES for term in other_question):
         return True
     return not subject
 
@@ -93,10 +94,11 @@ def _parts_of_speech(word: str) -> frozenset[str]:
     return frozenset(lemminflect.getAllLemmas(word))
 
 
-def _stands_as_verb(question: list[Term], at: int) -> bool:
-    word = question[at]
-    before = question[at - 1] if at else None
-    after = question[at + 1] if at + 1 < len(question) else None
+def _is_used_as_verb(question: list[Term], index: int) -> bool:
+    """Whether the neighbours of a word show that it is used as a verb."""
+    word = question[index]
+    before = question[index - 1] if index else None
+    after = question[index + 1] if index + 1 < len(question) else None
     if before is not None:
         previous = before.text.lower().rpartition(" ")[2]  # The last word of a phrase such as "how do I".
         if previous in _DETERMINERS:
@@ -113,14 +115,14 @@ def _stands_as_verb(question: list[Term], at: int) -> bool:
     return False
 
 
-def _subject_after_do(question: list[Term], at: int) -> list[Term]:
+def _subject_after_do(question: list[Term], index: int) -> list[Term]:
     """Return the words between "does" and what may be their verb, such as "rice" in "how long does rice last"."""
-    if at + 1 < len(question) and question[at + 1].kind in CONTENT:
+    if index + 1 < len(question) and question[index + 1].kind in CONTENT:
         return []
-    start = at
+    start = index
     while start and question[start - 1].kind in CONTENT:
         start -= 1
-    subject = question[start:at]
+    subject = question[start:index]
     while start and question[start - 1].text.lower() in _DETERMINERS:
         start -= 1
-    return subject if start and question[start - 1].key in _DO else []
+    return subject if start and question[start - 1].key in _AUXILIARIES else []

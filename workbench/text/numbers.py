@@ -27,7 +27,7 @@ _AND = re.compile(r"\s+and\s+", re.IGNORECASE)
 _POINT = re.compile(r"\s+point\s+", re.IGNORECASE)
 
 
-class Stated(NamedTuple, Generic[T]):
+class ValueSpan(NamedTuple, Generic[T]):
     """A value that a text states, with its offsets in that text."""
 
     value: T
@@ -36,7 +36,7 @@ class Stated(NamedTuple, Generic[T]):
 
 
 class _Token(NamedTuple):
-    kind: str  # the name of its group in the token pattern
+    kind: str  # This is the name of its group in the token pattern.
     value: Decimal
     start: int
     end: int
@@ -64,7 +64,7 @@ def chinese_number(numeral: str) -> Decimal | None:
         return None
 
 
-def numbers_in(text: str, decimal_comma: bool = True) -> Iterator[Stated[Decimal]]:
+def numbers_in(text: str, decimal_comma: bool = True) -> Iterator[ValueSpan[Decimal]]:
     """Yield each number of a text, in order.
 
     "20%" and "百分之二十" are 20. "1.5 million", "1,500 thousand", "one and a half million" and "150万" are equal.
@@ -79,7 +79,7 @@ def numbers_in(text: str, decimal_comma: bool = True) -> Iterator[Stated[Decimal
     first = 0
     while first < len(tokens):
         value, after = _read_number(text, tokens, first)
-        yield Stated(value, tokens[first].start, tokens[after - 1].end)
+        yield ValueSpan(value, tokens[first].start, tokens[after - 1].end)
         first = after
 
 
@@ -102,13 +102,15 @@ def _token_pattern(decimal_comma: bool) -> re.Pattern[str]:
 
 
 def _tokens(text: str, decimal_comma: bool) -> Iterator[_Token]:
-    for found in _token_pattern(decimal_comma).finditer(text):
-        kind = found.lastgroup or ""
-        written = found[kind].casefold()
+    for match in _token_pattern(decimal_comma).finditer(text):
+        kind = match.lastgroup or ""
+        written = match[kind].casefold()
         value: Decimal | None
         if kind in ("grouped", "comma", "digits"):
-            digits = written.replace(".", "").replace(",", ".") if kind == "comma" else written.replace(",", "")
-            value = Decimal(f"-{digits}" if found["minus"] else digits)
+            if kind == "comma":  # In 1.234,5 the dot groups the digits, and the comma is the decimal point.
+                written = written.replace(".", "").replace(",", ".")
+            digits = written.replace(",", "")
+            value = Decimal(f"-{digits}" if match["minus"] else digits)
             kind = "digits"
         elif kind == "chinese_scale":
             value = Decimal(1)
@@ -124,21 +126,23 @@ def _tokens(text: str, decimal_comma: bool) -> Iterator[_Token]:
             known = 12 if written == "dozen" else number_words().get(written)
             value = None if known is None else Decimal(known)
         if value is not None:
-            yield _Token(kind, value, *found.span())
+            yield _Token(kind, value, *match.span())
 
 
 def _read_number(text: str, tokens: list[_Token], first: int) -> tuple[Decimal, int]:
     """Read the longest number that starts at a token. Return its value and the index of the token after it."""
-    opening = tokens[first]
-    parts = [_Part(opening.value, opening.value if opening.kind == "scale" else Decimal(1), first)]
+    first_token = tokens[first]
+    parts = [_Part(first_token.value, first_token.value if first_token.kind == "scale" else Decimal(1), first)]
     decimal_places = 0
-    at = first + 1
-    while at < len(tokens) and opening.kind != "chinese":
-        previous = tokens[at - 1]
-        token = tokens[at]
+    index = first + 1
+    while index < len(tokens) and first_token.kind != "chinese":
+        previous = tokens[index - 1]
+        token = tokens[index]
         gap = text[previous.end : token.start]
         adjacent = bool(_GAP.fullmatch(gap)) and gap.count("\n") < 2
         is_digit_word = token.kind == previous.kind == "word" and token.value < 10
+        # In "one point two five", the first decimal follows "point", and each later one follows another decimal.
+        may_be_decimal = adjacent if decimal_places else _POINT.fullmatch(gap)
         if token.kind == "scale" and adjacent:
             multiplied = [part for part in parts if part.scale < token.value]
             kept = parts[: len(parts) - len(multiplied)]
@@ -149,30 +153,30 @@ def _read_number(text: str, tokens: list[_Token], first: int) -> tuple[Decimal, 
             product = _EXACT.multiply(_total(multiplied), token.value)
             parts = [*kept, _Part(product, token.value, multiplied[0].first_token)]
             decimal_places = 0
-        elif is_digit_word and decimal_places < 12 and (adjacent if decimal_places else _POINT.fullmatch(gap)):
+        elif is_digit_word and decimal_places < 12 and may_be_decimal:
             decimal_places += 1
-            parts.append(_Part(token.value.scaleb(-decimal_places), Decimal(1), at))
+            parts.append(_Part(token.value.scaleb(-decimal_places), Decimal(1), index))
         elif token.kind == "half" and adjacent and previous.kind != "half":
-            parts.append(_Part(_HALF * parts[-1].scale, parts[-1].scale, at))
-        elif _is_addend(tokens, at, adjacent, bool(_AND.fullmatch(gap))):
-            parts.append(_Part(token.value, Decimal(1), at))
+            parts.append(_Part(_HALF * parts[-1].scale, parts[-1].scale, index))
+        elif _is_addend(tokens, index, adjacent, bool(_AND.fullmatch(gap))):
+            parts.append(_Part(token.value, Decimal(1), index))
         else:
             break
-        at += 1
-    return _total(parts), at
+        index += 1
+    return _total(parts), index
 
 
-def _is_addend(tokens: list[_Token], at: int, adjacent: bool, after_and: bool) -> bool:
+def _is_addend(tokens: list[_Token], index: int, adjacent: bool, after_and: bool) -> bool:
     """Whether a token adds to the number before it, as "five" does to "twenty" and "5000" does in "3亿5000万"."""
-    previous = tokens[at - 1]
-    token = tokens[at]
+    previous = tokens[index - 1]
+    token = tokens[index]
     if token.kind == "word" and previous.kind == "word":
         return adjacent and previous.value >= 20 and 0 < token.value < 10
     if previous.kind != "scale" or not 0 < token.value < previous.value or previous.value < _SMALLEST_SCALE:
         return False
     if token.kind == "word":
         return adjacent or after_and
-    following = tokens[at + 1] if at + 1 < len(tokens) else None
+    following = tokens[index + 1] if index + 1 < len(tokens) else None
     if token.kind != "digits" or following is None or following.kind != "scale":
         return False
     return adjacent and following.start - token.end <= 1 and token.value * following.value < previous.value

@@ -14,15 +14,15 @@ _AUXILIARIES = frozenset({"is", "are", "do", "does"})
 
 def stated_polarities(sentences: list[Sentence]) -> set[bool]:
     """Return True for each "yes" and False for each "no" that is a clause of its own at the start of a text."""
-    found = set()
+    polarities = set()
     for sentence in sentences[:_OPENING_SENTENCES]:
         for clause in sentence.clauses:
-            bare = _ANNOUNCEMENT.sub("", clause)
-            if cue("yes").fullmatch(bare):
-                found.add(True)
-            elif cue("no").fullmatch(bare):
-                found.add(False)
-    return found
+            reply = _ANNOUNCEMENT.sub("", clause)
+            if cue("yes").fullmatch(reply):
+                polarities.add(True)
+            elif cue("no").fullmatch(reply):
+                polarities.add(False)
+    return polarities
 
 
 def echoed_polarity(sentences: list[Sentence], question: str) -> bool | None:
@@ -32,10 +32,10 @@ def echoed_polarity(sentences: list[Sentence], question: str) -> bool | None:
         None if no clause repeats the question, if such clauses disagree, or if the clause adds a limit.
     """
     clauses = [clause for sentence in sentences for clause in sentence.clauses]
-    best = max(shared_terms(clause, question) for clause in clauses)
-    nearest = [clause for clause in clauses if shared_terms(clause, question) == best]
-    polarities = {not is_negated(clause) for clause in nearest}
-    clause = nearest[0]
+    max_overlap = max(shared_terms(clause, question) for clause in clauses)
+    closest_clauses = [clause for clause in clauses if shared_terms(clause, question) == max_overlap]
+    polarities = {not is_negated(clause) for clause in closest_clauses}
+    clause = closest_clauses[0]
     if len(polarities) > 1 or (cue("limits").search(clause) and not cue("limits").search(question)):
         return None
     topic = _stems(question)

@@ -19,7 +19,7 @@ _LOOK_BEHIND = 24
 _NEXT_WORD = re.compile(r"\s?([a-z]+|[^\W\d])", re.IGNORECASE)
 _ARTICLE = re.compile(r"\b(?:half an?|an?)(?= )|半", re.IGNORECASE)
 _AND_A_HALF = re.compile(r" and a half\b|半", re.IGNORECASE)
-_DIGITS = re.compile(r"[\d,]+|\d{1,4}-\d{1,4}")  # A long number or a range, which a question reads as an identifier.
+_DIGITS = re.compile(r"[\d,]+|\d{1,4}-\d{1,4}")  # The tokeniser reads a long number or a range as an identifier.
 _CLOCK = re.compile(
     rf"""(?<![\d:.])(?P<hour>\d\d?)(?=:\d\d|\s?[ap]\.?m\b)(?::(?P<minute>\d\d))?(?:\s?(?P<half_day>[ap])\.?m\b)?
     |(?:(?P<chinese_half_day>上午|早上|凌晨|下午|晚上)\s?|(?<![\d.])(?=\d\d?点))(?P<chinese_hour>\d\d?|{NUMERAL}{{1,3}})
@@ -54,8 +54,9 @@ class Quantity(NamedTuple):
     def equals(self, other: "Quantity") -> bool:
         """Whether both are the same amount. A number without a unit equals that number with any unit."""
         if {self.dimension, other.dimension} == {"date", "month_day"}:
-            ours, theirs = (date.fromordinal(int(one.amount)) for one in (self, other))
-            return (ours.month, ours.day) == (theirs.month, theirs.day)
+            day = date.fromordinal(int(self.amount))
+            other_day = date.fromordinal(int(other.amount))
+            return (day.month, day.day) == (other_day.month, other_day.day)
         if self.dimension and other.dimension:
             return self.dimension == other.dimension and self.amount == other.amount
         return self.number == other.number
@@ -76,9 +77,10 @@ class Quantity(NamedTuple):
         if self.dimension == other.dimension or not {self.dimension, other.dimension} <= _DURATIONS:
             return False
         days_in_unit = {"months": 30.4, "seconds": 1 / 86400, "working_days": 1.2}
-        ours, theirs = (float(one.amount) * days_in_unit[one.dimension] for one in (self, other))
+        days = float(self.amount) * days_in_unit[self.dimension]
+        other_days = float(other.amount) * days_in_unit[other.dimension]
         tolerance = 0.05 if "months" in (self.dimension, other.dimension) else 0.2
-        return abs(ours - theirs) <= tolerance * max(ours, theirs)
+        return abs(days - other_days) <= tolerance * max(days, other_days)
 
 
 @cache
@@ -106,58 +108,62 @@ def _unit_before() -> re.Pattern[str]:
 
 def quantities_in(text: str) -> list[Quantity]:
     """Return the quantities of a sentence in plain form, in order. "1 year and 6 months" is one quantity."""
-    found = [
+    quantities = [
         Quantity(Decimal(day.toordinal()), Decimal(day.year), "date", "", "", start, end)
         for day, start, end in dates_in(text)
     ]
-    found += map(_time_of_day, _CLOCK.finditer(text))
-    taken = {at for one in found for at in range(one.start, one.end)}
+    quantities += map(_time_of_day, _CLOCK.finditer(text))
+    used_offsets = {offset for quantity in quantities for offset in range(quantity.start, quantity.end)}
     for day, start, end in month_days_in(text):
-        if start not in taken:
-            found.append(Quantity(Decimal(day.toordinal()), Decimal(day.day), "month_day", "", "", start, end))
-            taken.update(range(start, end))
+        if start not in used_offsets:
+            quantities.append(Quantity(Decimal(day.toordinal()), Decimal(day.day), "month_day", "", "", start, end))
+            used_offsets.update(range(start, end))
     for number, start, end in _numbers(text):
-        if start not in taken:
+        if start not in used_offsets:
             quantity = _with_unit(text, number, start, end)
-            taken.update(range(quantity.start, quantity.end))
-            found.append(quantity)
+            used_offsets.update(range(quantity.start, quantity.end))
+            quantities.append(quantity)
     joined: list[Quantity] = []
-    for one in sorted(found, key=lambda one: one.start):
-        last = joined[-1] if joined else None
-        if last and _continues(text, last, one):
-            joined[-1] = last._replace(amount=last.amount + one.amount, end=one.end)
+    for quantity in sorted(quantities, key=lambda quantity: quantity.start):
+        if joined and _continues(text, joined[-1], quantity):
+            joined[-1] = joined[-1]._replace(amount=joined[-1].amount + quantity.amount, end=quantity.end)
         else:
-            joined.append(one)
+            joined.append(quantity)
     return joined
 
 
-def _time_of_day(found: re.Match[str]) -> Quantity:
+def _time_of_day(match: re.Match[str]) -> Quantity:
     """Read "9:30", "9 pm" or 下午三点半 as minutes after midnight."""
-    written = found["hour"] or found["chinese_hour"]
+    written = match["hour"] or match["chinese_hour"]
     hour = next((number.value for number in numbers_in(written)), Decimal(0))
-    minute = found["minute"] or found["chinese_minute"] or found["colon_minute"] or (30 if found["half_hour"] else 0)
+    minute = int(match["minute"] or match["chinese_minute"] or match["colon_minute"] or 0)
+    if match["half_hour"]:
+        minute = 30
     hour_of_day = hour
-    if half_day := found["half_day"] or found["chinese_half_day"]:
-        hour_of_day = hour % 12 + (12 if half_day.lower() in ("p", "下午", "晚上") else 0)
-    return Quantity(hour_of_day * 60 + int(minute), hour, "time", "", "", *found.span())
+    if half_day := match["half_day"] or match["chinese_half_day"]:
+        hour_of_day = hour % 12
+        if half_day.lower() in ("p", "下午", "晚上"):
+            hour_of_day += 12
+    return Quantity(hour_of_day * 60 + minute, hour, "time", "", "", *match.span())
 
 
 def _continues(text: str, first: Quantity, second: Quantity) -> bool:
     """Whether the second quantity is a remainder in a smaller unit."""
-    if first.dimension != second.dimension or first.dimension not in _DURATIONS or not first.number * second.number:
+    if first.dimension != second.dimension or first.dimension not in _DURATIONS:
         return False
-    first_unit, second_unit = (one.amount / one.number for one in (first, second))
+    if first.number == 0 or second.number == 0:
+        return False
+    first_unit = first.amount / first.number
+    second_unit = second.amount / second.number
     return second_unit < first_unit and _JOINED.fullmatch(text, first.end, second.start) is not None
 
 
 def _numbers(text: str) -> list[tuple[Decimal, int, int]]:
     """Return the numbers that are not part of a word or an identifier, and the "a" of "a year"."""
-    inside_words = {
-        at
-        for term in tokenize(text).terms
-        if term.kind not in ("number", "pause", "code", "unit") and not _DIGITS.fullmatch(term.text)
-        for at in range(term.start, term.end)
-    }
+    inside_words: set[int] = set()
+    for term in tokenize(text).terms:
+        if term.kind not in ("number", "pause", "code", "unit") and not _DIGITS.fullmatch(term.text):
+            inside_words.update(range(term.start, term.end))
     numbers = [
         (value, start, end)
         for value, start, end in numbers_in(text)
@@ -173,29 +179,31 @@ def _numbers(text: str) -> list[tuple[Decimal, int, int]]:
 
 
 def _with_unit(text: str, number: Decimal, start: int, end: int) -> Quantity:
-    opening = max(0, start - _LOOK_BEHIND)
-    prefix = _unit_before().search(text, opening, start)
+    context_start = max(0, start - _LOOK_BEHIND)
+    prefix = _unit_before().search(text, context_start, start)
     unit = prefix or _unit_after().match(text, end)
     if unit is None:
         word = _NEXT_WORD.match(text, end)
-        return Quantity(number, number, "", word[1].lower() if word else "", _bound(text[opening:start]), start, end)
+        noun = word[1].lower() if word else ""
+        return Quantity(number, number, "", noun, _bound(text[context_start:start]), start, end)
     if unit["unit"] == "年" and number in _CALENDAR_YEARS:
         return Quantity(number, number, "", "年", "", start, unit.end())
     dimension, size = _units().get(re.sub(r"[\s-]", "_", unit["unit"].lower()), ("", 1))
     start = min(start, unit.start())
     end = max(end, unit.end())
-    half_after = None if prefix else _AND_A_HALF.match(text, end)
-    if half_after or (not prefix and unit["half"]):
-        number += Decimal("0.5")
-        end = half_after.end() if half_after else end
-    return Quantity(number * size, number, dimension, "", _bound(text[opening:start]), start, end)
+    if not prefix:
+        if half_after := _AND_A_HALF.match(text, end):
+            end = half_after.end()
+        if half_after or unit["half"]:
+            number += Decimal("0.5")
+    return Quantity(number * size, number, dimension, "", _bound(text[context_start:start]), start, end)
 
 
 def _bound(before: str) -> str:
     """Return "above" or "below" for the words that end this text. "No more than" is a limit that includes the value."""
     before = before.rstrip()
     for side in ("above", "below"):
-        for found in cue(side).finditer(before):
-            if found.end() == len(before) and not is_negated(before[: found.start()]):
+        for match in cue(side).finditer(before):
+            if match.end() == len(before) and not is_negated(before[: match.start()]):
                 return side
     return ""

@@ -1,4 +1,4 @@
-"""Who does what to whom: which changes of word order keep a question's meaning."""
+"""The check for semantic roles: does a change of word order or direction change who does what to whom?"""
 
 from itertools import combinations, pairwise
 
@@ -6,55 +6,192 @@ from workbench.text.alignment import Alignment, Sides
 from workbench.text.terms import CONTENT, Term
 
 _CONJUNCTIONS = frozenset({"and", "or", "和", "与", "跟", "或"})
-_ACTORS = frozenset({"who", "he", "she", "they"})
-_CASES = ({"i", "me"}, {"we", "us"}, {"he", "him"}, {"she", "her"}, {"they", "them"})
-_OBJECTS = frozenset({"me", "us", "him", "them"})
-# Up to this many shared content words, any one phrase may move. In longer text it has to be marked as a phrase.
-_SHORT = 6
+_THIRD_PERSONS = frozenset({"who", "he", "she", "they"})
+_SUBJECT_AND_OBJECT_FORMS = ({"i", "me"}, {"we", "us"}, {"he", "him"}, {"she", "her"}, {"they", "them"})
+_OBJECT_PRONOUNS = frozenset({"me", "us", "him", "them"})
+# With up to this many shared content words, any one phrase may move. In longer text it must start with a preposition.
+_SHORT_QUESTION = 6
 
-Pair = tuple[int, int]
+# The index of a matched term in the first question, and its index in the second.
+Match = tuple[int, int]
+# Two matched terms that are in this order in the first question, and in the opposite order in the second.
+Inversion = tuple[Match, Match]
 
 
-def traded_roles(pair: Alignment) -> Sides | None:
-    """The terms whose order or marking gives them another role, if any."""
+def check_roles(pair: Alignment) -> Sides | None:
+    """Return the terms that have different roles in the two questions, or None if there are no such terms."""
     if pair.same_words:
         return None
-    directions = pair.left_over("direction")
-    if any(term.key != "从" for side in directions for term in side) or _only_source_differs(pair):
-        return directions
-    links = pair.left_over("link")
-    if [term.key for term in links[0] + links[1]] == ["from"]:
-        return links
-    for i, j in pair.pairs:
-        markers = {pair.a[i - 1].key if i else "", pair.b[j - 1].key if j else ""}
-        if pair.a[i].kind in CONTENT and "from" in markers and markers & {"to", "into"}:
-            return pair.a[i - 1 : i + 1], pair.b[j - 1 : j + 1]
-    crossed = [(x, y) for x, y in combinations(pair.pairs, 2) if x[1] > y[1] and not _coordinated(pair, x, y)]
-    content = [(x, y) for x, y in crossed if pair.a[x[0]].kind in CONTENT and pair.a[y[0]].kind in CONTENT]
-    culprit = next(((x, y) for x, y in crossed if _traded(pair, x, y)), None)
-    if culprit is None and content and not _one_phrase_moved(pair, content):
-        culprit = content[0]
-    if culprit is None:
-        return _chinese_roles(pair) if pair.texts[0].chinese else _traded_with_pronoun(pair)
-    (i, j), (k, m) = culprit
-    return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
+    if sides := _changed_direction(pair):
+        return sides
+    inversions = [
+        (first, second)
+        for first, second in combinations(pair.pairs, 2)
+        if first[1] > second[1] and not _are_coordinated(pair, first, second)
+    ]
+    for first, second in inversions:
+        if _swapped_roles(pair, first, second):
+            return _terms_of(pair, first, second)
+    content_inversions = [
+        (first, second)
+        for first, second in inversions
+        if pair.a[first[0]].kind in CONTENT and pair.a[second[0]].kind in CONTENT
+    ]
+    if content_inversions and not _only_one_phrase_moved(pair, content_inversions):
+        return _terms_of(pair, *content_inversions[0])
+    if pair.texts[0].chinese:
+        return _changed_chinese_roles(pair, inversions)
+    return _swapped_with_pronoun(pair)
 
 
-def _traded_with_pronoun(pair: Alignment) -> Sides | None:
-    """ "I call my doctor" and "my doctor calls me": what is owned leads one question, and its owner is the object."""
-    objects = [[t for t in side if t.kind == "person" and t.text.lower() in _OBJECTS] for side in (pair.a, pair.b)]
-    if bool(objects[0]) == bool(objects[1]):
-        return None
-    for i, j in pair.pairs:
-        before = pair.a[:i], pair.b[:j]
-        if pair.a[i].kind in CONTENT and any(side and side[-1].kind == "person" for side in before):
-            leads = [not any(term.kind in CONTENT for term in side) for side in before]
-            if leads == [bool(objects[0]), bool(objects[1])]:
-                return [pair.a[i], *objects[0]], [pair.b[j], *objects[1]]
+def _terms_of(pair: Alignment, first: Match, second: Match) -> Sides:
+    """Return the two terms of an inversion, in the order in which each question has them."""
+    return [pair.a[first[0]], pair.a[second[0]]], [pair.b[second[1]], pair.b[first[1]]]
+
+
+def _changed_direction(pair: Alignment) -> Sides | None:
+    """Find a word such as "from" or "to" that was added or replaced."""
+    directions_a, directions_b = pair.unmatched("direction")
+    if any(term.key != "从" for term in directions_a + directions_b) or _lost_chinese_direction(pair):
+        return directions_a, directions_b
+    links_a, links_b = pair.unmatched("link")
+    if [term.key for term in links_a + links_b] == ["from"]:
+        return links_a, links_b
+    for index_a, index_b in pair.pairs:
+        if not (index_a and index_b and pair.a[index_a].kind in CONTENT):
+            continue
+        prepositions = {pair.a[index_a - 1].key, pair.b[index_b - 1].key}
+        if "from" in prepositions and prepositions & {"to", "into"}:
+            return pair.a[index_a - 1 : index_a + 1], pair.b[index_b - 1 : index_b + 1]
     return None
 
 
-def _chinese_roles(pair: Alignment) -> Sides | None:
+def _lost_chinese_direction(pair: Alignment) -> bool:
+    """从 (from) may be left out only where 到 (to) still shows the direction."""
+    return any(term.key == "从" for term in pair.only_a + pair.only_b) and all(term.key != "到" for term in pair.a)
+
+
+def _are_coordinated(pair: Alignment, first: Match, second: Match) -> bool:
+    """Whether two inverted terms are only the two sides of an "and" or an "or", which may swap."""
+    return _is_coordination(pair.a[first[0] : second[0] + 1]) and _is_coordination(pair.b[second[1] : first[1] + 1])
+
+
+def _is_coordination(terms: list[Term]) -> bool:
+    words = [term for term in terms if term.key not in _CONJUNCTIONS]
+    has_one_conjunction = len(terms) == len(words) + 1
+    if not has_one_conjunction or not all(word.kind in CONTENT for word in words):
+        return False
+    return len(words) <= 2 or all(word.kind == "name" for word in words)
+
+
+def _swapped_roles(pair: Alignment, first: Match, second: Match) -> bool:
+    """Whether two inverted terms took each other's role."""
+    start_a, end_b = first
+    end_a, start_b = second
+    terms = pair.a[start_a], pair.a[end_a]
+    kinds = {terms[0].kind, terms[1].kind}
+    is_chinese = pair.texts[0].chinese
+    if "direction" in kinds or (is_chinese and kinds & {"negation", "bound"}):
+        return bool(kinds & CONTENT)
+    if _changed_scope(pair, first, second) or _changed_scope(pair, second, first):
+        return True
+    if "code" in kinds and end_a == start_a + 1:  # i++ is not ++i.
+        return True
+    if kinds & {"link", "pause", "modal"}:
+        return False
+
+    # English grammar moves "I" and most question words. They swap roles only with a pronoun or a name.
+    moves_freely = any(term.kind in ("person", "ask") and term.key not in _THIRD_PERSONS for term in terms)
+    if moves_freely and not is_chinese and not kinds <= {"person", "name"}:
+        return False
+    if any(start_a < index_a < end_a and start_b < index_b < end_b for index_a, index_b in pair.pairs):
+        return True  # They swapped around a word that stayed between them.
+    if not kinds <= CONTENT:
+        return False
+    between_a = pair.a[start_a + 1 : end_a]
+    between_b = pair.b[start_b + 1 : end_b]
+    if _has_unmatched_content(between_a, pair.only_a) and _has_unmatched_content(between_b, pair.only_b):
+        return True  # They swapped around a verb that was reworded.
+    if len(kinds) == 1 and kinds != {"word"}:
+        return True  # They are two names, two numbers or the like.
+
+    # Neighbours may not swap. In Chinese a topic may move to the front, but two single characters may not swap.
+    may_be_topic = is_chinese and len(terms[0].key + terms[1].key) > 2
+    return not (between_a or between_b or may_be_topic)
+
+
+def _has_unmatched_content(terms: list[Term], unmatched: list[Term]) -> bool:
+    return any(term.kind in CONTENT and term in unmatched for term in terms)
+
+
+def _changed_scope(pair: Alignment, moved: Match, passed: Match) -> bool:
+    """Whether a moved "not" or "only" now applies to something else, or a moved pronoun changed its case."""
+    index_a, index_b = moved
+    term = pair.a[index_a]
+    passed_term = pair.a[passed[0]]
+    if term.kind == "bound":
+        return passed_term.kind in ("negation", "person")
+    if term.kind == "negation":
+        return passed_term.key == "都" or _is_before_to(pair.a, index_a) != _is_before_to(pair.b, index_b)
+    if term.kind == "person" and passed_term.kind == "word":
+        return {term.text.lower(), pair.b[index_b].text.lower()} in _SUBJECT_AND_OBJECT_FORMS
+    return False
+
+
+def _is_before_to(terms: list[Term], index: int) -> bool:
+    return index + 1 < len(terms) and terms[index + 1].key == "to"
+
+
+def _only_one_phrase_moved(pair: Alignment, inversions: list[Inversion]) -> bool:
+    """Whether all inversions come from two neighbouring phrases that swapped, as in "to reset it in Linux"."""
+    earlier = sorted({first for first, _ in inversions})
+    later = sorted({second for _, second in inversions})
+    if len(inversions) != len(earlier) * len(later):
+        return False
+    if not (_keeps_order(earlier) and _keeps_order(later)):
+        return False
+    if pair.shared_content <= _SHORT_QUESTION:
+        return True
+    return _is_prepositional_phrase(pair, earlier) or _is_prepositional_phrase(pair, later)
+
+
+def _keeps_order(matches: list[Match]) -> bool:
+    return all(first[1] <= second[1] for first, second in pairwise(matches))
+
+
+def _is_prepositional_phrase(pair: Alignment, matches: list[Match]) -> bool:
+    """Whether the terms follow the same preposition in both questions, and span the same length."""
+    start_a, start_b = matches[0]
+    end_a, end_b = matches[-1]
+    if start_a == 0 or start_b == 0:
+        return False
+    preposition = pair.a[start_a - 1]
+    if preposition.kind != "link" or preposition.key in _CONJUNCTIONS:
+        return False
+    return preposition.key == pair.b[start_b - 1].key and end_a - start_a == end_b - start_b
+
+
+def _swapped_with_pronoun(pair: Alignment) -> Sides | None:
+    """Find a noun that swapped roles with its owner, as in "I call my doctor" and "my doctor calls me"."""
+    objects_a = [term for term in pair.a if term.kind == "person" and term.text.lower() in _OBJECT_PRONOUNS]
+    objects_b = [term for term in pair.b if term.kind == "person" and term.text.lower() in _OBJECT_PRONOUNS]
+    if bool(objects_a) == bool(objects_b):
+        return None
+    for index_a, index_b in pair.pairs:
+        before_a = pair.a[:index_a]
+        before_b = pair.b[:index_b]
+        follows_pronoun = any(before and before[-1].kind == "person" for before in (before_a, before_b))
+        if pair.a[index_a].kind not in CONTENT or not follows_pronoun:
+            continue
+        # The noun is the subject if it is the first content word. It must be that only where the owner is the object.
+        is_subject_a = not any(term.kind in CONTENT for term in before_a)
+        is_subject_b = not any(term.kind in CONTENT for term in before_b)
+        if is_subject_a == bool(objects_a) and is_subject_b == bool(objects_b):
+            return [pair.a[index_a], *objects_a], [pair.b[index_b], *objects_b]
+    return None
+
+
+def _changed_chinese_roles(pair: Alignment, inversions: list[Inversion]) -> Sides | None:
     """Find a change of subject or object in Chinese, which marks both by position alone.
 
     A thing may move before its verb as the topic (密码忘了). A person who does so is read as the subject (买家找不到),
@@ -65,98 +202,23 @@ def _chinese_roles(pair: Alignment) -> Sides | None:
     objects = _added_objects(pair.a, pair.only_a), _added_objects(pair.b, pair.only_b)
     if any(objects):
         return objects
-    for first, second in combinations(pair.pairs, 2):
-        (i, j), (k, m) = first, second
-        if j < m or _coordinated(pair, first, second):
-            continue
-        for (moved, moved_to), passed in ((first, pair.a[k]), (second, pair.a[i])):
+    for first, second in inversions:
+        for (index_a, index_b), passed in ((first, second), (second, first)):
+            moved = pair.a[index_a]
             # A modifier moves together with its noun, as 客户 does in 客户资料.
-            is_modifier = (moved + 1, moved_to + 1) in pair.pairs and pair.a[moved + 1].kind in CONTENT
-            is_actor = pair.a[moved].kind in CONTENT and chinese.is_actor(pair.a[moved].key)
-            if is_actor and not is_modifier and chinese.may_take_object(passed):
-                return [pair.a[i], pair.a[k]], [pair.b[m], pair.b[j]]
+            is_modifier = (index_a + 1, index_b + 1) in pair.pairs and pair.a[index_a + 1].kind in CONTENT
+            is_actor = moved.kind in CONTENT and chinese.is_actor(moved.key)
+            if is_actor and not is_modifier and chinese.may_take_object(pair.a[passed[0]]):
+                return _terms_of(pair, first, second)
     return None
 
 
-def _added_objects(terms: list[Term], left_over: list[Term]) -> list[Term]:
-    """Return the left-over pronouns that end a clause, where they can only be objects."""
-    return [
-        term
-        for before, term, after in zip(terms, terms[1:], [*terms[2:], None], strict=False)
-        if term.kind == "person"
-        and term in left_over
-        and before.kind != "pause"
-        and (after is None or after.kind in ("pause", "ask"))
-    ]
-
-
-def _only_source_differs(pair: Alignment) -> bool:
-    """从 (from) is optional only where 到 (to) still shows the direction."""
-    return any(term.key == "从" for term in pair.only_a + pair.only_b) and all(term.key != "到" for term in pair.a)
-
-
-def _coordinated(pair: Alignment, x: Pair, y: Pair) -> bool:
-    """Whether two terms are only the sides of an "and" or an "or", which may swap."""
-
-    def joined(terms: list[Term], first: int, last: int) -> bool:
-        span = terms[first : last + 1]
-        sides = [term for term in span if term.key not in _CONJUNCTIONS]
-        one_each = len(sides) <= 2 or all(term.kind == "name" for term in sides)
-        return len(span) == len(sides) + 1 and one_each and all(term.kind in CONTENT for term in sides)
-
-    return joined(pair.a, x[0], y[0]) and joined(pair.b, y[1], x[1])
-
-
-def _traded(pair: Alignment, first: Pair, second: Pair) -> bool:
-    """Whether two terms that changed order took each other's place."""
-    (i, j), (k, m) = first, second
-    x, y = pair.a[i], pair.a[k]
-    kinds, chinese = {x.kind, y.kind}, pair.texts[0].chinese
-    if "direction" in kinds or (chinese and kinds & {"negation", "bound"}):
-        return bool(kinds & CONTENT)
-    if _rescoped(pair, first, second) or ("code" in kinds and k == i + 1):  # i++ and ++i
-        return True
-    # "I" and most question words wander with the grammar. They take a role only against their own kind or a name.
-    wanders = any(term.kind in ("person", "ask") and term.key not in _ACTORS for term in (x, y))
-    if kinds & {"link", "pause", "modal"} or (wanders and not chinese and not kinds <= {"person", "name"}):
-        return False
-    if any(i < p < k and m < q < j for p, q in pair.pairs):
-        return True
-    if not kinds <= CONTENT:
-        return False
-    gaps = (pair.a[i + 1 : k], pair.only_a), (pair.b[m + 1 : j], pair.only_b)
-    if all(any(term.kind in CONTENT and term in loose for term in gap) for gap, loose in gaps):
-        return True  # around a reworded verb
-    movable = chinese and len(x.key + y.key) > 2  # a Chinese topic may go first, but two characters may not swap
-    return (len(kinds) == 1 and kinds != {"word"}) or not (gaps[0][0] or gaps[1][0] or movable)
-
-
-def _rescoped(pair: Alignment, first: Pair, second: Pair) -> bool:
-    """Whether "not" or "only" now governs something else, or a pronoun went from object to subject."""
-    for (i, j), (other, _) in ((first, second), (second, first)):
-        this, that = pair.a[i], pair.a[other]
-        if this.kind == "bound" and that.kind in ("negation", "person"):
-            return True
-        before_to = [[term.key for term in side[at + 1 : at + 2]] == ["to"] for side, at in ((pair.a, i), (pair.b, j))]
-        if this.kind == "negation" and (that.key == "都" or before_to[0] != before_to[1]):
-            return True
-        if this.kind == "person" and that.kind == "word" and {this.text.lower(), pair.b[j].text.lower()} in _CASES:
-            return True
-    return False
-
-
-def _one_phrase_moved(pair: Alignment, crossed: list[tuple[Pair, Pair]]) -> bool:
-    """Whether all crossings come from two neighbouring runs of words that swapped, as in "to reset it in Linux"."""
-    early, late = sorted({x for x, _ in crossed}), sorted({y for _, y in crossed})
-    if len(crossed) != len(early) * len(late) or any(x[1] > y[1] for run in (early, late) for x, y in pairwise(run)):
-        return False
-    if pair.shared_content <= _SHORT:
-        return True
-    return any(_is_phrase(pair, run) for run in (early, late))
-
-
-def _is_phrase(pair: Alignment, run: list[Pair]) -> bool:
-    (i, j), (k, m) = run[0], run[-1]
-    if not (i and j and pair.a[i - 1].kind == "link" and pair.a[i - 1].key == pair.b[j - 1].key):
-        return False
-    return pair.a[i - 1].key not in _CONJUNCTIONS and k - i == m - j
+def _added_objects(terms: list[Term], unmatched: list[Term]) -> list[Term]:
+    """Return the unmatched pronouns that end a clause, where they can only be objects."""
+    objects = []
+    for index, (previous, term) in enumerate(pairwise(terms), 1):
+        if term.kind != "person" or term not in unmatched or previous.kind == "pause":
+            continue
+        if index + 1 == len(terms) or terms[index + 1].kind in ("pause", "ask"):
+            objects.append(term)
+    return objects

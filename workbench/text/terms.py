@@ -1,14 +1,24 @@
-"""The unit of comparison: a piece of a question, with its class and a key that ignores spelling."""
+"""`Term`, the token by which questions are compared."""
 
 from typing import NamedTuple
 
+# The kinds of terms that carry meaning. All other kinds are function words or punctuation.
 CONTENT = frozenset({"word", "name", "rare", "number", "id", "code", "date", "unit"})
+
+_MAX_PHRASE_WORDS = 5
 
 
 class Term(NamedTuple):
-    """`start` and `end` are offsets into the question. Terms with equal keys mean the same.
+    """A word, phrase, number or symbol of a text.
 
-    `kind` is a class of the lexicon, or one of word, name, rare, number, id, code and pause.
+    Attributes:
+        text: The term as it is written.
+        key: A form that ignores spelling and inflection. Terms with equal keys mean the same.
+        kind: One of `CONTENT`, or "pause" for punctuation, or a class of the lexicon: "filler" (please, the), "link"
+            (prepositions and conjunctions), "direction", "negation", "ask" (question words), "person" (pronouns),
+            "modal" (can, must) or "bound" (only, all, at least).
+        start: The offset of its first character in the text.
+        end: The offset after its last character.
     """
 
     text: str
@@ -19,28 +29,37 @@ class Term(NamedTuple):
 
     @property
     def spelling(self) -> str:
-        """As written, apart from capitals and traditional characters."""
+        """The term as written, but in lower case or in simplified characters."""
         return self.text.lower() if self.key.isascii() else self.key
 
 
-def merged(run: list[Term], key: str, kind: str, gap: str = " ") -> Term:
-    """One term for several in a row."""
-    return Term(gap.join(term.text for term in run), key, kind, run[0].start, run[-1].end)
+def join_phrases(terms: list[Term], classes: dict[str, tuple[str, str]], separator: str) -> list[Term]:
+    """Replace each word or phrase that the lexicon lists with one classified term. The longest phrase wins.
 
-
-def join_phrases(terms: list[Term], classes: dict[str, tuple[str, str]], gap: str) -> list[Term]:
-    """Give each word, or longest run of words, that the lexicon lists its class."""
+    Args:
+        terms: The terms of a text.
+        classes: The kind and the key of each listed word or phrase.
+        separator: What stands between the words of a phrase: a space in English, and nothing in Chinese.
+    """
     joined: list[Term] = []
-    at = 0
-    while at < len(terms):
-        found, size, phrase = None, 1, ""
-        for count, term in enumerate(terms[at : at + 5], 1):
+    index = 0
+    while index < len(terms):
+        entry = None
+        length = 1
+        phrase = ""
+        for count, term in enumerate(terms[index : index + _MAX_PHRASE_WORDS], 1):
             if term.kind not in ("word", "name"):
                 break
-            phrase = f"{phrase}{gap}{term.key}" if phrase else term.key
-            # A name is no closed word ("US" is not "us"), but may be part of a phrase ("US dollars").
+            phrase = f"{phrase}{separator}{term.key}" if phrase else term.key
+            # A name is not a function word ("US" is not "us"), but it may be part of a phrase ("US dollars").
             if phrase in classes and (term.kind == "word" or count > 1):
-                found, size = classes[phrase], count
-        joined.append(merged(terms[at : at + size], found[1], found[0], gap) if found else terms[at])
-        at += size
+                entry = classes[phrase]
+                length = count
+        if entry:
+            kind, key = entry
+            words = terms[index : index + length]
+            joined.append(Term(separator.join(word.text for word in words), key, kind, words[0].start, words[-1].end))
+        else:
+            joined.append(terms[index])
+        index += length
     return joined

@@ -5,14 +5,14 @@ from contextlib import suppress
 from datetime import date
 
 from workbench.text.normalize import has_chinese, narrow
-from workbench.text.numbers import NUMERAL, Stated, chinese_number, numbers_in
+from workbench.text.numbers import NUMERAL, ValueSpan, chinese_number, numbers_in
 
-__all__ = ["NUMERAL", "Stated", "clause_number", "dates_in", "month_days_in", "numbers_in"]
+__all__ = ["NUMERAL", "ValueSpan", "clause_number", "dates_in", "month_days_in", "numbers_in"]
 
-_MONTHS = ["january", "february", "march", "april", "may", "june", "july", "august", "september", "october"]
-_MONTHS += ["november", "december"]
+_MONTHS = ["january", "february", "march", "april", "may", "june"]
+_MONTHS += ["july", "august", "september", "october", "november", "december"]
 _MONTH = rf"(?<![a-z])(?P<month>{'|'.join(_MONTHS)}|sept|{'|'.join(name[:3] for name in _MONTHS)})(?![a-z])\.?"
-_DAY = r"(?<!\d)(?P<day>\d{1,2})(?!\d)(?:\s?(?:s\s?t|n\s?d|r\s?d|t\s?h))?"  # a superscript often comes out split
+_DAY = r"(?<!\d)(?P<day>\d{1,2})(?!\d)(?:\s?(?:s\s?t|n\s?d|r\s?d|t\s?h))?"  # PDF text often splits a superscript.
 _YEAR = r"(?P<year>[12]\d{3})(?!\d)"
 _COUNT = rf"(?:\d{{1,2}}|{NUMERAL}{{1,3}})"
 _DATES = [
@@ -44,7 +44,8 @@ _CLAUSE = re.compile(
 _ROMAN = {"i": 1, "v": 5, "x": 10, "l": 50}
 
 
-def _whole(text: str) -> int:
+def _to_integer(text: str) -> int:
+    """Read digits, the name of a month or a Chinese numeral. Raise ValueError if a numeral is not one number."""
     if text.isdecimal():
         return int(text)
     if text.isascii():
@@ -67,7 +68,7 @@ def _years(digits: str) -> list[int]:
     return [year for year in (past, past + 100) if year <= this_year + _FURTHEST_YEAR_AHEAD]
 
 
-def dates_in(text: str) -> list[Stated[date]]:
+def dates_in(text: str) -> list[ValueSpan[date]]:
     """Return the complete dates of a text, in order.
 
     An ambiguous date comes once for each reading, with the same offsets. The day and month of 5/8/14 can swap,
@@ -75,10 +76,12 @@ def dates_in(text: str) -> list[Stated[date]]:
     """
     text = narrow(text)
     year_may_lead = has_chinese(text)
-    found = set()
-    for match in (match for pattern in _DATES for match in pattern.finditer(text)):
-        with suppress(ValueError):
-            found.add(Stated(date(*map(_whole, match.group("year", "month", "day"))), *match.span()))
+    dates = set()
+    for pattern in _DATES:
+        for match in pattern.finditer(text):
+            with suppress(ValueError):  # No such day exists.
+                value = date(_to_integer(match["year"]), _to_integer(match["month"]), _to_integer(match["day"]))
+                dates.add(ValueSpan(value, *match.span()))
     for match in _EITHER_ORDER.finditer(text):
         first, second, third = match.group(1, 3, 4)
         orders = [(third, first, second), (third, second, first)]
@@ -87,29 +90,48 @@ def dates_in(text: str) -> list[Stated[date]]:
         for year_digits, month, day in orders:
             for year in _years(year_digits):
                 with suppress(ValueError):
-                    found.add(Stated(date(year, int(month), int(day)), *match.span()))
-    return sorted(found, key=lambda stated: (stated.start, stated.value))
+                    dates.add(ValueSpan(date(year, int(month), int(day)), *match.span()))
+    return sorted(dates, key=lambda span: (span.start, span.value))
 
 
-def month_days_in(text: str) -> list[Stated[date]]:
+def month_days_in(text: str) -> list[ValueSpan[date]]:
     """Return each month with a day, such as "16 October" or "10月16日", as a date in `LEAP_YEAR`."""
-    found = []
-    for match in (match for pattern in _MONTH_DAYS for match in pattern.finditer(narrow(text))):
-        with suppress(ValueError):
-            if match["month"] != "may":  # In lower case it is the verb.
-                found.append(Stated(date(LEAP_YEAR, _whole(match["month"]), _whole(match["day"])), *match.span()))
-    return found
+    text = narrow(text)
+    dates = []
+    for pattern in _MONTH_DAYS:
+        for match in pattern.finditer(text):
+            if match["month"] == "may":  # In lower case it is the verb.
+                continue
+            with suppress(ValueError):  # No such day exists.
+                dates.append(
+                    ValueSpan(date(LEAP_YEAR, _to_integer(match["month"]), _to_integer(match["day"])), *match.span())
+                )
+    return dates
 
 
 def clause_number(text: str) -> str | None:
-    """ "第十二条", "第12条", "Section 12", "Article XII" and "12" are all "12"."""
-    found = _CLAUSE.search(narrow(text).strip())
-    if not found:
+    """Return the number of the clause that a text names, or None if it names none.
+
+    "第十二条", "第12条", "Section 12", "Article XII" and "12" all give "12".
+    """
+    match = _CLAUSE.search(narrow(text).strip())
+    if not match:
         return None
-    number = next(filter(None, found.groups())).lower()
+    number = next(group for group in match.groups() if group).lower()
     if number[0] in _ROMAN:
-        values = [_ROMAN[letter] for letter in number]
-        return str(sum(-value if value < max(values[at:]) else value for at, value in enumerate(values)))
-    with suppress(ValueError):
-        return number.removesuffix(".0") if number[0].isdigit() else str(_whole(number))
-    return None
+        return str(_roman_number(number))
+    if number[0].isdigit():
+        return number.removesuffix(".0")
+    try:
+        return str(_to_integer(number))
+    except ValueError:
+        return None
+
+
+def _roman_number(numeral: str) -> int:
+    digits = [_ROMAN[letter] for letter in numeral]
+    total = 0
+    for index, digit in enumerate(digits):
+        is_subtracted = digit < max(digits[index:])  # The "i" of "iv" is subtracted.
+        total += -digit if is_subtracted else digit
+    return total
