@@ -1,1 +1,4 @@
-"""The one configuration schema, and its YAML form."""
+"""The settings schema, with one file for each section, and the code that reads and writes it as YAML.
+
+`root.Config` is the whole file. A field's description becomes its comment in an exported file.
+"""

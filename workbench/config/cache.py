@@ -1,20 +1,18 @@
-"""Settings for how long answers live, for faults, and for watching a cache."""
+"""The `cache` section: what decides a hit, how long answers live, and how large the cache grows."""
 
 from __future__ import annotations
 
 from typing import Literal, Self
 
-from pydantic import Field
-from pydantic import model_validator as validator
+from pydantic import Field, model_validator
 
 from workbench.config.base import Count, ImportPath, Seconds, Settings, Share
 from workbench.config.models import EmbedderSettings, EndpointSettings, EntailmentSettings
 from workbench.config.rules import MatchRule
 
 DAY = 86_400
-Lifetime = Literal["live", "fast", "slow", "static"]  # the shortest first
 
-
+# The fields of `CacheSettings` that decide whether a question hits.
 DECISION_FIELDS = (
     "threshold",
     "close",
@@ -28,34 +26,25 @@ DECISION_FIELDS = (
     "builtin_policies",
 )
 
-
+Lifetime = Literal["live", "fast", "slow", "static"]  # The shortest comes first.
+Treatment = Literal["never", "strict", "loose"]
 RelaxableCheck = Literal[
     "id", "number", "date", "unit", "code", "negation", "name", "rare_term", "roles",
     "question_word", "tense", "person", "modal", "small_word", "condition", "noun", "wording", "entailment",
 ]  # fmt: skip
 Relaxation = Literal["lookalikes", "skip"]
-Treatment = Literal["never", "strict", "loose"]
-
-
-class LifetimeSettings(Settings):
-    static: Seconds | None = None
-    slow: Seconds = 7 * DAY
-    fast: Seconds = 3600
-
-
-class PrefetchSettings(Settings):
-    follows: dict[str, str] = Field({}, description="For a question, the one that tends to come next.")
-    calls_per_hour: int = Field(60, ge=0, description="The budget of each process.")
-
-
-class AlertSettings(Settings):
-    wrong_hits: Share = Field(0.02, description="The share of rated hits that may be wrong.")
-    drifted: Share = Field(0.05, description="The share of audited answers that may differ from a fresh one.")
-    confidence: Share = Field(0.7, description="The least mean confidence of the entries that have one.")
 
 
 class PolicySettings(Settings):
-    """A kind of question. With `key`, the first group of a pattern is the id in a business key of that kind."""
+    """A user's policy for one kind of question.
+
+    Attributes:
+        name: Identifies the policy in reasons and exports.
+        treat: Whether such questions are never cached, or are matched more strictly or more loosely.
+        lifetime: The lifetime class of their answers.
+        key: A kind of business key, such as "order". The first group of a pattern captures its id.
+        when: The questions that the policy applies to.
+    """
 
     name: str
     treat: Treatment | None = None
@@ -63,8 +52,8 @@ class PolicySettings(Settings):
     key: str | None = Field(None, pattern=r"^[\w-]+$")
     when: MatchRule
 
-    @validator(mode="after")
-    def _does_something(self) -> Self:
+    @model_validator(mode="after")
+    def _check_has_effect(self) -> Self:
         if not (self.treat or self.lifetime or self.key):
             raise ValueError("needs treat, lifetime or key")
         if self.key and not (self.when.patterns or self.when.keywords):
@@ -73,50 +62,100 @@ class PolicySettings(Settings):
 
 
 class LearnedSettings(Settings):
-    """What tuning fitted. It governs only questions that resemble the labels; the rest are decided without it."""
+    """What tuning learned. It applies only to questions that resemble the labels."""
 
-    weights: str = Field(description="A safetensors file beside this one.")
+    weights: str = Field(description="The weights are in this safetensors file, next to the YAML file.")
     sha256: str
-    threshold: Share = Field(description="Least calibrated probability that two questions are the same.")
+    threshold: Share = Field(description="A hit needs this calibrated probability that two questions are the same.")
     relaxed: dict[RelaxableCheck, Relaxation] = Field(
-        {}, description="Checks that the labels showed to cost right hits: kept for look-alikes only, or skipped."
+        {}, description="These checks rejected right hits. Each now applies only to look-alikes, or is skipped."
     )
-    same_words: list[tuple[str, str]] = Field([], description="Opposites that the labels treat as the same.")
+    same_words: list[tuple[str, str]] = Field([], description="The labels treat these opposites as the same word.")
+
+
+class LifetimeSettings(Settings):
+    """How many seconds an entry of each lifetime class lives. None means no limit."""
+
+    static: Seconds | None = None
+    slow: Seconds = 7 * DAY
+    fast: Seconds = 3600
+
+
+class PrefetchSettings(Settings):
+    """Which answers are fetched in the background before anyone asks for them."""
+
+    follows: dict[str, str] = Field({}, description="This maps a question to the one that tends to come next.")
+    calls_per_hour: int = Field(60, ge=0, description="Each process makes at most this many such calls in an hour.")
+
+
+class AlertSettings(Settings):
+    """The limits at which the dashboard shows an alert."""
+
+    wrong_hits: Share = Field(0.02, description="At most this share of rated hits may be wrong.")
+    drifted: Share = Field(0.05, description="At most this share of audited answers may differ from a new answer.")
+    confidence: Share = Field(0.7, description="The entries that have a confidence must average at least this.")
 
 
 class CacheSettings(Settings):
-    threshold: Share = Field(0.55, description="Least cosine similarity at which a stored question is considered.")
-    close: Share = Field(0.88, description="Below this similarity a match must also stand out ...")
-    margin: Share = Field(0.15, description="... by this much from the next stored question.")
-    candidates: int = Field(8, ge=2, le=100, description="How many of the nearest stored questions are considered.")
+    """The settings of the semantic cache."""
+
+    threshold: Share = Field(0.55, description="A stored question is considered if its cosine similarity reaches this.")
+    close: Share = Field(0.88, description="Below this similarity, a match must also lead the next one by the margin.")
+    margin: Share = Field(0.15, description="The margin is a difference in similarity to the next stored question.")
+    candidates: int = Field(8, ge=2, le=100, description="This many of the nearest stored questions are considered.")
     embedders: EmbedderSettings = Field(
-        default_factory=EmbedderSettings, description="Thresholds hold only for these models."
+        default_factory=EmbedderSettings, description="The thresholds are valid only for these embedding models."
     )
     entailment: EntailmentSettings = Field(
-        default_factory=EntailmentSettings, description="The model that settles English rewordings."
+        default_factory=EntailmentSettings,
+        description="This model checks whether two differently worded English questions mean the same.",
     )
-    judge: EndpointSettings | None = Field(None, description="A chat model that may veto a reworded hit.")
+    judge: EndpointSettings | None = Field(None, description="This chat model may reject a hit on a reworded question.")
     learned: LearnedSettings | None = Field(
-        None, description="Fitted to labels; applies to questions that resemble them."
+        None, description="Tuning writes this. It applies only to questions that resemble the labels."
     )
-    policies: list[PolicySettings] = Field([], description="Kinds of question, with their treatment, lifetime or key.")
-    builtin_policies: bool = Field(True, description="After those: order numbers, recent things and live state.")
-    ttl: Seconds | None = Field(30 * DAY, description="Seconds that an entry of no class lives; null for no limit.")
-    lifetimes: LifetimeSettings = Field(default_factory=LifetimeSettings, description="The same for each class.")
+    policies: list[PolicySettings] = Field(
+        [], description="Each policy gives one kind of question a treatment, a lifetime or a business key."
+    )
+    builtin_policies: bool = Field(
+        True, description="The built-in policies recognise order numbers, actions, and answers that change with time."
+    )
+    ttl: Seconds | None = Field(
+        30 * DAY, description="An entry without a lifetime class lives this many seconds. Null means no limit."
+    )
+    lifetimes: LifetimeSettings = Field(
+        default_factory=LifetimeSettings, description="An entry of each lifetime class lives this many seconds."
+    )
     versions: dict[str, ImportPath | None] = Field(
-        {}, description="For a kind of key, the module:function that gives its version; null if the program tracks it."
+        {},
+        description="This maps a kind of key to the module:function that returns its version. "
+        "Null means that the program tracks it.",
     )
-    knowledge_version: str | None = Field(None, coerce_numbers_to_str=True, description="Change this ...")
-    model_version: str | None = Field(None, coerce_numbers_to_str=True, description="... or this to start afresh.")
-    stale_for: Seconds | None = Field(None, description="How long an outdated answer may be served as it refreshes.")
-    audit: Share = Field(0.0, description="The share of hits compared with a fresh answer, in the background.")
+    knowledge_version: str | None = Field(
+        None, coerce_numbers_to_str=True, description="Change this when your data changes, to stop serving old answers."
+    )
+    model_version: str | None = Field(
+        None, coerce_numbers_to_str=True, description="Change this when the model changes, to stop serving old answers."
+    )
+    stale_for: Seconds | None = Field(
+        None, description="An outdated answer may be served for this many seconds while it is being refreshed."
+    )
+    audit: Share = Field(0.0, description="This share of hits is compared with a new answer in the background.")
     prefetch: PrefetchSettings = Field(
-        default_factory=PrefetchSettings, description="Answers fetched before they are asked for."
+        default_factory=PrefetchSettings, description="Likely follow-up questions are answered before they are asked."
     )
-    alerts: AlertSettings = Field(default_factory=AlertSettings, description="When the dashboard raises an alert.")
-    capacity: Count = Field(1_000_000, description="Beyond this, the least trusted and least recently used go.")
-    history: int = Field(100_000, ge=0, description="How many lookups are remembered for stats and labelling.")
+    alerts: AlertSettings = Field(
+        default_factory=AlertSettings, description="The dashboard shows an alert when one of these limits is broken."
+    )
+    capacity: Count = Field(
+        1_000_000, description="Beyond this many entries, the least trusted and least recently used are evicted."
+    )
+    history: int = Field(100_000, ge=0, description="This many lookups are remembered for statistics and labelling.")
 
     def decision(self) -> str:
-        """The settings that decide hits, as text to compare or hash."""
+        """Return the settings that decide hits, as text to compare or hash.
+
+        A hash of this text is stored with cached data. So the names and the order of these fields, and of the fields
+        nested in them, are part of the stored format.
+        """
         return self.model_dump_json(include=set(DECISION_FIELDS), exclude={"learned": {"weights"}})

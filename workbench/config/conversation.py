@@ -1,4 +1,4 @@
-"""Settings for what enters a prompt, and for the probes that watch a model."""
+"""The `conversation` section: the context gate, the token budget and live facts."""
 
 from __future__ import annotations
 
@@ -9,12 +9,29 @@ from workbench.config.rules import MatchRule
 
 
 class GateSettings(Settings):
-    weights: str | None = Field(None, description="A safetensors file beside this one; null for the built-in gate.")
+    """The context gate, which decides whether a question needs the conversation history."""
+
+    weights: str | None = Field(
+        None,
+        description="The weights are in this safetensors file, next to the YAML file. Null means the built-in gate.",
+    )
     sha256: str | None = None
-    doubt: Share | None = Field(None, description="From this probability on, the history stays; null as trained.")
+    doubt: Share | None = Field(
+        None,
+        description="The history is kept if it is needed with at least this probability. Null means the trained value.",
+    )
 
 
 class LiveFactSettings(Settings):
+    """A value that is looked up for matching questions and added to the prompt.
+
+    Attributes:
+        name: What the prompt calls the value.
+        when: The questions that trigger the lookup.
+        lookup: The function as "module:function", or None if the program passes it to `cache.live_fact`.
+        source: Where the prompt says that the value comes from.
+    """
+
     name: str = Field(min_length=1)
     when: MatchRule
     lookup: ImportPath | None = None
@@ -22,15 +39,21 @@ class LiveFactSettings(Settings):
 
 
 class ConversationSettings(Settings):
+    """What goes into the prompt besides the question."""
+
     gate: GateSettings | None = Field(
-        None, description="Leaves the history out when the question stands alone; true for on."
+        None, description="The gate leaves the history out when a question does not need it. Write true to turn it on."
     )
-    budget: Count = Field(4000, description="Tokens for the prompt of a conversation with memory.")
+    budget: Count = Field(4000, description="The prompt of a conversation with memory may have this many tokens.")
     facts: list[LiveFactSettings] = Field(
-        [], description="Trigger words, and the lookups whose values enter the prompt."
+        [], description="When a question has a fact's trigger words, the fact is looked up and added to the prompt."
     )
 
     @field_validator("gate", mode="before")
     @classmethod
-    def _from_switch(cls, value: object) -> object:
-        return ({} if value else None) if isinstance(value, bool) else value
+    def _from_bool(cls, value: object) -> object:
+        if value is True:
+            return {}
+        if value is False:
+            return None
+        return value

@@ -56,7 +56,9 @@ class _Editor:
     def edit_mapping(self, node: Any, old: Settings, new: Settings, limit: int, insert_at: int) -> None:
         """Edit a block mapping that ends before `limit`. Keys that it lacks are added at `insert_at`."""
         limits = [key.start_mark.index for key, _ in node.value[1:]] + [limit]
-        entries = {key.value: (key, value, end) for (key, value), end in zip(node.value, limits, strict=True)}
+        entries = {}
+        for (key, value), end in zip(node.value, limits, strict=True):
+            entries[key.value] = (key, value, end)
         changed = [name for name in type(new).model_fields if getattr(old, name) != getattr(new, name)]
         for name in changed:
             if name in entries:

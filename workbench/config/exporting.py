@@ -100,7 +100,9 @@ def _export(config: Config, path: Path, existing: Config | None, owned: Collecti
     for key, value in _by_key(config).items():
         section = key.partition(".")[0]
         customized = value != defaults[key]
-        if key in owned or section in owned or (customized and (section in CACHE_SECTIONS or present[key] is None)):
+        is_owned = key in owned or section in owned
+        may_add = section in CACHE_SECTIONS or present[key] is None
+        if is_owned or (customized and may_add):
             changes[key] = value
         elif value != present[key] and (customized or section in CACHE_SECTIONS):
             kept.append(key)

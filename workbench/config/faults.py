@@ -1,25 +1,44 @@
-"""Settings for timeouts, retries, the circuit breaker and the fallback model."""
+"""The `faults` section: timeouts, retries, the circuit breaker and the fallback model."""
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
 from workbench.config.base import Count, Seconds, Settings
-from workbench.config.models import EndpointSettings
+from workbench.config.models import OptionalEndpoint
 
 
 class FaultSettings(Settings):
-    """A null limit is the one in brackets for an endpoint, and none for a function or a local model."""
+    """What happens when a model or a search is slow or fails.
 
-    first_token: Seconds | None = Field(None, description="Seconds until the first token (an endpoint: 120).")
-    silence: Seconds | None = Field(None, description="Seconds between two tokens (60).")
-    total: Seconds | None = Field(None, description="Seconds for the whole answer (600).")
-    retries: int | None = Field(None, ge=0, description="Further attempts, only before the first token (2).")
-    failures: Count | None = Field(None, description="Failures in a row after which a model is given a rest (5).")
-    rest: Seconds = Field(30, description="Seconds until a resting model, or the vector search, is tried again.")
-    fallback: EndpointSettings | None = Field(None, description="Answers when the model does not, under its own name.")
-    version: Seconds | None = Field(3, description="Seconds for a version function; null for no limit or thread.")
-    slow_search: Seconds = Field(1, description="After three vector searches this slow, exact matches only.")
+    Where one of the first five settings is None, a remote endpoint gets the default that its description names.
+    A function or a local model then has no limit.
+    """
 
-    @field_validator("fallback", mode="before")
-    @classmethod
-    def _from_name(cls, value: object) -> object:
-        return {"model": value} if isinstance(value, str) else value
+    first_token: Seconds | None = Field(
+        None, description="The first token must come within this many seconds. Null means 120 for an endpoint."
+    )
+    silence: Seconds | None = Field(
+        None, description="Each further token must come within this many seconds. Null means 60 for an endpoint."
+    )
+    total: Seconds | None = Field(
+        None, description="The whole answer must come within this many seconds. Null means 600 for an endpoint."
+    )
+    retries: int | None = Field(
+        None,
+        ge=0,
+        description="A call that fails before its first token is retried this often. Null means 2 for an endpoint.",
+    )
+    failures: Count | None = Field(
+        None, description="The circuit breaker opens after this many failures in a row. Null means 5 for an endpoint."
+    )
+    rest: Seconds = Field(
+        30, description="After this many seconds, a failing model or a slow vector search is tried again."
+    )
+    fallback: OptionalEndpoint = Field(
+        None, description="This model answers when the main one fails. Its answers are stored under its own name."
+    )
+    version: Seconds | None = Field(
+        3, description="A version function may take this many seconds. Null runs it directly, without a limit."
+    )
+    slow_search: Seconds = Field(
+        1, description="After three vector searches that take this many seconds, only exact matches are served."
+    )

@@ -1,4 +1,4 @@
-"""The limits at which `workbench check` fails."""
+"""The `gaps` section: the limits at which a probe raises an alert and `workbench check` fails."""
 
 from pydantic import Field
 
@@ -6,10 +6,16 @@ from workbench.config.base import Settings, Share
 
 
 class GapSettings(Settings):
-    determinism: Share = Field(0.95, description="The least share of identical answers.")
-    bleed: Share = Field(0.15, description="The most answers that unrelated context may change.")
-    coverage_drop: Share = Field(0.05, description="How far the coverage of terms may fall from the last good run.")
-    hops: Share = Field(0.5, description="The least share of chains answered rightly.")
-    correctness: Share = Field(0.5, description="The least share of a golden set that is answered rightly.")
-    coverage: Share = Field(0.5, description="The least share of a glossary's terms that is answered as of today.")
-    drop: Share = Field(0.1, description="A fall this large is a regression, even if it is not significant.")
+    """The alert limit for each probe."""
+
+    determinism: Share = Field(0.95, description="At least this share of repeated answers must be identical.")
+    bleed: Share = Field(0.15, description="Unrelated context may change at most this share of answers.")
+    coverage_drop: Share = Field(
+        0.05, description="The coverage of terms may fall by at most this much from the last good run."
+    )
+    hops: Share = Field(0.5, description="At least this share of multi-hop questions must be answered correctly.")
+    correctness: Share = Field(0.5, description="At least this share of a golden set must be answered correctly.")
+    coverage: Share = Field(0.5, description="At least this share of a glossary's terms must get an up-to-date answer.")
+    drop: Share = Field(
+        0.1, description="A fall this large counts as a regression, even if it is not statistically significant."
+    )

@@ -1,4 +1,4 @@
-"""Reading a YAML file of settings, with the weights that lie beside it."""
+"""Reading a YAML file of settings, and checking the weights in its folder."""
 
 import os
 from collections.abc import Collection, Iterator
@@ -53,11 +53,11 @@ def read_config(
     return config
 
 
-def config_of(given: Config | str | os.PathLike[str] | None, *, trust_code: bool = False) -> Config:
+def config_of(source: Config | str | os.PathLike[str] | None, *, trust_code: bool = False) -> Config:
     """Return the given settings, those of the given file, or the defaults. See `read_config`."""
-    if isinstance(given, Config):
-        return given
-    return read_config(given, trust_code=trust_code) if given else Config()
+    if isinstance(source, Config):
+        return source
+    return read_config(source, trust_code=trust_code) if source else Config()
 
 
 def _named_code(config: Config) -> Iterator[tuple[tuple[str | int, ...], str]]:
@@ -107,13 +107,15 @@ def local_parts(config: Config) -> list[tuple[str, str, str | None]]:
     cache = config.cache
     if cache.learned:
         parts.append(("cache.learned.weights", cache.learned.weights, cache.learned.sha256))
-    if (gate := config.conversation.gate) and gate.weights:
+    gate = config.conversation.gate
+    if gate and gate.weights:
         parts.append(("conversation.gate.weights", gate.weights, gate.sha256))
-    for key, ref in (
-        ("embedders.english", cache.embedders.english),
-        ("embedders.multilingual", cache.embedders.multilingual),
-        ("entailment", cache.entailment),
-    ):
+    models = {
+        "embedders.english": cache.embedders.english,
+        "embedders.multilingual": cache.embedders.multilingual,
+        "entailment": cache.entailment,
+    }
+    for key, ref in models.items():
         if ref.sha256 or Path(ref.model).is_dir():
             parts.append((f"cache.{key}.model", ref.model, ref.sha256))
     return parts
@@ -131,12 +133,13 @@ def line_of(file: Path, path: tuple[Any, ...]) -> int:
 
 def _line_of(node: Any, path: tuple[Any, ...]) -> int:
     line = 0
-    for step in path:
-        place = (getattr(getattr(node, "lc", None), "data", None) or {}).get(step)
-        if place is None:
+    for key in path:
+        # ruamel.yaml records the line and column of each child of a collection in `lc.data`.
+        positions = node.lc.data if hasattr(node, "lc") else None
+        if not positions or key not in positions:
             break
-        line = place[0]
-        node = node[step]
+        line = positions[key][0]
+        node = node[key]
     return line + 1
 
 

@@ -19,6 +19,7 @@ class _WrittenFloat(float):
 
 class _Constructor(RoundTripConstructor):
     def construct_number(self, node: ScalarNode) -> int | float | str:
+        """Return the number with its original text attached."""
         number: _WrittenInt | _WrittenFloat
         try:
             if str(node.tag).endswith(":int"):

@@ -1,4 +1,4 @@
-"""Settings as new YAML text, with each field's description as its comment."""
+"""Rendering settings as new YAML text, with each field's description as its comment."""
 
 import io
 from collections.abc import Collection
@@ -33,18 +33,23 @@ def dump(data: Any) -> str:
     """Return lists, dicts and scalars as YAML in the style of an export."""
     yaml = YAML()
     yaml.width = 110
-    yaml.representer.add_representer(type(None), lambda to, _: to.represent_scalar("tag:yaml.org,2002:null", "null"))
+    yaml.representer.add_representer(type(None), _represent_null)
     output = io.StringIO()
     yaml.dump(data, output)
     return output.getvalue()
+
+
+def _represent_null(representer: Any, _value: None) -> Any:
+    return representer.represent_scalar("tag:yaml.org,2002:null", "null")
 
 
 def _commented(settings: Settings, names: Collection[str], indent: int, describe: bool) -> CommentedMap:
     tree = CommentedMap()
     for name, field in type(settings).model_fields.items():
         value = getattr(settings, name)
-        wanted = name in names if names else not (value is None and name in _OMITTED_WHEN_NULL)
-        if not wanted:
+        if names and name not in names:
+            continue
+        if not names and value is None and name in _OMITTED_WHEN_NULL:
             continue
         if isinstance(value, Settings):
             tree[name] = _commented(value, (), indent + 2, True)
@@ -52,5 +57,6 @@ def _commented(settings: Settings, names: Collection[str], indent: int, describe
             tree[name] = plain_value(settings, name)
         if describe and field.description:
             is_section = "format" in type(settings).model_fields
-            tree.yaml_set_comment_before_after_key(name, "\n" * is_section + field.description, indent)
+            comment = f"\n{field.description}" if is_section else field.description
+            tree.yaml_set_comment_before_after_key(name, comment, indent)
     return tree

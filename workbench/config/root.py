@@ -1,4 +1,4 @@
-"""The settings of a file, and those of the cache. A field's description is its comment in an exported file."""
+"""`Config`, the root of the settings. It has one field for each section of the YAML file."""
 
 from __future__ import annotations
 
@@ -23,28 +23,32 @@ FORMAT = 1
 
 
 class Config(Settings):
-    format: Literal[1] = Field(1, description="The version of this file's layout.")
-    cache: CacheSettings = Field(default_factory=CacheSettings, description="All that a hit or a miss depends on.")
+    """All settings. `Config()` gives the defaults, and `loading.read_config` reads them from a file."""
+
+    format: Literal[1] = Field(1, description="This is the version of the file format.")
+    cache: CacheSettings = Field(
+        default_factory=CacheSettings, description="These settings decide what is a hit, and how long answers live."
+    )
     chat: ChatSettings = Field(
-        default_factory=ChatSettings, description="The model that answers a miss. Keys are never stored."
+        default_factory=ChatSettings, description="This model answers a miss. API keys are never stored here."
     )
     faults: FaultSettings = Field(
-        default_factory=FaultSettings, description="What happens when a model or a search fails."
+        default_factory=FaultSettings, description="These settings say what happens when a model or a search fails."
     )
     conversation: ConversationSettings = Field(
-        default_factory=ConversationSettings, description="What the model is told besides the question."
+        default_factory=ConversationSettings, description="These settings say what else goes into the prompt."
     )
-    gaps: GapSettings = Field(default_factory=GapSettings, description="When `workbench check` fails.")
-    agent: AgentSettings | None = Field(None, description="All that a verdict depends on.")
-    attention: AttentionSettings | None = Field(None, description="A model with a bias on its attention.")
-    gateway: GatewaySettings | None = Field(None, description="Keys and limits for `workbench serve`.")
-    tuning: TuningRecord | None = Field(
-        None, description="What the settings were tuned to. A record: it decides nothing."
+    gaps: GapSettings = Field(
+        default_factory=GapSettings, description="`workbench check` fails when one of these limits is broken."
     )
+    agent: AgentSettings | None = Field(None, description="These settings decide the agent's verdicts.")
+    attention: AttentionSettings | None = Field(None, description="This is a model with a bias on its attention.")
+    gateway: GatewaySettings | None = Field(None, description="These are the API keys and limits of `workbench serve`.")
+    tuning: TuningRecord | None = Field(None, description="This records the result of tuning. It has no effect.")
 
     @field_validator("format", mode="before")
     @classmethod
-    def _not_newer(cls, value: object) -> object:
+    def _reject_newer_format(cls, value: object) -> object:
         if isinstance(value, int) and value > FORMAT:
             raise ValueError(f"{value} comes from a newer release; upgrade semcache-workbench")
         return value
@@ -60,23 +64,40 @@ class Config(Settings):
         return self.with_settings({"policies": [*self.cache.policies, *added], "judge": judge})
 
     def with_settings(self, settings: Mapping[str, Any]) -> Config:
-        """A copy changed by short names: `threshold`, `system`, `embedder`, or any dotted path."""
+        """Return a copy with some settings changed.
+
+        The `tuning` record is dropped if a setting that it describes has changed.
+
+        Args:
+            settings: The new values by dotted path. `cache.`, `chat.` and `conversation.` may be left out, as in
+                `threshold` or `system`. `embedder` sets both embedders.
+
+        Raises:
+            ConfigError: A name is unknown, a value is invalid, or the embedder no longer fits the learned weights.
+        """
         changes: dict[str, Any] = {}
         for name, value in settings.items():
-            first = name.partition(".")[0]
-            if name == "embedder":
-                changes |= {"cache.embedders.english": value, "cache.embedders.multilingual": value}
-            elif first in ConversationSettings.model_fields:
-                changes[f"conversation.{name}"] = value
-            elif first in Config.model_fields:
-                changes[name] = value
-            else:
-                changes[f"{'chat' if first in ChatSettings.model_fields else 'cache'}.{name}"] = value
+            for path in _full_paths(name):
+                changes[path] = value
         config = self.changed(changes)
         if config.cache.learned and self.cache.learned and config.cache.embedders != self.cache.embedders:
             raise ConfigError(
                 "the learned weights fit the present embedder only: set learned=null as well, or tune again"
             )
         if config.cache.decision() != self.cache.decision() and config.tuning == self.tuning:
-            return config.changed({"tuning": None})  # the figures described other settings
+            return config.changed({"tuning": None})
         return config
+
+
+def _full_paths(name: str) -> list[str]:
+    """Return the dotted paths that a short name stands for."""
+    if name == "embedder":
+        return ["cache.embedders.english", "cache.embedders.multilingual"]
+    first_key = name.partition(".")[0]
+    if first_key in ConversationSettings.model_fields:
+        return [f"conversation.{name}"]
+    if first_key in Config.model_fields:
+        return [name]
+    if first_key in ChatSettings.model_fields:
+        return [f"chat.{name}"]
+    return [f"cache.{name}"]
