@@ -1,1 +1,1 @@
-"""What a model is told besides the question: the gated history, memory, and live facts."""
+"""What goes into a prompt besides the question: the conversation history, the user's memory, and live facts."""

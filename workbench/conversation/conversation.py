@@ -1,6 +1,5 @@
-"""`Conversation`: the turns so far, and what its user has said before."""
+"""`Conversation`, which holds the turns of one chat and the facts that its user has stated."""
 
-import math
 import os
 import secrets
 import time
@@ -9,27 +8,45 @@ from typing import Any
 
 from workbench._core.concurrency import once_per_process
 from workbench._core.inputs import id_text
-from workbench.conversation.fact_extraction import SURE, Extractor, UserStatement, extract, in_force
+from workbench.conversation.fact_extraction import (
+    MIN_CONFIDENCE_TO_SAVE,
+    Extractor,
+    UserStatement,
+    current_statements,
+    extract,
+)
 from workbench.conversation.memory import Fact, Memory
-from workbench.conversation.token_budget import Counting, Turn, fit_history, tokens
+from workbench.conversation.token_budget import TokenCounter, Turn, fit_history, overestimate_tokens
 from workbench.errors import InputError, first_line
 from workbench.models.chat import Message
 from workbench.tracing import Span
 
-_PATIENCE = 2.0  # for the extraction of earlier turns; after that they are told as they stand
+# A question waits this long for the facts of earlier turns. After that, those turns go into the prompt whole.
+_EXTRACTION_WAIT_SECONDS = 2.0
 _ANONYMOUS = ""
 
 
 @once_per_process
-def _extracting(name: str) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(1, name)  # one, so that facts keep their order
+def _extraction_pool(name: str) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1, name)  # A single thread keeps the facts in their order.
 
 
 class Conversation:
-    """Give it to `cache.ask` or `agent.ask` as `chat=`. Its turns last as long as it does.
+    """One chat with memory. Pass it to `cache.ask` or `agent.ask` as `chat=`.
 
-    The facts of a named `user` are kept in `folder`, for that user's later conversations too. `extractor` finds them
-    in a message. `count` counts a text's tokens, if the estimate will not do.
+    The turns last as long as this object. The facts that a named user states are saved in `folder`, and reach that
+    user's later conversations too.
+
+    Args:
+        folder: Where facts are saved, usually `cache.folder`. Without it they end with the conversation.
+        user: Whose conversation it is. Without a user, no fact is saved.
+        tenant: Keeps users of the same name in different tenants apart.
+        name: Is recorded with each fact, to show where it was stated.
+        extractor: A function from a user's message to the `UserStatement`s in it.
+        count: Counts the tokens of a text. The default is an estimate on the high side.
+
+    Raises:
+        InputError: `user` or `tenant` is not a valid id.
     """
 
     def __init__(
@@ -40,94 +57,139 @@ class Conversation:
         tenant: Any = None,
         name: str = "chat",
         extractor: Extractor = extract,
-        count: Counting = tokens,
+        count: TokenCounter = overestimate_tokens,
     ) -> None:
-        self.user, self.name, self.turns, self.count = id_text("user", user), name, list[Turn](), count
-        self._folder, self._extractor, self._run = folder, extractor, secrets.token_hex(8)
+        self.user = id_text("user", user)
         self.tenant = id_text("tenant", tenant)
+        self.name = name
+        self.count = count
+        self.turns: list[Turn] = []
+        self._folder = folder
+        self._extractor = extractor
+        self._run_id = secrets.token_hex(8)
         self._owner = _ANONYMOUS if self.user is None else self.user
         self._memory = Memory() if self.user is None or folder is None else None
-        self._pending: dict[Future[None], str] = {}
-        self._unsure: list[Fact] = []
+        self._pending_extractions: dict[Future[None], str] = {}
+        self._unsaved_facts: list[Fact] = []
 
     @property
     def memory(self) -> Memory:
-        self._memory = self._memory or Memory(self._folder, self.tenant)
+        """The store of facts. It is opened when it is first used."""
+        if self._memory is None:
+            self._memory = Memory(self._folder, self.tenant)
         return self._memory
 
     def check_user(self, user: Any, tenant: Any = None) -> str | None:
-        """The user of a question in this conversation."""
+        """Return this conversation's user. Raises `InputError` if a question names another user or tenant."""
         if tenant is not None and id_text("tenant", tenant) != self.tenant:
-            raise InputError(f"this conversation is not one of the tenant {tenant}: give Conversation that tenant=")
+            raise InputError(
+                f"this conversation does not belong to the tenant {tenant}: pass the same tenant= to Conversation"
+            )
         if user is not None and id_text("user", user) != self.user:
             raise InputError(f"this conversation belongs to {self.user or 'no user'}, not to {user}")
         return self.user
 
     def add(self, question: str, answer: str, *, private: bool = False) -> None:
-        """A finished turn. Its facts are extracted in the background; if it is `private`, none outlasts this."""
+        """Add a finished turn. Its facts are extracted in the background.
+
+        Args:
+            question: What the user said.
+            answer: The reply.
+            private: Whether the turn's facts must end with this conversation.
+        """
         self.turns.append(Turn(question, answer))
-        turn = len(self.turns)
+        job = _extraction_pool("workbench-memory").submit(self._remember, question, len(self.turns), private)
+        self._pending_extractions[job] = question
 
-        def remember() -> None:
-            said, least = list(self._extractor(question)), math.inf if private else SURE
-            self._unsure += [Fact(0, *one, time.time(), self.name, turn) for one in said if one.confidence < least]
-            self.memory.add(self._owner, [one for one in said if one.confidence >= least], self.name, turn, self._run)
-
-        self._pending[_extracting("workbench-memory").submit(remember)] = question
+    def _remember(self, question: str, turn_number: int, private: bool) -> None:
+        to_save = []
+        for statement in self._extractor(question):
+            if private or statement.confidence < MIN_CONFIDENCE_TO_SAVE:
+                self._unsaved_facts.append(Fact(0, *statement, time.time(), self.name, turn_number))
+            else:
+                to_save.append(statement)
+        self.memory.add(self._owner, to_save, self.name, turn_number, self._run_id)
 
     def rewind(self, turns: int) -> None:
-        """Keep the first turns, and forget the rest with what they stated."""
-        if turns < len(self.turns):
-            self.wait()
-            del self.turns[turns:]
-            self._pending.clear()
-            self._unsure = [one for one in self._unsure if one.turn <= turns]
-            self.memory.take_back(self._owner, self._run, turns + 1)
+        """Keep the first `turns` turns. Forget the later ones, and the facts that they stated."""
+        if turns >= len(self.turns):
+            return
+        self.wait()
+        del self.turns[turns:]
+        self._pending_extractions.clear()
+        self._unsaved_facts = [fact for fact in self._unsaved_facts if fact.turn <= turns]
+        self.memory.delete_from_turn(self._owner, self._run_id, turns + 1)
 
     def wait(self, seconds: float | None = None) -> None:
-        wait(list(self._pending), seconds)
+        """Wait until the facts of all turns have been extracted, or until `seconds` have passed."""
+        wait(list(self._pending_extractions), seconds)
 
     def facts(self) -> list[Fact]:
+        """Return the user's saved facts that still hold, oldest first."""
         self.wait()
         return self.memory.facts(self._owner)
 
     def correct(self, fact: int, text: str) -> None:
+        """Replace the text of the fact whose id is `fact`. Raises `InputError` if the user has no such fact."""
         self.wait()
         self.memory.correct(self._owner, fact, text)
 
     def forget(self, fact: int | None = None) -> int:
-        """One fact, or all."""
+        """Delete the fact whose id is `fact`, or all of the user's facts. Return how many were deleted.
+
+        Raises:
+            InputError: The user has no such fact.
+        """
         self.wait()
         if fact is None:
-            self._unsure = []
+            self._unsaved_facts = []
         return self.memory.delete(self._owner, fact)
 
     def recalled(self, question: str, span: Span) -> list[Fact | UserStatement]:
-        """The facts that `question` does not overrule, oldest first. A failure is noted in `span`, and gives none."""
-        self.wait(_PATIENCE)
-        unread = []
-        for job, text in list(self._pending.items()):
-            if not job.done() or job.exception():
-                unread.append(UserStatement(text, "about", confidence=SURE))
-                why = first_line(job.exception() or TimeoutError()) if job.done() else "it takes too long"
-                span.attributes["error"] = f"the facts of a turn were not saved: {why}"
-            else:
-                self._pending.pop(job, None)
+        """Return the facts that `question` does not overrule, oldest first.
+
+        If the memory cannot be loaded, the result is empty and `span` records the error.
+        """
+        unextracted = self._unextracted_turns(span)
         try:
-            newest = [one for one in extract(question) if one.confidence >= SURE]
-            facts = sorted(self.memory.facts(self._owner) + self._unsure, key=lambda fact: fact.time)
-            known: list[Fact | UserStatement] = [*facts, *unread, *newest]
-        except Exception as error:  # the question is answered without it
+            stated_now = [found for found in extract(question) if found.confidence >= MIN_CONFIDENCE_TO_SAVE]
+            facts = sorted(self.memory.facts(self._owner) + self._unsaved_facts, key=lambda fact: fact.time)
+        except Exception as error:  # The question is answered without memory.
             span.attributes["error"] = f"memory was not loaded, so the answer is without it: {first_line(error)}"
             return []
-        return [one for one in in_force(known) if not any(one is own for own in newest)]
+        statements: list[Fact | UserStatement] = [*facts, *unextracted, *stated_now]
+        stated_now_ids = set(map(id, stated_now))
+        return [statement for statement in current_statements(statements) if id(statement) not in stated_now_ids]
 
-    def history(self, question: str, room: int, span: Span, *, alone: bool = False) -> list[Message]:
-        """The messages before `question`, in `room` tokens. One that stands `alone` gets facts and no turns."""
-        notes = self.recalled(question, span)
-        messages, lost = fit_history(question, [] if alone else self.turns, notes, room, self.count)
-        span.attributes.update(facts=len(notes), **({"constraints_dropped": lost} if lost else {}))
+    def _unextracted_turns(self, span: Span) -> list[UserStatement]:
+        """Return as a statement each question whose extraction failed or is still running."""
+        self.wait(_EXTRACTION_WAIT_SECONDS)
+        statements = []
+        for job, question in list(self._pending_extractions.items()):
+            if not job.done():
+                cause = "it takes too long"
+            elif error := job.exception():
+                cause = first_line(error)
+            else:
+                self._pending_extractions.pop(job, None)
+                continue
+            span.attributes["error"] = f"the facts of a turn were not saved: {cause}"
+            statements.append(UserStatement(question, "about", confidence=MIN_CONFIDENCE_TO_SAVE))
+        return statements
+
+    def history(self, question: str, budget: int, span: Span, *, alone: bool = False) -> list[Message]:
+        """Return the messages that go before `question`, within `budget` tokens.
+
+        A question that stands `alone` gets the facts, but no turns.
+        """
+        facts = self.recalled(question, span)
+        turns = [] if alone else self.turns
+        messages, dropped_constraints = fit_history(question, turns, facts, budget, self.count)
+        span.attributes["facts"] = len(facts)
+        if dropped_constraints:
+            span.attributes["constraints_dropped"] = dropped_constraints
         return messages
 
     def __repr__(self) -> str:
-        return f"<Conversation {self.name!r}{f' of {self.user}' * (self.user is not None)}, {len(self.turns)} turns>"
+        owner = "" if self.user is None else f" of {self.user}"
+        return f"<Conversation {self.name!r}{owner}, {len(self.turns)} turns>"

@@ -1,4 +1,4 @@
-"""All that goes before a question: live facts, and the history that the gate and memory leave."""
+"""Builds the part of a prompt that comes before the question, by applying the gate, live facts and memory."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from workbench._core.vectors import Vectors
 from workbench.config.conversation import ConversationSettings
 from workbench.conversation.conversation import Conversation
-from workbench.conversation.fact_extraction import extract, in_force
+from workbench.conversation.fact_extraction import UserStatement, current_statements, extract
 from workbench.conversation.gate import needs_history
 from workbench.conversation.live_facts import Lookup, look_up
 from workbench.conversation.token_budget import count_message_tokens, preamble
@@ -16,11 +16,18 @@ from workbench.rules import Matcher
 from workbench.text.normalize import has_chinese
 from workbench.tracing import Span
 
-_FACTS = "These facts are current. Prefer them to what you remember."
+_LIVE_FACTS_HEADING = "These facts are current. Prefer them to what you remember."
 
 
 class PromptContext(NamedTuple):
-    """`version` is that of the live facts. With a `problem`, the answer should not be cached."""
+    """The part of a prompt that comes before the question.
+
+    Attributes:
+        system: The system prompt.
+        history: The earlier messages.
+        version: The text of the live facts in the prompt. A cached answer ends when it changes.
+        problem: Why the context cannot be trusted. The answer must then not be cached.
+    """
 
     system: str | None
     history: Sequence[Message] | None
@@ -29,69 +36,107 @@ class PromptContext(NamedTuple):
 
 
 class ContextBuilder:
-    """`lookups` are the live facts' functions by name."""
+    """Applies the conversation settings to the context of each question.
+
+    Args:
+        settings: The gate, the token budget and the live facts.
+        lookups: The function of each live fact, by name.
+        embed: Embeds a text, for live facts that are triggered by example questions.
+
+    Attributes:
+        active: Whether the settings can change the context of a question that has no `Conversation`.
+    """
 
     def __init__(
         self, settings: ConversationSettings, lookups: Mapping[str, Lookup], embed: Callable[[str], Vectors]
     ) -> None:
-        self._settings, self._lookups = settings, lookups
+        self._settings = settings
+        self._lookups = lookups
         self._facts = [(fact, Matcher(fact.when, embed)) for fact in settings.facts]
         self.active = bool(settings.gate or settings.facts)
 
-    def build(self, question: str, given: PromptContext, chat: Conversation | None, trace: Span) -> PromptContext:
-        if chat and given.history:
+    def build(self, question: str, context: PromptContext, chat: Conversation | None, trace: Span) -> PromptContext:
+        """Return the caller's `context` after the gate, live facts and the memory of `chat` have been applied.
+
+        Raises:
+            InputError: There is both a `chat` and a history.
+        """
+        if chat and context.history:
             raise InputError("give either chat or history: a conversation keeps its own")
-        history = [one for turn in chat.turns[-1:] for one in turn.messages] if chat else given.history or []
-        alone = bool(history) and self._stands_alone(question, history, trace)
-        asked = [
-            one["content"]
-            for one in history
-            if isinstance(one, Mapping) and one.get("role") == "user" and isinstance(one.get("content"), str)
-        ]
-        context = self._with_facts(question, "" if alone or not asked else asked[-1], given, trace)
+        history = context.history or []
+        if chat and chat.turns:
+            history = chat.turns[-1].messages
+        stands_alone = bool(history) and self._stands_alone(question, history, trace)
+        previous_question = "" if stands_alone else _last_user_text(history)
+        context = self._add_live_facts(question, previous_question, context, trace)
         if chat:
-            fixed = [{"content": text} for text in (context.system, question) if text]
+            uncut_messages = [{"content": text} for text in (context.system, question) if text]
             with trace.child("memory") as span:
-                room = self._settings.budget - count_message_tokens(fixed, chat.count)
-                return context._replace(history=chat.history(question, room, span, alone=alone))
-        return context._replace(history=_lasting(question, history)) if alone else context
+                budget = self._settings.budget - count_message_tokens(uncut_messages, chat.count)
+                return context._replace(history=chat.history(question, budget, span, alone=stands_alone))
+        if stands_alone:
+            return context._replace(history=_instructions_and_statements(question, history))
+        return context
 
     def triggers(self, text: str) -> bool:
-        return any(rule.matches(text) for _, rule in self._facts)
-
-    def _with_facts(self, question: str, before: str, given: PromptContext, trace: Span) -> PromptContext:
-        """A follow-up has the facts of the question `before` it too, and their lookups get both."""
-        texts = ((question, question), (before, f"{before} {question}"))
-        matched = (
-            (fact, next((asked for text, asked in texts if text and rule.matches(text)), ""))
-            for fact, rule in self._facts
-        )
-        if not (triggered := [(fact, asked) for fact, asked in matched if asked]):
-            return given
-        with trace.child("live facts") as span:
-            found = [look_up(fact, self._lookups.get(fact.name), asked) for fact, asked in triggered]
-            lines = span.attributes["output"] = "\n".join(one.line for one in found if one.line)
-        if problem := next((one.problem for one in found if one.problem), None):
-            span.fail(problem)
-        system = "\n\n".join(filter(None, [given.system, f"{_FACTS}\n{lines}"]))
-        return PromptContext(system, given.history, lines, problem) if lines else given
+        """Return whether a text triggers any live fact."""
+        return any(matcher.matches(text) for _, matcher in self._facts)
 
     def _stands_alone(self, question: str, history: Sequence[Message], trace: Span) -> bool:
         if self._settings.gate is None:
             return False
         with trace.child("gate") as span:
             try:
-                passed = needs_history(question, history, self._settings.gate)
-            except Exception as error:  # a doubt like any other
+                decision = needs_history(question, history, self._settings.gate)
+            except Exception as error:  # As in any other doubt, the history is kept.
                 span.attributes["error"] = first_line(error)
                 return False
-            kept = "kept" if passed.needed else "left out"
-            span.attributes.update(output=f"history {kept}: {passed.reason}", probability=round(passed.probability, 3))
-        return not passed.needed
+            action = "kept" if decision.needed else "left out"
+            span.attributes["output"] = f"history {action}: {decision.reason}"
+            span.attributes["probability"] = round(decision.probability, 3)
+        return not decision.needed
+
+    def _add_live_facts(
+        self, question: str, previous_question: str, context: PromptContext, trace: Span
+    ) -> PromptContext:
+        """A follow-up also gets the facts that the previous question triggers. Their lookups see both questions."""
+        triggered = []
+        for fact, matcher in self._facts:
+            if question and matcher.matches(question):
+                triggered.append((fact, question))
+            elif previous_question and matcher.matches(previous_question):
+                triggered.append((fact, f"{previous_question} {question}"))
+        if not triggered:
+            return context
+
+        with trace.child("live facts") as span:
+            results = [look_up(fact, self._lookups.get(fact.name), text) for fact, text in triggered]
+            lines = "\n".join(result.line for result in results if result.line)
+            span.attributes["output"] = lines
+        problem = next((result.problem for result in results if result.problem), None)
+        if problem:
+            span.fail(problem)
+        if not lines:
+            return context
+        system = f"{_LIVE_FACTS_HEADING}\n{lines}"
+        if context.system:
+            system = f"{context.system}\n\n{system}"
+        return PromptContext(system, context.history, lines, problem)
 
 
-def _lasting(question: str, history: Sequence[Message]) -> list[Message]:
-    """What stays of a history that is left out: the application's instructions, and what the user has stated."""
-    said = [one for message in history if message.get("role") == "user" for one in extract(message["content"])]
+def _last_user_text(history: Sequence[Message]) -> str:
+    for message in reversed(history):
+        if isinstance(message, Mapping) and message.get("role") == "user" and isinstance(message.get("content"), str):
+            return str(message["content"])
+    return ""
+
+
+def _instructions_and_statements(question: str, history: Sequence[Message]) -> list[Message]:
+    """Return what remains of a history that the gate leaves out: system messages, and what the user has stated."""
     instructions = [message for message in history if message.get("role") in ("system", "developer")]
-    return [*instructions, *preamble([one.text for one in in_force(said)], (), has_chinese(question))]
+    statements: list[UserStatement] = []
+    for message in history:
+        if message.get("role") == "user":
+            statements += extract(message["content"])
+    texts = [statement.text for statement in current_statements(statements)]
+    return instructions + preamble(texts, (), has_chinese(question))
