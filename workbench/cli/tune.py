@@ -51,7 +51,7 @@ def tune(
     from workbench.tuning import tune as tuner
 
     existing = existing_config(output)  # A file that cannot be edited is refused before the work begins.
-    start = tuner.unfitted(existing) if existing else None
+    start = tuner.without_trained_weights(existing) if existing else None
     if config:
         start = read_config(config, trust_code=trust_code)
     tuning = tuner.tune(labels, max_wrong, config=start, columns=columns, learn=learn, fine_tune=fine_tune)

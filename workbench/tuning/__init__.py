@@ -1,1 +1,1 @@
-"""From labels to settings: replaying, learning, certifying, and probing with look-alikes."""
+"""Tuning settings on labelled questions, and the tools that work on a log: replay, patterns, pollution and warming."""

@@ -1,4 +1,7 @@
-"""Reading labels: pairs (`a, b, same`) or a log (`text, group`), under the column names that people use."""
+"""Reading labels, which are either pairs (`a, b, same`) or a log (`text, group`).
+
+A column's *role* is one of those names. columns.toml lists the other column names that are recognised for each role.
+"""
 
 import os
 import tomllib
@@ -11,19 +14,21 @@ from workbench._core.tables import Table, parse_boolean, plain_name, read_record
 from workbench.cache.stores.labels import PERSON, Pair
 from workbench.errors import InputError
 
-_SHAPES = (("a", "b", "same"), ("text", "group"), ("text",))
-_HOW = "name them: --columns a=…,b=…,same=… or text=…,group=… (in Python, columns={…})"
+Layout = tuple[str, ...]  # The roles that a table has to have.
+_LAYOUTS: tuple[Layout, ...] = (("a", "b", "same"), ("text", "group"), ("text",))
+_OPTIONAL_PAIR_ROLES = ("labelled_by", "drawn")
+_COLUMNS_HINT = "name them: --columns a=…,b=…,same=… or text=…,group=… (in Python, columns={…})"
 
 
 class LoggedQuestion(NamedTuple):
-    """One request. Questions of a group share an answer; `group` is None in an unlabelled log."""
+    """One request of a log. The questions of a group share an answer. In an unlabelled log, `group` is None."""
 
     text: str
     group: str | None
 
 
 class Labels(NamedTuple):
-    """Exactly one of `pairs` and `log` has rows."""
+    """Labelled pairs or a log. Exactly one of `pairs` and `log` has rows, and `source` names them in messages."""
 
     source: str
     pairs: list[Pair]
@@ -31,129 +36,180 @@ class Labels(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of rows."""
         return len(self.pairs) + len(self.log)
 
     @property
     def labelled(self) -> bool:
+        """Whether the rows say which questions are the same. A log without groups does not."""
         return bool(self.pairs or (self.log and self.log[0].group is not None))
 
     @property
     def texts(self) -> list[str]:
-        return [text for pair in self.pairs for text in pair[:2]] + [row.text for row in self.log]
-
-    def only(self, places: Iterable[int]) -> "Labels":
+        """All questions in their order. Each pair gives `a` and then `b`."""
         if self.pairs:
-            return self._replace(pairs=[self.pairs[place] for place in places])
-        return self._replace(log=[self.log[place] for place in places])
+            return [text for pair in self.pairs for text in (pair.a, pair.b)]
+        return [row.text for row in self.log]
 
+    def texts_in_row(self, index: int) -> tuple[str, ...]:
+        """Return the two questions of a pair, or the one question of a log's row."""
+        if self.pairs:
+            return self.pairs[index].a, self.pairs[index].b
+        return (self.log[index].text,)
 
-@cache
-def _known() -> dict[str, list[str]]:
-    names = tomllib.loads(Path(__file__).with_name("columns.toml").read_text(encoding="utf-8"))
-    return {role: line.split() for role, line in names.items()}
+    def subset(self, indices: Iterable[int]) -> "Labels":
+        """Return the rows at these indices."""
+        if self.pairs:
+            return self._replace(pairs=[self.pairs[index] for index in indices])
+        return self._replace(log=[self.log[index] for index in indices])
 
 
 def read_labels(source: Any, columns: Mapping[str, str] | str | None = None) -> Labels:
-    """Read a path, a DataFrame, or rows: dicts, (a, b, same), (text, group), or plain questions."""
+    """Read labelled pairs, a labelled log or an unlabelled log.
+
+    Args:
+        source: A path, a DataFrame, or rows. A row is a dict, `(a, b, same)`, `(text, group)` or a question.
+        columns: The column for each role, as a dict or as "a=NAME,b=NAME,same=NAME". Common names need none.
+
+    Raises:
+        InputError: The source cannot be read, its columns are ambiguous, or a cell is invalid.
+    """
     if isinstance(source, Labels):
         return source
-    named = _named(columns)
-    names = _known() | {role: [plain_name(name)] for role, name in named.items()}
-    shapes = [shape for shape in _SHAPES if named.keys() <= set(shape)]
-    if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
+    chosen_columns = _parse_columns(columns)
+    names_by_role = _recognised_names() | {role: [plain_name(name)] for role, name in chosen_columns.items()}
+    layouts = [layout for layout in _LAYOUTS if chosen_columns.keys() <= set(layout)]
+    if not _is_path_or_dataframe(source):
         if not isinstance(source, Iterable) or isinstance(source, Mapping):
             raise InputError(f"labels should be a path, a DataFrame or a list of rows, not a {type(source).__name__}")
-        source = [_record(row) for row in source]
+        source = [_as_record(row) for row in source]
 
-    def fit(header: list[str]) -> int:
-        plain = set(map(plain_name, header))
-        return max(sum(not plain.isdisjoint(names[role]) for role in shape) for shape in shapes)
+    def count_recognised_roles(header: list[str]) -> int:
+        header_names = set(map(plain_name, header))
+        roles = {role for role, names in names_by_role.items() if header_names.intersection(names)}
+        return max(len(roles.intersection(layout)) for layout in layouts)
 
-    table = read_table(source, fit)
-    places = _places(table, names, shapes, named)
-    rows = [
-        (number, {role: _cell(table, number, role, cells[at]) for role, at in places.items()})
-        for number, cells in table.rows
-    ]
-    if "a" in places:
-        return Labels(table.source, [_pair(table, number, row) for number, row in rows], [])
-    return Labels(table.source, [], [LoggedQuestion(row["text"], row.get("group")) for _, row in rows])
+    table = read_table(source, count_recognised_roles)
+    index_by_role = _find_columns(table, names_by_role, layouts, chosen_columns)
+    rows = []
+    for row_number, cells in table.rows:
+        row = {role: _cell_text(table, row_number, role, cells[index]) for role, index in index_by_role.items()}
+        rows.append((row_number, row))
+    if "a" in index_by_role:
+        return Labels(table.source, pairs=[_pair(table, row_number, row) for row_number, row in rows], log=[])
+    return Labels(table.source, pairs=[], log=[LoggedQuestion(row["text"], row.get("group")) for _, row in rows])
 
 
 def read_log(
     source: Any, columns: Mapping[str, str] | str | None = None, *, sessions: bool = False
 ) -> list[LoggedQuestion]:
-    """Only the questions. With `sessions`, each row's group is its session."""
-    named = {role: [plain_name(name)] for role, name in _named(columns).items()}
-    roles = {"text": _known()["text"], "session": named.get("group") or _known()["session"]} | named
-    if not isinstance(source, str | os.PathLike) and not hasattr(source, "columns"):
+    """Read the questions of a log, without labels. With `sessions`, each row's `group` is its session.
+
+    The other arguments and the errors are those of `read_labels`. Rows without a question are skipped.
+    """
+    chosen_names = {role: [plain_name(name)] for role, name in _parse_columns(columns).items()}
+    names_by_role = {
+        "text": _recognised_names()["text"],
+        "session": chosen_names.get("group") or _recognised_names()["session"],
+        **chosen_names,
+    }
+    if not _is_path_or_dataframe(source):
         source = [
-            dict(zip(roles, row, strict=False)) if isinstance(row, tuple | list) else _record(row) for row in source
+            dict(zip(names_by_role, row, strict=False)) if isinstance(row, tuple | list) else _as_record(row)
+            for row in source
         ]
-    table, rows = read_records(source, roles, ["text", "session"] if sessions else ["text"])
-    if not any(text_of(row["text"]) for _, row in rows):
+    table, rows = read_records(source, names_by_role, ["text", "session"] if sessions else ["text"])
+    log = []
+    for row_number, row in rows:
+        if text := text_of(row["text"]):
+            session = _cell_text(table, row_number, "session", row["session"]) if sessions else None
+            log.append(LoggedQuestion(text, session))
+    if not log:
         raise InputError(f"{table.source} has no questions")
-    return [
-        LoggedQuestion(text_of(row["text"]), _cell(table, number, "session", row["session"]) if sessions else None)
-        for number, row in rows
-        if text_of(row["text"])
-    ]
+    return log
 
 
-def _named(columns: Mapping[str, str] | str | None) -> dict[str, str]:
+@cache
+def _recognised_names() -> dict[str, list[str]]:
+    names = tomllib.loads(Path(__file__).with_name("columns.toml").read_text(encoding="utf-8"))
+    return {role: line.split() for role, line in names.items()}
+
+
+def _is_path_or_dataframe(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) or hasattr(source, "columns")
+
+
+def _parse_columns(columns: Mapping[str, str] | str | None) -> dict[str, str]:
+    """Return the column that the user has chosen for each role."""
+    chosen = {}
     if isinstance(columns, str):
-        columns = {role.strip(): name for role, _, name in (part.partition("=") for part in columns.split(","))}
-    named = dict(columns or {})
-    if not all(named.values()) or not any(named.keys() <= set(shape) for shape in _SHAPES):
+        for assignment in columns.split(","):
+            role, _, name = assignment.partition("=")
+            chosen[role.strip()] = name
+    elif columns:
+        chosen = dict(columns)
+    if not all(chosen.values()) or not any(chosen.keys() <= set(layout) for layout in _LAYOUTS):
         raise InputError("columns should be a=…,b=…,same=… for pairs, or text=…,group=… for a log")
-    return named
+    return chosen
 
 
-def _record(row: Any) -> Any:
+def _as_record(row: Any) -> Any:
     if isinstance(row, str):
         return {"text": row}
     if hasattr(row, "_asdict"):
         return row._asdict()
-    shape = next((shape for shape in _SHAPES if isinstance(row, tuple | list) and len(shape) == len(row)), None)
-    return dict(zip(shape, row, strict=True)) if shape else row
+    if isinstance(row, tuple | list):
+        for layout in _LAYOUTS:
+            if len(layout) == len(row):
+                return dict(zip(layout, row, strict=True))
+    return row
 
 
-def _places(table: Table, names: dict[str, list[str]], shapes: list[Any], named: dict[str, str]) -> dict[str, int]:
-    plain = [plain_name(column) for column in table.columns]
-    # A column under the role's own name wins over its synonyms.
-    found = {
-        role: [at for at, name in enumerate(plain) if name == known[0]]
-        or [at for at, name in enumerate(plain) if name in known]
-        for role, known in names.items()
-    }
+def _find_columns(
+    table: Table, names_by_role: dict[str, list[str]], layouts: list[Layout], chosen_columns: dict[str, str]
+) -> dict[str, int]:
+    """Return the index of each role's column, for the first layout that the table has."""
+    header = [plain_name(column) for column in table.columns]
+    candidates = {}
+    for role, names in names_by_role.items():
+        # A column with the role's own name, which is listed first, wins over its synonyms.
+        exact = [index for index, name in enumerate(header) if name == names[0]]
+        candidates[role] = exact or [index for index, name in enumerate(header) if name in names]
+
     listing = ", ".join(column[:30] for column in table.columns[:12] if column)
-    if absent := [name for role, name in named.items() if not found[role]]:
-        raise InputError(f"{table.source} has no column {absent[0]!r}; its columns are {listing}")
-    fitting = [shape for shape in shapes if all(found[role] for role in shape)]
-    if not fitting:
-        raise InputError(f"{table.source}: cannot tell which of the columns {listing} hold the labels; {_HOW}")
-    if len(fitting) == len(_SHAPES):
-        raise InputError(f"{table.source} could be read as pairs or as a log; {_HOW}")
-    for role in fitting[0]:
-        if len(found[role]) > 1:
-            rivals = " and ".join(table.columns[at] for at in found[role])
-            raise InputError(f"{table.source}: the columns {rivals} could each be `{role}`; {_HOW}")
-    extra = [role for role in ("labelled_by", "drawn") if found[role] and "a" in fitting[0]]
-    return {role: found[role][0] for role in (*fitting[0], *extra)}
+    for role, name in chosen_columns.items():
+        if not candidates[role]:
+            raise InputError(f"{table.source} has no column {name!r}; its columns are {listing}")
+    matching = [layout for layout in layouts if all(candidates[role] for role in layout)]
+    if not matching:
+        raise InputError(f"{table.source}: cannot tell which of the columns {listing} hold the labels; {_COLUMNS_HINT}")
+    if len(matching) == len(_LAYOUTS):
+        raise InputError(f"{table.source} could be read as pairs or as a log; {_COLUMNS_HINT}")
+
+    roles = list(matching[0])
+    for role in roles:
+        if len(candidates[role]) > 1:
+            ambiguous = " and ".join(table.columns[index] for index in candidates[role])
+            raise InputError(f"{table.source}: the columns {ambiguous} could each be `{role}`; {_COLUMNS_HINT}")
+    if "a" in roles:
+        roles += [role for role in _OPTIONAL_PAIR_ROLES if candidates[role]]
+    return {role: candidates[role][0] for role in roles}
 
 
-def _cell(table: Table, number: int, role: str, cell: Any) -> str:
-    text = text_of(cell)
+def _cell_text(table: Table, row_number: int, role: str, cell: Any) -> str:
     if isinstance(cell, list | dict):
-        raise table.error(number, f"`{role}` should be text, not a {type(cell).__name__}")
-    if not text and role not in ("labelled_by", "drawn"):
-        raise table.error(number, f"`{role}` is empty; fill it in or delete the row")
+        raise table.error(row_number, f"`{role}` should be text, not a {type(cell).__name__}")
+    text = text_of(cell)
+    if not text and role not in _OPTIONAL_PAIR_ROLES:
+        raise table.error(row_number, f"`{role}` is empty; fill it in or delete the row")
     return text.casefold() if role == "group" else text
 
 
-def _pair(table: Table, number: int, row: dict[str, str]) -> Pair:
-    if (same := parse_boolean(row["same"])) is None:
-        raise table.error(
-            number, f"{row['same'][:40]!r} is neither true nor false (write 1/0, true/false, yes/no or 是/否)"
-        )
-    return Pair(row["a"], row["b"], same, row.get("labelled_by") or PERSON, (row.get("drawn") or "random").lower())
+def _pair(table: Table, row_number: int, row: dict[str, str]) -> Pair:
+    same = truth_of(row["same"])
+    if same is None:
+        problem = f"{row['same'][:40]!r} is neither true nor false (write 1/0, true/false, yes/no or 是/否)"
+        raise table.error(row_number, problem)
+    labelled_by = row.get("labelled_by") or PERSON
+    drawn = (row.get("drawn") or "random").lower()
+    return Pair(row["a"], row["b"], same, labelled_by, drawn)

@@ -1,4 +1,4 @@
-"""What tuning found, and the ways to take it further."""
+"""`Tuning`, the result of `tune`. It can be inspected, applied to a cache, or exported."""
 
 from __future__ import annotations
 
@@ -18,16 +18,25 @@ if TYPE_CHECKING:
     from workbench.cache.cache import SemanticCache
 
 CONFIDENCE = 0.95
-_ASSUMES = "The labels are right, and are a random sample of traffic that does not change. "
-_ASSUMES_OF = {
-    "pairs": "Each pair is a question and the stored question nearest to it; pairs are independent.",
-    "log": "Errors on distinct wordings are independent, and the cache is about as full as in the replay.",
-}
+_GENERAL_ASSUMPTIONS = "The labels are right, and are a random sample of traffic that does not change."
+_PAIR_ASSUMPTIONS = "Each pair is a question and the stored question nearest to it; pairs are independent."
+_LOG_ASSUMPTIONS = "Errors on distinct wordings are independent, and the cache is about as full as in the replay."
 
 
 @dataclass(frozen=True, repr=False)
 class Tuning:
-    """`point` is the chosen threshold on `curve`; `before` is how the starting settings did on the same labels."""
+    """The tuned settings at one threshold, and how they perform on the labels. Print it for a summary.
+
+    Attributes:
+        start: The settings that tuning started from.
+        curve: The results at every threshold.
+        point: The results at the chosen threshold.
+        before: The results of the starting settings on the same labels.
+        labels: How many labels were given.
+        max_wrong: The bound on the share of hits that are wrong.
+        notes: What tuning changed, or why it changed nothing.
+        more_labels: About how many more labels are needed before any setting can be certified.
+    """
 
     start: Config
     curve: Curve
@@ -36,19 +45,23 @@ class Tuning:
     labels: int
     max_wrong: float
     notes: tuple[str, ...]
-    more_labels: int = 0  # about this many more are needed before anything can be certified
+    more_labels: int = 0
 
     @property
     def threshold(self) -> float:
+        """The chosen threshold. It applies to the learned score if there is one, and otherwise to the similarity."""
         return self.point.threshold
 
     @property
     def certified(self) -> bool:
+        """Whether the labels show with 95% confidence that at most `max_wrong` of the hits are wrong."""
         return self.point.certified
 
     @property
     def config(self) -> Config:
-        figures = {
+        """The tuned settings, with a record of these results."""
+        assumptions = _PAIR_ASSUMPTIONS if self.curve.labels.pairs else _LOG_ASSUMPTIONS
+        record = {
             "labels": self.labels,
             "tested_on": self.point.requests,
             "hits": self.point.hits,
@@ -56,54 +69,69 @@ class Tuning:
             "max_wrong": self.max_wrong,
             "confidence": CONFIDENCE,
             "certified": self.certified,
-            "assumes": _ASSUMES + _ASSUMES_OF["pairs" if self.curve.labels.pairs else "log"],
+            "assumes": f"{_GENERAL_ASSUMPTIONS} {assumptions}",
         }
-        return self.start.changed({"cache": with_threshold(self.curve.settings, self.threshold), "tuning": figures})
+        return self.start.changed({"cache": with_threshold(self.curve.settings, self.threshold), "tuning": record})
 
     def at(self, threshold: float) -> Tuning:
-        """The same tuning with another threshold of its grid chosen. Nothing is computed again."""
+        """Return the same tuning with another threshold chosen. Nothing is computed again.
+
+        Raises:
+            InputError: The threshold is not one of 0.50, 0.51, … 1.00.
+        """
         if threshold not in self.curve.points:
             raise InputError(f"threshold {threshold} was not tried: choose one from 0.50 to 1.00, in steps of 0.01")
         return replace(self, point=self.curve.points[threshold])
 
     def export(self, file: str | os.PathLike[str]) -> Path:
-        """Write the settings as YAML, and any learned weights beside the file.
+        """Write the settings as YAML, and any learned weights beside the file. Return the file's path.
 
-        An existing file gets the tuned decision. It keeps its policies, its other settings and its comments.
+        An existing file gets the settings that decide a hit. It keeps its policies, other settings and comments.
+
+        Raises:
+            InputError: The file cannot be written, or cannot be edited without a loss.
         """
         return write_tuned(self.config, file)
 
     def onto(self, config: Config) -> Config:
-        """`config` with the tuned decision. All else stays: its versions, lifetimes, gate, faults and the rest."""
+        """Return `config` with the tuned settings that decide a hit. All its other settings stay."""
         tuned = self.config
-        return config.changed(
-            {f"cache.{name}": getattr(tuned.cache, name) for name in DECISION_FIELDS} | {"tuning": tuned.tuning}
-        )
+        changes = {f"cache.{name}": getattr(tuned.cache, name) for name in DECISION_FIELDS}
+        return config.changed({**changes, "tuning": tuned.tuning})
 
     def apply(self, cache: SemanticCache) -> None:
-        """The cache also keeps its judge and its own policies, which the figures then do not describe."""
+        """Give a running cache the tuned settings that decide a hit.
+
+        The cache keeps its judge and its own policies, even if the results here were measured without them.
+        """
         cache.config = self.onto(cache.config).with_rules_of(cache.config)
 
     def decisions(self) -> Any:
-        """A DataFrame of the tested labels in the order asked, and what happens to each at this threshold."""
+        """Return a DataFrame of what happens to each tested label at this threshold, in the order asked.
+
+        Its columns are `asked`, `stored` (the matching or nearest stored question), `hit`, `same` (the label),
+        `score` and `reason`.
+        """
         import pandas as pd
 
         outcomes = self.curve.outcomes[self.threshold]
-        table = pd.DataFrame(outcomes.rows).drop(columns="fresh")
+        table = pd.DataFrame(outcomes.rows).drop(columns="is_new")
         table.loc[table["hit"] & ~outcomes.hit, "reason"] = f"the {self.curve.scale} is below the threshold"
         return table.assign(hit=outcomes.hit)
 
     @property
     def verdict(self) -> str:
+        """One sentence that says whether this threshold is certified."""
         bound = f"at most {self.max_wrong * 100:g}% of hits are wrong, with {CONFIDENCE:.0%} confidence"
-        return f"Certified: {bound}." if self.certified else f"Not certified: these labels do not show that {bound}."
+        if self.certified:
+            return f"Certified: the labels show that {bound}."
+        return f"Not certified: these labels do not show that {bound}."
 
     def __repr__(self) -> str:
-        return "\n".join(
-            [
-                f"Threshold {self.threshold:.2f} ({self.curve.scale}): {self.point}.",
-                f"Before tuning: {self.before}.",
-                self.verdict,
-                *(f"- {note}" for note in self.notes),
-            ]
-        )
+        lines = [
+            f"With a threshold of {self.threshold:.2f} on the {self.curve.scale}, {self.point}.",
+            f"Before tuning, {self.before}.",
+            self.verdict,
+            *(f"- {note}" for note in self.notes),
+        ]
+        return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Pairs to label, drawn from unlabelled questions, and a chat model's first opinion of them."""
+"""Sampling pairs to label from unlabelled questions, and pre-labelling them with a chat model."""
 
 from collections.abc import Iterable
 from itertools import zip_longest
@@ -14,7 +14,7 @@ from workbench.models.embedder import Embedders
 from workbench.tuning.curve import GRID
 from workbench.tuning.replay import EmbeddedQuestions
 
-_MOST_QUESTIONS = 20_000
+_MAX_QUESTIONS = 20_000
 _PROMPT = """Question 1: {a}
 Question 2: {b}
 
@@ -22,6 +22,8 @@ Would one and the same answer be correct and complete for both questions? Reply 
 
 
 class PairToLabel(NamedTuple):
+    """A question `b` and the nearest earlier question `a`. `drawn` is "random", or "hard" for a borderline pair."""
+
     a: str
     b: str
     similarity: float
@@ -29,36 +31,53 @@ class PairToLabel(NamedTuple):
 
 
 def sample_pairs(texts: Iterable[str], settings: CacheSettings) -> list[PairToLabel]:
-    """Each question with the nearest earlier one: two drawn at random for every one chosen for being hard.
+    """Return pairs in the order to label them: two random ones, then a hard one, and so on.
 
-    A pair's hash assigns it to one pool or the other. Taking hard pairs out of a single pool would leave the random
-    ones too easy to certify anything.
+    A pair's hash assigns it to the random pool or the hard pool. Taking the hard pairs out of a single pool would
+    leave the random ones too easy to certify anything.
     """
-    questions = EmbeddedQuestions(
-        list(dict.fromkeys(texts))[-_MOST_QUESTIONS:], Embedders(settings.embedders), settings
-    )
-    distinct = {asked.wording: (text, asked.language, asked.vector) for text, asked in questions.items()}
-    rows = [(text, language, vector) for text, language, vector in distinct.values() if vector is not None]
+    pairs = _nearest_pairs(texts, settings)
+    random_pairs = [pair for pair in pairs if pair.drawn == "random"]
+    random_pairs.sort(key=lambda pair: _pair_hash(pair.a, pair.b)[1:])  # The first byte has chosen the pool.
+    hard_pairs = [pair for pair in pairs if pair.drawn == "hard"]
+    hard_pairs.sort(key=lambda pair: abs(pair.similarity - settings.close))
+    triples = zip_longest(random_pairs[0::2], random_pairs[1::2], hard_pairs)
+    return [pair for triple in triples for pair in triple if pair]
+
+
+def _nearest_pairs(texts: Iterable[str], settings: CacheSettings) -> list[PairToLabel]:
+    """Pair each distinct question with the nearest earlier one, if they are similar enough to be a hit."""
+    latest_texts = list(dict.fromkeys(texts))[-_MAX_QUESTIONS:]
+    questions = EmbeddedQuestions(latest_texts, Embedders(settings.embedders), settings)
+    text_by_wording = {question.normalised: text for text, question in questions.items()}
+    rows = []
+    for text in text_by_wording.values():
+        if (vector := questions[text].vector) is not None:
+            rows.append((text, vector))
+
     indexes: dict[str, VectorIndex] = {}
-    found = []
-    for place, (text, language, vector) in enumerate(progress(rows, "Pairing questions")):
+    pairs = []
+    for row_id, (text, vector) in enumerate(progress(rows, "Pairing questions")):
+        language = questions[text].language
         if language not in indexes:
             indexes[language] = VectorIndex(len(vector))
-        for nearest in indexes[language].nearest(vector, 1):
-            if (similarity := cosines(rows[nearest][2][None], vector)[0]) >= GRID[0]:
-                lot = digest(f"{rows[nearest][0]}\0{text}")
-                found.append(
-                    (lot[1:], PairToLabel(rows[nearest][0], text, similarity, "random" if lot[0] % 3 else "hard"))
-                )
-        indexes[language].add([place], vector[None])
-    drawn = [offer for _, offer in sorted(found) if offer.drawn == "random"]
-    hard = sorted(
-        (offer for _, offer in found if offer.drawn == "hard"), key=lambda o: abs(o.similarity - settings.close)
-    )
-    return [offer for turn in zip_longest(drawn[0::2], drawn[1::2], hard) for offer in turn if offer]
+        for nearest_id in indexes[language].nearest(vector, 1):
+            earlier_text, earlier_vector = rows[nearest_id]
+            similarity = cosines(earlier_vector[None], vector)[0]
+            if similarity >= GRID[0]:
+                pool = "hard" if _pair_hash(earlier_text, text)[0] % 3 == 0 else "random"
+                pairs.append(PairToLabel(earlier_text, text, similarity, pool))
+        indexes[language].add([row_id], vector[None])
+    return pairs
 
 
-def prelabel(offer: PairToLabel, model: ChatModel) -> Pair | None:
-    """The model's label, under its name. None if it says neither yes nor no."""
-    same = yes_or_no(model, _PROMPT.format(a=offer.a, b=offer.b))
-    return None if same is None else Pair(offer.a, offer.b, same, f"model:{model.name}", offer.drawn)
+def _pair_hash(a: str, b: str) -> bytes:
+    return digest(f"{a}\0{b}")
+
+
+def prelabel(pair: PairToLabel, model: ChatModel) -> Pair | None:
+    """Return the model's label for a pair, under the model's name. Return None if it says neither yes nor no."""
+    same = yes_or_no(model, _PROMPT.format(a=pair.a, b=pair.b))
+    if same is None:
+        return None
+    return Pair(pair.a, pair.b, same, f"model:{model.name}", pair.drawn)

@@ -1,9 +1,10 @@
-"""`tune`: the setting with the most hits whose share of wrong hits is shown to be under a bound."""
+"""`tune`, which finds the settings with the most right hits whose share of wrong hits is certified to be low."""
 
 import math
 import os
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,14 +15,23 @@ from workbench.config.root import Config
 from workbench.errors import InputError
 from workbench.models.embedder import Embedders
 from workbench.tuning.bound import check_bound, hits_needed
-from workbench.tuning.curve import Curve, threshold_of, trace_curve
+from workbench.tuning.curve import Curve, ErrorBound, measure_curve, threshold_of
 from workbench.tuning.labels import Labels, read_labels
 from workbench.tuning.replay import EmbeddedQuestions, OperatingPoint, operating_point, replay_labels
 from workbench.tuning.result import CONFIDENCE, Tuning
 
-FEWEST_TO_LEARN = 200
+MIN_LABELS_TO_LEARN = 200
 # A log is replayed once for each threshold. Beyond this length, more of it adds time and little certainty.
-_LONGEST_TEST = 3000
+_MAX_TEST_LOG_LENGTH = 3000
+_SETTINGS_KEPT = "Your settings were not changed."
+
+
+class _Choice(NamedTuple):
+    """The best certified point of a curve, and how the starting settings do on the same labels."""
+
+    curve: Curve
+    point: OperatingPoint
+    before: OperatingPoint
 
 
 def tune(
@@ -34,157 +44,210 @@ def tune(
     fine_tune: bool = False,
     trust_code: bool = False,
 ) -> Tuning:
-    """Tune on a path, a DataFrame or rows: pairs (`a, b, same`) or a log (`text, group`).
+    """Find the settings with the most right hits, while at most `max_wrong` of the hits are wrong.
 
-    `config` gives the settings to start from. `learn=False` moves the similarity threshold only. `fine_tune=True`
-    trains the whole embedder as well as the adapter. If no setting can be certified, the start is kept.
-    `trust_code=True` allows a `config` file that names Python code.
+    The bound holds with 95% confidence. If no setting can be certified, the starting settings are kept.
+
+    Args:
+        labels: A path, a DataFrame or rows, holding pairs (`a, b, same`) or a log (`text, group`).
+        max_wrong: The bound on the share of hits that are wrong.
+        config: The settings to start from, as a YAML file or as `cache.config`.
+        columns: The column for each role, such as "a=NAME,b=NAME,same=NAME". Common names are recognised without it.
+        learn: Whether to train a scorer on half of the labels, if there are at least 200. With False, only the
+            similarity threshold is tuned.
+        fine_tune: Whether to fine-tune the embedder too, which takes minutes.
+        trust_code: Whether a `config` file may name Python code.
+
+    Returns:
+        The result, which can be printed, applied to a cache or exported.
+
+    Raises:
+        InputError: The labels cannot be read, or an argument is invalid.
+        ConfigError: The `config` file is invalid.
     """
     check_bound(max_wrong)
-    given = read_labels(labels, columns)
-    if not given.labelled:
+    data = read_labels(labels, columns)
+    if not data.labelled:
         raise InputError(
-            f"{given.source} has no labels: add or name a `group` column, or mark pairs with %semcache tune"
+            f"{data.source} has no labels: add or name a `group` column, or mark pairs with %semcache tune"
         )
-    if fine_tune and not (learn and given.size >= FEWEST_TO_LEARN):
-        raise InputError(f"fine-tuning needs learning to be on, and at least {FEWEST_TO_LEARN} labels")
+    if fine_tune and not (learn and data.size >= MIN_LABELS_TO_LEARN):
+        raise InputError(f"fine-tuning needs learning to be on, and at least {MIN_LABELS_TO_LEARN} labels")
+
     start = config_of(config, trust_code=trust_code)
     embedders = Embedders(start.cache.embedders)
-    begun = start.cache.changed({"embedders": embedders.refs})
-    plain = begun.changed({"learned": None, "threshold": max(begun.threshold, CacheSettings().threshold)})
-    questions = EmbeddedQuestions(given.texts, embedders, begun)
+    start_settings = start.cache.changed({"embedders": embedders.refs})
+    similarity_floor = max(start_settings.threshold, CacheSettings().threshold)
+    unlearned_settings = start_settings.changed({"learned": None, "threshold": similarity_floor})
+    questions = EmbeddedQuestions(data.texts, embedders, start_settings)
 
-    trusted = [at for at in range(given.size) if given.log or given.pairs[at].may_certify]
-    learning = learn and given.size >= FEWEST_TO_LEARN and bool(trusted)
-    risk = (1 - CONFIDENCE) / (1 + learning + bool(begun.learned))
-    bound = (max_wrong, risk) if trusted else None
-    held_out = _hold_out(given, trusted, questions) if learning else []
-    # The plain threshold fits nothing, so every trusted label may test it.
-    tested = given.only(
-        held_out if learning and given.log and given.size > _LONGEST_TEST else trusted or range(given.size)
-    )
-    curves = [trace_curve(plain, tested, questions, embedders, bound)]
-    if begun.learned:
-        curves.insert(0, trace_curve(begun, tested, questions, embedders, bound))
-    kept = curves[0]
-    notes: list[str] = []
-    if learning:
-        fitting = given.only(sorted(set(range(given.size)) - set(held_out)))
-        learned, notes = _learned_curve(
-            plain, fitting, given.only(held_out), questions, embedders, (max_wrong, risk), fine_tune
+    # Split the labels. Only a log, or a person's labels on random pairs, may certify.
+    certifying = [index for index in range(data.size) if data.log or data.pairs[index].may_certify]
+    will_learn = learn and data.size >= MIN_LABELS_TO_LEARN and bool(certifying)
+    held_out = _hold_out(data, certifying, questions) if will_learn else []
+    if will_learn and data.log and data.size > _MAX_TEST_LOG_LENGTH:
+        test_labels = data.subset(held_out)
+    else:
+        # The similarity threshold is not trained, so the training labels may test it too.
+        test_labels = data.subset(certifying or range(data.size))
+
+    # Measure up to three curves, which share the risk. The first is always that of the starting settings.
+    untrained = [start_settings, unlearned_settings] if start_settings.learned else [unlearned_settings]
+    curve_count = len(untrained) + int(will_learn)
+    bound = ErrorBound(max_wrong, (1 - CONFIDENCE) / curve_count)
+    curves = [
+        measure_curve(settings, test_labels, questions, embedders, bound if certifying else None)
+        for settings in untrained
+    ]
+    learned_curve = None
+    learning_notes: list[str] = []
+    if will_learn:
+        training_labels = data.subset(sorted(set(range(data.size)) - set(held_out)))
+        learned_curve, learning_notes = _learn_curve(
+            unlearned_settings, training_labels, data.subset(held_out), questions, embedders, bound, fine_tune
         )
-        curves += [learned] if learned else []
+    if learned_curve:
+        curves.append(learned_curve)
 
-    def before(curve: Curve) -> OperatingPoint:
-        if curve.labels is kept.labels:
-            return kept.points[threshold_of(kept.settings)]
-        return operating_point(
-            replay_labels(Decider(kept.settings, embedders), curve.labels, questions), threshold_of(kept.settings)
-        )
-
-    # Curves may rest on different labels, so each is judged by its gain over the start on its own.
-    offers = [(curve, best, before(curve)) for curve in curves if (best := curve.best())]
-    offers = [offer for offer in offers if not _worse(offer[1], offer[2])]
-    if offers:
-        curve, point, was = max(offers, key=lambda offer: offer[1].right_rate - offer[2].right_rate)
-        if curve is not curves[-1] or not notes:
-            notes = ["Learning was tried, and certified no more hits than this."] if learning else []
-        return Tuning(start, curve, point, was, given.size, max_wrong, (*notes, *_remarks(given, curve, begun)))
-    more, why = _shortfall(curves, given.size, bool(trusted), max_wrong, risk)
-    return Tuning(
-        start, kept, before(kept), before(kept), given.size, max_wrong, (why, *_remarks(given, kept, begun)), more
-    )
+    choice = _choose(curves, questions, embedders)
+    more_labels = 0
+    notes = []
+    if choice is None:
+        unchanged = curves[0].points[threshold_of(curves[0].settings)]
+        choice = _Choice(curves[0], unchanged, unchanged)
+        more_labels, explanation = _explain_no_change(curves, data.size, bool(certifying), bound)
+        notes = [explanation]
+    elif choice.curve is learned_curve:
+        notes = learning_notes
+    elif will_learn:
+        notes = ["Training a scorer on the labels was tried too, but it did not give more certified hits."]
+    notes += _notes_on_testing(data, choice.curve, start_settings)
+    return Tuning(start, choice.curve, choice.point, choice.before, data.size, max_wrong, tuple(notes), more_labels)
 
 
-def unfitted(config: Config) -> Config:
-    """Return the default settings with the decision of `config`, but without any exported weights.
+def without_trained_weights(config: Config) -> Config:
+    """Return the default settings with those of `config` that decide a hit, but without any exported weights.
 
-    Those weights may have been fitted to the labels that are about to test them, which would certify too much.
+    Those weights may have been trained on the labels that are about to test them, which would certify too much.
     """
-    defaults = Config()
     changes = {f"cache.{name}": getattr(config.cache, name) for name in DECISION_FIELDS if name != "learned"}
     if any(ref.sha256 for _, ref in config.cache.embedders):
         del changes["cache.embedders"]
     if config.cache.entailment.sha256:
         del changes["cache.entailment"]
-    return defaults.changed(changes)
+    return Config().changed(changes)
 
 
-def _worse(point: OperatingPoint, before: OperatingPoint) -> bool:
-    return point.right_rate < before.right_rate and point.wrong_rate >= before.wrong_rate
+def _hold_out(labels: Labels, certifying: list[int], questions: EmbeddedQuestions) -> list[int]:
+    """Draw about half of the labels for testing. All copies of a wording, or of a pair, fall on the same side."""
+    copies: dict[frozenset[str], list[int]] = defaultdict(list)
+    for index in certifying:
+        wordings = frozenset(questions[text].normalised for text in labels.texts_in_row(index))
+        copies[wordings].append(index)
+    groups = list(copies.values())
+    wanted = min(len(certifying), labels.size // 2)
+    if labels.log:
+        wanted = min(wanted, _MAX_TEST_LOG_LENGTH)
+    held_out: list[int] = []
+    for group_index in np.random.default_rng(0).permutation(len(groups)):
+        if len(held_out) >= wanted:
+            break
+        held_out += groups[group_index]
+    return sorted(held_out)
 
 
-def _hold_out(labels: Labels, trusted: list[int], questions: EmbeddedQuestions) -> list[int]:
-    """Half of the trusted labels, at random. All copies of a wording, or of a pair, fall on one side."""
-    copies: dict[frozenset[str], list[int]] = {}
-    for at in trusted:
-        texts = labels.pairs[at][:2] if labels.pairs else labels.log[at][:1]
-        copies.setdefault(frozenset(questions[text].wording for text in texts), []).append(at)
-    groups, wanted = (
-        list(copies.values()),
-        min(len(trusted), labels.size // 2, _LONGEST_TEST if labels.log else labels.size),
-    )
-    held: list[int] = []
-    for drawn in np.random.default_rng(0).permutation(len(groups)):
-        if len(held) < wanted:
-            held += groups[drawn]
-    return sorted(held)
-
-
-def _learned_curve(
+def _learn_curve(
     settings: CacheSettings,
-    fitting: Labels,
-    held_out: Labels,
+    training_labels: Labels,
+    test_labels: Labels,
     questions: EmbeddedQuestions,
     embedders: Embedders,
-    bound: tuple[float, float],
+    bound: ErrorBound,
     fine_tune: bool,
 ) -> tuple[Curve | None, list[str]]:
-    from workbench.tuning import learning, training
+    """Train a scorer, and return its curve and notes on what was learned. The curve is None if nothing was."""
+    from workbench.tuning import learning, training  # These import torch, which is slow.
 
     notes = []
     if fine_tune:
-        # The score must be calibrated on labels that the embedder has not seen.
-        half, fitting = fitting.only(range(0, fitting.size, 2)), fitting.only(range(1, fitting.size, 2))
+        # The scorer must be calibrated on labels that the embedder has not seen.
+        embedder_labels = training_labels.subset(range(0, training_labels.size, 2))
+        training_labels = training_labels.subset(range(1, training_labels.size, 2))
         for language, ref in settings.embedders:
-            if (own := learning.in_language(half, questions, language)).size >= learning.FEWEST:
-                settings = settings.changed({f"embedders.{language}": training.fine_tuned(ref, own)})
-                notes.append(f"Fine-tuned the {language} embedder on {own.size:,} labels.")
+            language_labels = learning.in_language(embedder_labels, questions, language)
+            if language_labels.size >= learning.MIN_LABELS_PER_LANGUAGE:
+                settings = settings.changed(
+                    {f"embedders.{language}": training.fine_tune_embedder(ref, language_labels)}
+                )
+                notes.append(f"Fine-tuned the {language} embedder on {language_labels.size:,} labels.")
         embedders = Embedders(settings.embedders)
-        questions = EmbeddedQuestions(fitting.texts + held_out.texts, embedders, settings)
-    learned, choices = learning.learn(fitting, questions, Decider(settings, embedders), bound[0])
+        questions = EmbeddedQuestions(training_labels.texts + test_labels.texts, embedders, settings)
+    learned, scorer_notes = learning.learn(training_labels, questions, Decider(settings, embedders), bound.max_wrong)
     if learned is None:
         return None, []
-    return trace_curve(settings.changed({"learned": learned}), held_out, questions, embedders, bound), notes + choices
+    curve = measure_curve(settings.changed({"learned": learned}), test_labels, questions, embedders, bound)
+    return curve, notes + scorer_notes
 
 
-def _shortfall(curves: list[Curve], labels: int, trusted: bool, max_wrong: float, risk: float) -> tuple[int, str]:
-    """How many more labels it would take, if none of their hits were wrong, and a note that says so."""
-    kept = "The starting settings are kept."
+def _choose(curves: list[Curve], questions: EmbeddedQuestions, embedders: Embedders) -> _Choice | None:
+    """Return the certified point that gains the most right hits over the first curve's starting threshold.
+
+    Curves may have been tested on different labels, so each is compared with the start on its own labels.
+    """
+    start = curves[0]
+    start_threshold = threshold_of(start.settings)
+    choices = []
+    for curve in curves:
+        point = curve.best()
+        if point is None:
+            continue
+        if curve.labels is start.labels:
+            before = start.points[start_threshold]
+        else:
+            outcomes = replay_labels(Decider(start.settings, embedders), curve.labels, questions)
+            before = operating_point(outcomes, start_threshold)
+        is_worse = point.right_rate < before.right_rate and point.wrong_rate >= before.wrong_rate
+        if not is_worse:
+            choices.append(_Choice(curve, point, before))
+    return max(choices, key=lambda choice: choice.point.right_rate - choice.before.right_rate, default=None)
+
+
+def _explain_no_change(curves: list[Curve], label_count: int, can_certify: bool, bound: ErrorBound) -> tuple[int, str]:
+    """Return how many more labels would certify a setting if none of their hits were wrong, and a note for the user."""
     if any(curve.best() for curve in curves):
-        return 0, f"No certified setting does better than the start. {kept}"
-    counts = {count for curve in curves for count in curve.evidence if count[0]} if trusted else set()
-    if not counts:
-        more = hits_needed(0, max_wrong, risk)
-        cause = (
-            "No rewording among the labels hits" if trusted else "Only a person's labels on random pairs can certify"
-        )
-        return more, f"{cause}: at least {more:,} more labels are needed, on pairs that hit. {kept}"
+        return 0, f"No certified setting is better than the one that you started with. {_SETTINGS_KEPT}"
+
+    counts = {(hits, wrong) for curve in curves for hits, wrong in curve.evidence if hits}
+    if not can_certify or not counts:
+        more = hits_needed(0, bound.max_wrong, bound.risk)
+        if can_certify:
+            cause = "None of the reworded questions in the labels is a hit, so there is nothing to measure."
+        else:
+            cause = "Only pairs that were drawn at random and labelled by a person can certify a setting."
+        return more, f"{cause} Add at least {more:,} more labels, on pairs that are hits. {_SETTINGS_KEPT}"
+
+    hit_factor = min(hits_needed(wrong, bound.max_wrong, bound.risk) / hits for hits, wrong in counts)
     # A longer log has more requests and also a fuller cache, so its hits grow faster than its length.
-    growth = 1.5 if curves[0].labels.log else 1.0
-    factor = min(hits_needed(wrong, max_wrong, risk) / hits for hits, wrong in counts) ** (1 / growth)
-    more = max(1, math.ceil(labels * (factor - 1)))
-    hopeless = all(wrong > max_wrong * hits for hits, wrong in counts)
-    cause = "No setting is safe: each has too many wrong hits" if hopeless else "Too few labels"
-    return more, f"{cause}. It takes about {more:,} more labels, with no further wrong hit. {kept}"
+    growth_exponent = 1.5 if curves[0].labels.log else 1.0
+    more = max(1, math.ceil(label_count * (hit_factor ** (1 / growth_exponent) - 1)))
+    if all(wrong > bound.max_wrong * hits for hits, wrong in counts):
+        cause = "No setting is safe, because each has too many wrong hits. Check those labels first."
+    else:
+        cause = "There are too few labels to certify a setting."
+    advice = f"About {more:,} more labels would be enough, if none of them is a wrong hit."
+    return more, f"{cause} {advice} {_SETTINGS_KEPT}"
 
 
-def _remarks(given: Labels, curve: Curve, settings: CacheSettings) -> list[str]:
-    remarks = []
-    if curve.labels.size < given.size:
-        remarks.append(f"Figures are from {curve.labels.size:,} of {given.size:,} labels, which fitted nothing.")
-    if settings.judge:
-        remarks.append(
-            "The judge needs stored answers, so these figures are without it. It can only turn a hit into a miss."
+def _notes_on_testing(labels: Labels, curve: Curve, settings: CacheSettings) -> list[str]:
+    notes = []
+    if curve.labels.size < labels.size:
+        notes.append(
+            f"These results were measured on {curve.labels.size:,} of your {labels.size:,} labels. "
+            "Those labels were not used to train these settings."
         )
-    return remarks
+    if settings.judge:
+        notes.append(
+            "These results were measured without the judge, because it needs stored answers. "
+            "The judge can only turn a hit into a miss."
+        )
+    return notes
