@@ -1,4 +1,8 @@
-"""The `workbench` command."""
+"""The `workbench` command.
+
+Each subcommand is a function whose docstring is its `--help`. It imports what it needs only when it runs, so that the
+command starts quickly.
+"""
 
 import io
 import sys
@@ -26,9 +30,9 @@ for command in (lab, tune, replay, warm, check, ask, recheck, serve, rollback, c
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0, with 1 if a check failed, or with 2 and one line for bad input."""
+    """Run a command. Exit with 0 for success, 1 for a failed check, or 2 and a one-line message for bad input."""
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a log or console that has no Chinese
+        sys.stdout.reconfigure(errors="backslashreplace")  # The console may be unable to show Chinese.
     try:
         sys.exit(app(arguments, print_error=False, exit_on_error=False))
     except (WorkbenchError, CycloptsError) as error:

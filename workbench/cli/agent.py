@@ -1,20 +1,21 @@
-"""`workbench ask` and `workbench recheck`."""
+"""The commands `workbench ask` and `workbench recheck`, which print the agent's verdict."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workbench.cli.tune import TrustCode
+from workbench.cli.options import TrustCode
 
 if TYPE_CHECKING:
     from workbench.agent.verdict import Verdict
 
 
-def _report(verdict: "Verdict") -> int:
+def _print_verdict(verdict: "Verdict") -> int:
+    """Print a verdict, and return the exit status."""
     print(f"{verdict.status}: {verdict.answer or verdict.reason}")
-    quotes = [f"{one.place}: {' '.join(one.quote.split())}" for one in verdict.evidence]
+    quotes = [f"{evidence.place}: {' '.join(evidence.quote.split())}" for evidence in verdict.evidence]
     for line in filter(None, [verdict.review_summary, *quotes, *verdict.notes]):
         print(f"  {line}")
-    return int(verdict.status != "verified")
+    return 0 if verdict.status == "verified" else 1
 
 
 def ask(
@@ -27,22 +28,22 @@ def ask(
     folder: Path | None = None,
     trust_code: TrustCode = False,
 ) -> int:
-    """Ask the agent. Exits with 1 unless the answer is verified.
+    """Ask the agent a question. Exits with 1 unless the answer is verified.
 
     Parameters
     ----------
     question
-        In quotation marks.
+        The question, in quotation marks.
     sources
-        Files and folders to answer from.
+        The files and folders to answer from.
     pack
         A folder that has agent.yaml, or an exported YAML file.
     user
-        See only what this user may read.
+        Use only the sources that this user may read.
     save
         Write the trace to this JSON file.
     folder
-        Where the index and the verdicts are kept.
+        The folder that stores the index and the verdicts.
     """
     from workbench.agent.agent import Agent
 
@@ -50,7 +51,7 @@ def ask(
         verdict = agent.ask(question, user=user)
     if save:
         verdict.save(save)
-    return _report(verdict)
+    return _print_verdict(verdict)
 
 
 def recheck(trace: Path, /) -> int:
@@ -63,4 +64,4 @@ def recheck(trace: Path, /) -> int:
     """
     from workbench.agent import saved_traces
 
-    return _report(saved_traces.recheck(trace))
+    return _print_verdict(saved_traces.recheck(trace))

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from workbench.cli.tune import Switch, TrustCode
+from workbench.cli.options import Switch, TrustCode
 from workbench.errors import InputError, first_line
 
 

@@ -1,4 +1,4 @@
-"""`workbench doctor`."""
+"""The command `workbench doctor`, which checks that models run correctly on this computer."""
 
 import os
 import platform

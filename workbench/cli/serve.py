@@ -1,11 +1,11 @@
-"""`workbench serve`, `rollback`, `copy` and `export`."""
+"""The commands for production: `workbench serve`, `rollback`, `copy` and `export`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
-from workbench.cli.tune import TrustCode
+from workbench.cli.options import OptionalOutput, TrustCode
 from workbench.errors import InputError
 
 
@@ -30,9 +30,9 @@ def serve(
     port
         The port to listen on.
     host
-        The address to listen on. Any but loopback needs gateway.keys.
+        The address to listen on. Any address other than loopback needs API keys in gateway.keys.
     cache
-        A folder, or a redis:// URL.
+        Where to store the cache: a folder, or a redis:// URL.
     """
     try:
         from workbench.gateway.server import run
@@ -62,18 +62,18 @@ def rollback(config: Path, /) -> None:
 def copy(
     source: str, target: str, /, *, config: Path | None = None, tenant: str | None = None, trust_code: TrustCode = False
 ) -> None:
-    """Copy a cache's live entries and its labels.
+    """Copy a cache's unexpired entries and its labels.
 
     Parameters
     ----------
     source
-        A folder, or a redis:// URL.
+        The cache to copy from: a folder, or a redis:// URL.
     target
-        A folder, or a redis:// URL.
+        The cache to copy to: a folder, or a redis:// URL.
     config
         The settings, if their embedders or capacity are not the defaults.
     tenant
-        File the entries under this tenant of the gateway.
+        Store the entries under this tenant of the gateway.
     """
     from workbench.cache.cache import SemanticCache
     from workbench.cache.stores.sqlite_schema import FILE
@@ -83,7 +83,7 @@ def copy(
         raise InputError(f"there is no cache in {source}")
     with SemanticCache(source, config_of(config, trust_code=trust_code)) as opened:
         if not (len(opened) or opened.labels()):
-            raise InputError(f"the cache in {opened.place} is empty: is that its name?")
+            raise InputError(f"the cache in {opened.place} is empty: check its folder or URL")
         print(f"Copied {opened.copy_to(target, tenant=tenant):,} entries, and the labels.")
 
 
@@ -93,12 +93,12 @@ def export(
     /,
     *,
     to: Literal["litellm", "redisvl", "gptcache"],
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: OptionalOutput = None,
     max_wrong: float = 0.05,
     columns: str | None = None,
     trust_code: TrustCode = False,
 ) -> None:
-    """Write another product's settings, with a threshold tuned for the rule that it applies.
+    """Write another product's settings, with a threshold that is tuned for its way of matching.
 
     Parameters
     ----------
@@ -107,13 +107,13 @@ def export(
     labels
         Pairs (a, b, same) or a log (text, group).
     to
-        The product.
+        The product to write settings for.
     output
-        The file to write; by default PRODUCT.yaml.
+        The file to write. The default is PRODUCT.yaml.
     max_wrong
         The bound on the share of hits that are wrong.
     columns
-        a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
+        The columns, if they are not recognised: a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
     """
     from workbench.tuning.other_caches.export import export_to
 

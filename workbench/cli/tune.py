@@ -1,18 +1,10 @@
-"""`workbench tune` and `replay`. Each imports what it needs, so that `--help` is quick."""
+"""The commands `workbench tune` and `workbench replay`."""
 
 import json
 from pathlib import Path
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from workbench._core.outputs import write_output
-
-Output = Annotated[Path, Parameter(name=["--output", "-o"])]
-Switch = Annotated[bool, Parameter(negative="")]
-TrustCode = Annotated[
-    bool, Parameter(negative="", help="Let the YAML file import and run the Python code that it names.")
-]
+from workbench.cli.options import OptionalOutput, Output, Switch, TrustCode
 
 
 def tune(
@@ -38,13 +30,13 @@ def tune(
     max_wrong
         The bound on the share of hits that are wrong.
     config
-        Settings to start from; by default those in the output file, if it exists.
+        The settings to start from. The default is the output file, if it exists.
     columns
-        a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
+        The columns, if they are not recognised: a=NAME,b=NAME,same=NAME or text=NAME,group=NAME.
     learn
-        With --no-learn, move only the similarity threshold.
+        With --no-learn, tune only the similarity threshold.
     fine_tune
-        Train the whole embedder too (minutes).
+        Fine-tune the embedder too, which takes minutes.
     """
     from workbench.config.exporting import existing_config
     from workbench.config.loading import read_config
@@ -64,7 +56,7 @@ def replay(
     log: Path,
     /,
     *,
-    output: Annotated[Path | None, Parameter(name=["--output", "-o"])] = None,
+    output: OptionalOutput = None,
     columns: str | None = None,
     trust_code: TrustCode = False,
 ) -> None:
@@ -75,11 +67,11 @@ def replay(
     config
         An exported YAML file.
     log
-        Questions in order. With groups, hits are judged right or wrong.
+        The questions in order. If they have groups, each hit is counted as right or wrong.
     output
         Write each decision here, as JSON Lines.
     columns
-        text=NAME,group=NAME or a=NAME,b=NAME,same=NAME.
+        The columns, if they are not recognised: text=NAME,group=NAME or a=NAME,b=NAME,same=NAME.
     """
     from workbench.cache.decision import Decider
     from workbench.config.loading import read_config
@@ -92,17 +84,19 @@ def replay(
     if labels.labelled:
         print(f"{labels.source}: {operating_point(outcomes, settings.threshold)}.")
     else:
-        print(f"{labels.source}: {outcomes.hits:,} of {labels.size:,} requests hit; with no groups, none is judged.")
+        print(
+            f"{labels.source}: {outcomes.hits:,} of {labels.size:,} requests hit. "
+            "Add a group column to see how many of those hits are right."
+        )
     if output:
-        decisions = (
-            {
+        lines = []
+        for row in outcomes.rows:
+            decision = {
                 "asked": row.asked,
                 "hit": row.hit,
                 "matched": row.stored if row.hit else None,
                 "right": row.same if row.hit and labels.labelled else None,
                 "reason": row.reason,
             }
-            for row in outcomes.rows
-        )
-        lines = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in decisions)
-        write_output(output, lines, (".jsonl",), '{"asked": ')
+            lines.append(json.dumps(decision, ensure_ascii=False) + "\n")
+        write_output(output, "".join(lines), (".jsonl",), '{"asked": ')

@@ -1,8 +1,8 @@
-"""`workbench warm`."""
+"""The command `workbench warm`, which fills a cache from a log."""
 
 from pathlib import Path
 
-from workbench.cli.tune import TrustCode
+from workbench.cli.options import TrustCode
 
 
 def warm(
@@ -25,19 +25,19 @@ def warm(
     config
         An exported YAML file.
     log
-        Questions, one a row.
+        A file with one question in each row.
     folder
-        The cache.
+        The cache's folder, or a redis:// URL.
     calls
-        The most answers to fetch.
+        The maximum number of answers to fetch.
     dollars
-        The most to spend, at the configured prices.
+        The maximum cost, at the configured prices.
     user
         Store the answers for this user only.
     follow_ups
-        Learn which question follows which within a session, and write the settings with that to this file.
+        Learn which question follows which within a session, and export the settings to this file.
     columns
-        text=NAME, and for follow-ups group=NAME for the session, if they are not recognised.
+        The columns, if they are not recognised: text=NAME, and with --follow-ups group=NAME for the session.
     """
     from workbench.cache.cache import SemanticCache
     from workbench.config.exporting import existing_config
@@ -46,10 +46,10 @@ def warm(
     if follow_ups:
         existing_config(follow_ups)  # A file that cannot be edited is refused before any answer is paid for.
     with SemanticCache.from_yaml(config, folder, trust_code=trust_code) as cache:
-        done = warming.warm(
+        report = warming.warm(
             cache, log, calls=calls, dollars=dollars, follow_ups=bool(follow_ups), columns=columns, user=user
         )
-        print(done)
+        print(report)
         if follow_ups:
             print(f"Wrote {cache.export(follow_ups)}.")
-    return int(bool(done.problem and not done.stored))
+    return 1 if report.problem and not report.stored else 0

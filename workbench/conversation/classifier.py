@@ -64,7 +64,7 @@ def features(text: str, extra: Sequence[float] = ()) -> Features:
     ngram_buckets = hash_features(ngrams(tokenize(text)), _HASH_BUCKETS)
     language = language_of(text)
     embedder = cast("OnnxEmbedder", _default_embedders().of(language))
-    token_vectors = embedder.tokens(as_embedded(text))
+    token_vectors = embedder.tokens(embedding_input(text))
     dense = np.concatenate([*_pool(token_vectors), [*extra, 1]], dtype=np.float32)
     return Features(language, ngram_buckets, dense)
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from workbench.config.conversation import GateSettings
 from workbench.conversation.classifier import Features, features, read_classifier, tokens_of
 from workbench.conversation.cues import cues, normalise_for_cues
-from workbench.models.chat import Message, messages_of
+from workbench.models.chat import Message, to_messages
 from workbench.text.normalize import has_chinese, language_of
 from workbench.text.sentences import search_terms
 
@@ -52,7 +52,7 @@ def needs_history(question: str, history: Sequence[Message | str], gate: GateSet
         ConfigError: The gate's weights cannot be read.
     """
     gate = gate or GateSettings()
-    messages = messages_of(history)
+    messages = to_messages(history)
     if not all(map(_is_text_message, messages)):
         return GateDecision(True, 1.0, "the history holds more than text")
     is_supported_language = language_of(question) == "english" or has_chinese(question)

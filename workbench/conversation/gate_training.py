@@ -95,11 +95,11 @@ def read_gate_labels(source: Any) -> list[tuple[str, list[Message], bool]]:
     labels = []
     for row_number, row in rows:
         question = text_of(row["question"])
-        needs = truth_of(row["needs"])
+        needs = parse_boolean(row["needs"])
         if needs is None or not question:
             raise table.error(row_number, "expected a question, and yes or no for whether it needs the history")
         try:
-            history = messages_of(_parse_history(row["history"]))
+            history = to_messages(_parse_history(row["history"]))
         except (ValueError, InputError):
             raise table.error(row_number, "the history should be text, or a JSON list of texts or messages") from None
         labels.append((question, history, needs))

@@ -200,7 +200,7 @@ def _summary_line(turn: Turn) -> str:
 @lru_cache(maxsize=4096)
 def _topics(question: str) -> tuple[str, ...]:
     topics = []
-    for term in read(question[:200]).terms:
+    for term in tokenize(question[:200]).terms:
         if term.kind in ("name", "rare", "word") and len(term.text) > 1 and term.key not in stop_words():
             topics.append(term.text)
     return tuple(dict.fromkeys(topics))

@@ -1,10 +1,10 @@
-"""Tuning the agent: over labelled questions, wrong verdicts against reviews."""
+"""Tuning the agent on labelled questions, to trade wrong verdicts against questions that go to review."""
 
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from scipy.stats import beta
 
@@ -23,11 +23,18 @@ _COLUMNS = {
     "user": ("user", "用户"),
     "source": ("source", "sources", "file", "relevant", "来源"),
 }
-THRESHOLDS = [step / 100 for step in range(40, 101, 2)]
+_THRESHOLDS = [step / 100 for step in range(40, 101, 2)]
 
 
 class LabelledQuestion(NamedTuple):
-    """An empty `answer` means that no answer should be verified. `source` narrows the question to one file."""
+    """A question and its right answer.
+
+    Attributes:
+        question: The question.
+        answer: The right answer, or several separated by "|". If it is empty, no answer should be verified.
+        user: Who asks, for permissions.
+        source: The one file to answer from.
+    """
 
     question: str
     answer: str
@@ -35,58 +42,74 @@ class LabelledQuestion(NamedTuple):
     source: str | None = None
 
 
-class Counts(NamedTuple):
+class VerdictCounts(NamedTuple):
+    """How many verified answers are right and wrong, and how many questions need a review or a clarification."""
+
     right: int
     wrong: int
-    reviews: int  # and requests for clarification
+    reviews: int
 
     @property
     def wrong_at_most(self) -> float | None:
-        """The share of verified answers that are wrong, with 95% confidence, if these labels chose nothing."""
+        """The 95% upper confidence bound (Clopper-Pearson) on the share of verified answers that are wrong.
+
+        It holds only if the settings were not chosen on the same labels.
+        """
         return float(beta.ppf(0.95, self.wrong + 1, self.right)) if self.right else None
 
 
 def read_questions(source: Any) -> list[LabelledQuestion]:
+    """Read a path, a DataFrame or rows with `question` and `answer`. Raises `InputError` if that fails."""
     table, records = read_records(source, _COLUMNS, ("question", "answer"))
     labelled = []
-    for number, cells in records:
-        row = {
-            role: "|".join(map(text_of, cell)) if isinstance(cell, list) else text_of(cell)
-            for role, cell in cells.items()
-        }
+    for row_number, cells in records:
+        row = {role: _cell_text(cell) for role, cell in cells.items()}
         if not row["question"]:
-            raise table.error(number, "the question is empty")
+            raise table.error(row_number, "the question is empty")
         labelled.append(
             LabelledQuestion(row["question"], row["answer"], row.get("user") or None, row.get("source") or None)
         )
     return labelled
 
 
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, list):
+        return "|".join(map(text_of, cell))
+    return text_of(cell)
+
+
 def reviewed_questions(agent: Agent) -> list[LabelledQuestion]:
     """Return the reviews as labels, the latest for each question and user. Raises `InputError` if there are none."""
-    found = {}
+    latest = {}
     for verdict in agent.journal.reviewed():
         if review := verdict.review:
             answer = (verdict.answer or verdict.proposal) if review.accepted else review.answer
-            found[verdict.question, verdict.user] = LabelledQuestion(verdict.question, answer or "", verdict.user)
-    if not found:
+            latest[verdict.question, verdict.user] = LabelledQuestion(verdict.question, answer or "", verdict.user)
+    if not latest:
         raise InputError("there are no labels: give a file with the columns question and answer, or review verdicts")
-    return list(found.values())
+    return list(latest.values())
 
 
 def is_right(answer: str, label: str) -> bool:
-    """It states the label, or is the part of it that has all its numbers. Bars separate several right answers."""
-    parts = (wanted for wanted in label.split("|") if numbers(wanted) <= numbers(answer))
-    return gives(answer, label) or any(states(wanted, answer) for wanted in parts)
+    """Return whether the answer states the label, or is a part of the label that has all its numbers.
+
+    In the label, "|" separates several right answers.
+    """
+    if gives(answer, label):
+        return True
+    return any(numbers(expected) <= numbers(answer) and states(expected, answer) for expected in label.split("|"))
 
 
-def grade_verdict(label: LabelledQuestion, verdict: Verdict) -> str:
-    return "reviews" if verdict.answer is None else "right" if is_right(verdict.answer, label.answer) else "wrong"
+def grade_verdict(label: LabelledQuestion, verdict: Verdict) -> Literal["right", "wrong", "reviews"]:
+    """Return the field of `VerdictCounts` that a verdict counts in."""
+    if verdict.answer is None:
+        return "reviews"
+    return "right" if is_right(verdict.answer, label.answer) else "wrong"
 
 
-def _counted(labels: list[LabelledQuestion], verdicts: list[Verdict]) -> Counts:
-    outcomes = list(map(grade_verdict, labels, verdicts))
-    return Counts(*map(outcomes.count, Counts._fields))
+def _count_grades(labels: list[LabelledQuestion], verdicts: list[Verdict]) -> VerdictCounts:
+    grades = list(map(grade_verdict, labels, verdicts))
+    return VerdictCounts(right=grades.count("right"), wrong=grades.count("wrong"), reviews=grades.count("reviews"))
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,9 +136,9 @@ class AgentTuning:
         return list(map(self.agent.reviews(self.rules).applied_to, self._verdicts))
 
     @property
-    def counts(self) -> Counts:
+    def counts(self) -> VerdictCounts:
         """How many verdicts are right, wrong and sent to review."""
-        return _counted(self.labels, self.verdicts)
+        return _count_grades(self.labels, self.verdicts)
 
     @property
     def agent_has_changed(self) -> bool:
@@ -128,19 +151,22 @@ class AgentTuning:
     def at(self, **changes: Any) -> "AgentTuning":
         """Return the tuning under other settings. For `threshold` and `margin` only the arbiter runs again."""
         rules = replace(self.rules, settings=self.settings.with_settings(changes))
-        quick = {"arbiter": {"threshold", "margin"}}
-        if rules.settings.model_dump(exclude=quick) != self.settings.model_dump(exclude=quick):
-            return _run(self.agent, self.labels, rules)
-        return replace(self, rules=rules, _verdicts=_judged(self._verdicts, rules.settings.arbiter))
+        arbiter_only = {"arbiter": {"threshold", "margin"}}
+        if rules.settings.model_dump(exclude=arbiter_only) != self.settings.model_dump(exclude=arbiter_only):
+            return _ask_all(self.agent, self.labels, rules)
+        return replace(self, rules=rules, _verdicts=_arbitrate_again(self._verdicts, rules.settings.arbiter))
 
-    def curve(self) -> Mapping[float, Counts]:
+    def curve(self) -> Mapping[float, VerdictCounts]:
         """Return the counts at each threshold from 0.4 to 1."""
         verdicts = self.verdicts
-        arbiters = (self.settings.arbiter.model_copy(update={"threshold": threshold}) for threshold in THRESHOLDS)
-        return {arbiter.threshold: _counted(self.labels, _judged(verdicts, arbiter)) for arbiter in arbiters}
+        counts = {}
+        for threshold in _THRESHOLDS:
+            arbiter = self.settings.arbiter.model_copy(update={"threshold": threshold})
+            counts[threshold] = _count_grades(self.labels, _arbitrate_again(verdicts, arbiter))
+        return counts
 
     def apply(self) -> None:
-        """Give the agent the arbiter's and the retrieval's settings."""
+        """Give the agent the tuned settings for the arbiter and for retrieval."""
         self.agent.configure(arbiter=self.settings.arbiter.model_dump(), retrieval=self.settings.retrieval.model_dump())
 
     def export(self, file: str | os.PathLike[str]) -> Path:
@@ -171,19 +197,32 @@ def _access_has_changed(tuned: AgentSettings, now: AgentSettings) -> bool:
     return any(set(members) - set(now.groups.get(group, members)) for group, members in tuned.groups.items())
 
 
-def _judged(verdicts: list[Verdict], arbiter: ArbiterSettings) -> list[Verdict]:
+def _arbitrate_again(verdicts: list[Verdict], arbiter: ArbiterSettings) -> list[Verdict]:
     """A verdict that never reached the arbiter, such as one whose tool is missing, stays as it is."""
     return [verdict.arbitrated(arbiter) if verdict.arbiter else verdict for verdict in verdicts]
 
 
-def _run(agent: Agent, labels: list[LabelledQuestion], rules: RuleSet) -> AgentTuning:
-    asked = (
-        agent.pipeline(one.question, one.user, {"source": one.source}, rules) for one in progress(labels, "Asking")
-    )
-    return AgentTuning(agent, labels, rules, [asking.verdict() for asking in asked])
+def _ask_all(agent: Agent, labels: list[LabelledQuestion], rules: RuleSet) -> AgentTuning:
+    verdicts = []
+    for label in progress(labels, "Asking"):
+        pipeline = agent.pipeline(label.question, label.user, {"source": label.source}, rules)
+        verdicts.append(pipeline.verdict())
+    return AgentTuning(agent, labels, rules, verdicts)
 
 
 def tune_agent(agent: Agent, labels: Any = None) -> AgentTuning:
-    """Ask labelled questions: a file, DataFrame or rows with `question` and `answer`; by default the reviews."""
+    """Ask an agent labelled questions, so that its settings can be tuned on them.
+
+    Args:
+        agent: The agent. It does not change until the result's `apply` is called.
+        labels: A path, a DataFrame or rows with `question` and `answer`, and optionally `user` and `source`.
+            The default is the agent's reviewed verdicts.
+
+    Returns:
+        The verdicts under the present settings. Use its `at` to try others.
+
+    Raises:
+        InputError: The labels cannot be read, or there are none.
+    """
     labelled = reviewed_questions(agent) if labels is None else read_questions(labels)
-    return _run(agent, labelled, agent.configuration.rules())
+    return _ask_all(agent, labelled, agent.configuration.rules())

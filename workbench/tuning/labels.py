@@ -206,7 +206,7 @@ def _cell_text(table: Table, row_number: int, role: str, cell: Any) -> str:
 
 
 def _pair(table: Table, row_number: int, row: dict[str, str]) -> Pair:
-    same = truth_of(row["same"])
+    same = parse_boolean(row["same"])
     if same is None:
         problem = f"{row['same'][:40]!r} is neither true nor false (write 1/0, true/false, yes/no or 是/否)"
         raise table.error(row_number, problem)

@@ -139,7 +139,7 @@ def _count_words(texts: Iterable[str]) -> Counter[str]:
     light_words = lexicon("english").light
     counts = Counter[str]()
     for text in texts:
-        words = [term.key for term in read(text[:300]).terms if term.kind in ("word", "name", "rare")]
+        words = [term.key for term in tokenize(text[:300]).terms if term.kind in ("word", "name", "rare")]
         counts.update(word for word in dict.fromkeys(words) if word not in light_words)
     return counts
 

@@ -115,7 +115,7 @@ def lookalikes(questions: Iterable[str]) -> list[tuple[str, str, str]]:
     terms_by_text = {}
     names = []
     for text in progress(texts[:_MAX_QUESTIONS], "Reading questions"):
-        terms_by_text[text] = sorted(read(text).terms, key=lambda term: term.start)
+        terms_by_text[text] = sorted(tokenize(text).terms, key=lambda term: term.start)
         names += [term.text for term in terms_by_text[text] if _is_name(term)]
 
     # Each function returns a look-alike, or None if the question has nothing of that kind to change.

@@ -68,7 +68,7 @@ def fine_tune_embedder(ref: EmbedderRef, labels: Labels) -> EmbedderRef:
     model.train()
 
     def encode(texts: list[str]) -> torch.Tensor:
-        inputs = model.preprocess([as_embedded(text) for text in texts])
+        inputs = model.preprocess([embedding_input(text) for text in texts])
         inputs = {name: value.to(model.device) if torch.is_tensor(value) else value for name, value in inputs.items()}
         vectors: torch.Tensor = model(inputs)["sentence_embedding"].cpu()
         return vectors
