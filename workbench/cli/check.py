@@ -1,4 +1,4 @@
-"""`workbench check`."""
+"""The command `workbench check`, which runs the pollution test and the gap probes for CI."""
 
 import pkgutil
 import sys
@@ -32,7 +32,7 @@ def check(
     save: list[Path] | None = None,
     trust_code: TrustCode = False,
 ) -> int:
-    """Check settings for CI: exit with 1 on an alert or a regression. With no check named: determinism and bleed.
+    """Check settings in CI, and exit with 1 on an alert or a regression. The default is --determinism --bleed.
 
     Parameters
     ----------
@@ -41,37 +41,37 @@ def check(
     questions
         Run the pollution test on this log or these pairs.
     max_hits
-        How many look-alikes may hit.
+        The number of look-alikes that may get a wrong answer before the check fails.
     columns
-        text=NAME, if the column of QUESTIONS is not recognised.
+        The column of QUESTIONS as text=NAME, if it is not recognised.
     determinism
-        Ask the same prompts many times.
+        Check that a repeated prompt gets the same answer.
     bleed
-        Ask with and without unrelated context.
+        Check that unrelated context does not change an answer.
     prompts
-        Your own questions for those two.
+        Your own questions for --determinism and --bleed.
     runs
-        Of each prompt, for determinism.
+        How often --determinism repeats each prompt.
     glossary
         Measure drift on these dated terms and facts.
     chains
-        Measure multi-hop questions.
+        Measure the answers to these multi-hop questions.
     graph
-        Triples, for chains that have none.
+        A file of triples, for chains that have none.
     golden
         Score the answers to these questions, alone or compared with --against.
     against
-        The old YAML file, or module:function.
+        The old version to compare with: a YAML file, or module:function.
     judge
-        A chat model that compares their answers in both orders.
+        A chat model that compares the old and new answers, in both orders.
     log
-        Real traffic to hold the golden set against.
+        A log of real traffic, to see how well the golden set covers it.
     call
         Measure this module:function in place of the model.
     baseline
-        A report saved as .json, which no probe may fall behind.
+        An earlier report, saved as .json. A probe that gets worse than it fails the check.
     save
-        Write the report: .html, .json or .prom. May be repeated.
+        Write the report as .html, .json or .prom. This option may be repeated.
     """
     from workbench.gaps.report import check_name
 
@@ -81,14 +81,19 @@ def check(
         raise InputError("--against needs --golden")
     if (judge or log) and not against:
         raise InputError("--judge and --log belong to a comparison: give --golden and --against too")
-    failed = bool(questions) and _pollution(config, questions, max_hits, columns, trust_code)
+
+    pollution_failed = False
+    if questions:
+        pollution_failed = _run_pollution_test(config, questions, max_hits, columns, trust_code)
     if not (determinism or bleed or glossary or chains or golden):
         if questions and not (save or call or prompts or baseline):
-            return int(failed)
-        determinism = bleed = True
+            return int(pollution_failed)
+        determinism = True
+        bleed = True
+
     from workbench.gaps.gaps import Gaps
 
-    subject = _imported(call) if call else config
+    subject = _import_function(call) if call else config
     gaps = Gaps(subject, config, baseline=baseline, trust_code=trust_code)
     if glossary:
         gaps.drift(glossary)
@@ -96,7 +101,7 @@ def check(
         gaps.hops(chains, graph=graph)
     if golden and against:
         is_file = ":" not in against or Path(against).exists()
-        old = Gaps(Path(against) if is_file else _imported(against), config, trust_code=trust_code)
+        old = Gaps(Path(against) if is_file else _import_function(against), config, trust_code=trust_code)
         gaps.report.comparison = old.compare(golden, gaps, judge=judge, log=log)
     elif golden:
         gaps.golden(golden)
@@ -106,14 +111,15 @@ def check(
         gaps.bleed(prompts)
     print(gaps.report)
     for file in save or ():
-        kept = gaps.report.alerts and baseline and file.resolve() == baseline.resolve()
-        print(
-            f"Left {file} as it was: a run that fails is no baseline." if kept else f"Wrote {gaps.report.save(file)}."
-        )
-    return int(failed or bool(gaps.report.alerts))
+        is_baseline = baseline is not None and file.resolve() == baseline.resolve()
+        if is_baseline and gaps.report.alerts:
+            print(f"Left {file} as it was, because a failed run must not become the baseline.")
+        else:
+            print(f"Wrote {gaps.report.save(file)}.")
+    return int(pollution_failed or bool(gaps.report.alerts))
 
 
-def _imported(name: str) -> Any:
+def _import_function(name: str) -> Any:
     sys.path.insert(0, "")
     try:
         return pkgutil.resolve_name(name)
@@ -121,15 +127,16 @@ def _imported(name: str) -> Any:
         raise InputError(f"cannot import {name}: {first_line(error)}") from None
 
 
-def _pollution(config: Path, questions: Any, max_hits: int, columns: str | None, trust_code: bool) -> bool:
+def _run_pollution_test(config: Path, questions: Path, max_hits: int, columns: str | None, trust_code: bool) -> bool:
+    """Print the result, and return whether the test failed."""
     from workbench.config.loading import read_config
     from workbench.tuning.labels import read_labels
     from workbench.tuning.pollution import pollution
 
     settings = read_config(config, trust_code=trust_code)
-    found = pollution(read_labels(questions, columns).texts, settings)
-    failed = len(found.hits) > max_hits
-    print(f"{'FAIL' if failed else 'ok'}  pollution: {found}")
-    for probe in found.hits[:20]:
+    result = pollution(read_labels(questions, columns).texts, settings)
+    failed = len(result.hits) > max_hits
+    print(f"{'FAIL' if failed else 'ok'}  pollution: {result}")
+    for probe in result.hits[:20]:
         print(f"  {probe.kind}: {probe.lookalike!r} gets the answer to {probe.question!r}")
     return failed

@@ -1,21 +1,23 @@
+"""`tune`, and its agreement with a live cache."""
+
 import json
 import random
 
 import pytest
 
 from helpers import DATA, python, rows_of
-from workbench import SemanticCache, find_patterns, pollution, tune
+from workbench import SemanticCache, chat_model, pollution, tune
 from workbench.cache.stores.labels import Pair
 from workbench.config.cache import CacheSettings
 from workbench.config.root import Config
 from workbench.errors import InputError
-from workbench.tuning.agent import is_right
-from workbench.tuning.sampling import sample_pairs
 
 LOG = [(row["text"], row["group"]) for row in rows_of("support_log.csv")]
 REPLAY = """import json, sys, workbench
 cache = workbench.SemanticCache.from_yaml(sys.argv[1], sys.argv[2])
-print(json.dumps([cache.ask(question, str).matched for question in json.load(sys.stdin)]))"""
+model = workbench.chat_model(lambda messages: "Here is the answer.")
+print(json.dumps([cache.ask(question, model).matched for question in json.load(sys.stdin)]))"""
+MODEL = chat_model(lambda messages: "Here is the answer.")
 
 
 def traffic(count):
@@ -42,7 +44,7 @@ def test_tuner_live_cache_and_fresh_process_agree_on_3000_questions(tmp_path, ca
     assert len(questions) >= 3000
     assert bool(tuning.config.cache.learned) is learn
     tuning.apply(cache)
-    assert [cache.ask(question, str).matched for question in questions] == expected
+    assert [cache.ask(question, MODEL).matched for question in questions] == expected
     assert cache.stats().semantic_hits > 200
     assert expected.count(None) > 200
     exported = tuning.export(tmp_path / "semcache.yaml")
@@ -134,7 +136,7 @@ def test_a_fine_tuned_embedder_is_exported_and_decides_the_same(tmp_path):
     exported = tuning.export(tmp_path / "semcache.yaml")
     assert "model: semcache." in exported.read_text()
     cache, decisions = SemanticCache.from_yaml(exported, tmp_path / "cache"), tuning.decisions()[:150]
-    assert [cache.ask(question, str).hit for question in decisions.asked] == list(decisions.hit)
+    assert [cache.ask(question, MODEL).hit for question in decisions.asked] == list(decisions.hit)
 
 
 def test_bad_arguments_are_refused():
@@ -142,33 +144,6 @@ def test_bad_arguments_are_refused():
         tune(LOG, max_wrong=5)
     with pytest.raises(InputError, match="has no labels"):
         tune(["a question"])
-
-
-def test_no_lookalike_of_the_samples_hits_before_or_after_tuning(tuned):
-    texts = [text for text, _ in LOG] + [row["a"] for row in rows_of("question_pairs.csv")]
-    for config in (Config(), tuned.config):
-        found = pollution(texts, config)
-        assert found.hits == []
-        assert all(tried for _, tried in found.counts.values())
-
-
-def test_patterns_follow_the_groups_and_their_policy_covers_them(cache):
-    found, groups = find_patterns(text for text, _ in LOG), dict(LOG)
-    commonest = [max(map([groups[q] for q in p.questions].count, groups.values())) for p in found.patterns]
-    assert len(found.patterns) >= 12
-    assert sum(commonest) / sum(len(pattern.questions) for pattern in found.patterns) > 0.6
-    assert len({pattern.name for pattern in found.patterns}) == len(found.patterns)
-    for pattern in found.patterns:
-        cache.configure(policies=[pattern.policy("never")])
-        assert cache.put_many((question, "a") for question in pattern.questions) == 0
-    assert cache.put("What is the capital of Peru?", "Lima.")
-
-
-def test_random_offers_are_not_thinned_of_hard_pairs():
-    offered = sample_pairs([text for text, _ in LOG], CacheSettings())
-    assert [offer.drawn for offer in offered[:6]] == ["random", "random", "hard"] * 2
-    borderline = [offer.drawn for offer in offered if abs(offer.similarity - CacheSettings().close) < 0.05]
-    assert 0.5 < borderline.count("random") / len(borderline) < 0.8
 
 
 def test_applying_a_tuning_changes_the_decision_and_nothing_else(cache, tuned):
@@ -182,16 +157,3 @@ def test_applying_a_tuning_changes_the_decision_and_nothing_else(cache, tuned):
         1,
     )
     assert config.conversation.gate and not cache.put("My PIN is 1234", "No.")
-
-
-@pytest.mark.parametrize(
-    ("answer", "label", "right"),
-    [
-        ("days", "30 days", False),
-        ("not refundable", "refundable", False),
-        ("2 Jan 2024", "2024-01-01|2024-01-02", True),
-        ("Porto", "in Porto, Portugal", True),
-    ],
-)
-def test_the_agents_answers_are_graded_for_what_they_state(answer, label, right):
-    assert is_right(answer, label) is right

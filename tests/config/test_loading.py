@@ -1,3 +1,5 @@
+"""Loading and validating settings."""
+
 import pytest
 
 from workbench import SemanticCache
@@ -13,7 +15,7 @@ def test_an_export_is_commented_complete_and_loads_as_it_was(tmp_path):
     path = cache.export(tmp_path / "deep" / "semcache.yaml")
     text = path.read_text(encoding="utf-8")
     assert read_config(path) == cache.config
-    assert "# Least cosine similarity" in text
+    assert "# A stored question is considered if its cosine similarity reaches this." in text
     assert text.count("revision: ") == 3
     assert str(tmp_path) not in text
 
@@ -27,9 +29,9 @@ def test_an_export_is_commented_complete_and_loads_as_it_was(tmp_path):
         ("cache:\n  policies:\n  - name: a\n    treat: harsh\n", r"line 4: cache.policies.0.treat: should be 'never'"),
         (
             "cache:\n  policies:\n  - {name: a, treat: never, when: {patterns: ['(']}}\n",
-            "line 3: .*no regular expression",
+            "line 3: .*not a valid regular expression",
         ),
-        ("chat:\n  base_url: https://ann:pw@localhost/v1\n", "line 2: chat.base_url: may hold no password"),
+        ("chat:\n  base_url: https://ann:pw@localhost/v1\n", "line 2: chat.base_url: must not contain a password"),
         ("chat:\n  api_key_env: sk-abc\n", "line 2: .*not the key itself"),
         ("chat:\n  params: {api_key: x}\n", "line 2: .*belongs in the environment"),
         ("format: 2\n", "line 1: format: 2 comes from a newer release"),
