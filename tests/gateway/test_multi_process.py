@@ -65,7 +65,7 @@ def test_a_thousand_streams_make_one_call(gateways, upstream):
     started = []
 
     async def stream(gateway):
-        body = gateway.request("A crowd asks this", stream=True).content
+        body = gateway.request("How deep is Lake Baikal?", stream=True).content
         reader, writer = await asyncio.open_connection("127.0.0.1", gateway.port)
         writer.write(
             b"POST /v1/chat/completions HTTP/1.0\r\nhost: localhost\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
@@ -75,13 +75,13 @@ def test_a_thousand_streams_make_one_call(gateways, upstream):
         upstream.held = len(started) < 1000
         whole = begun + await reader.read()
         writer.close()
-        words = [word for word in whole.split(b'"') if word in (b"One ", b"two ", b"A crowd asks this")]
+        words = [word for word in whole.split(b'"') if word in (b"One ", b"two ", b"How deep is Lake Baikal?")]
         return words, b"[DONE]" in whole
 
     async def crowd():
         return await asyncio.wait_for(asyncio.gather(*(stream(gateways[index % 2]) for index in range(1000))), 120)
 
-    assert all(got == ([b"One ", b"two ", b"A crowd asks this"], True) for got in asyncio.run(crowd()))
+    assert all(got == ([b"One ", b"two ", b"How deep is Lake Baikal?"], True) for got in asyncio.run(crowd()))
     assert len(upstream.asked) == 1
 
 
