@@ -19,7 +19,7 @@ def replay(label: str, cache: Any, log: list[dict], tuning: str = "") -> None:
     for request in log:
         text, group = request["text"], request["group"]
         if isinstance(cache, SemanticCache):
-            found = cache.ask(text, lambda _, group=group: group)
+            found = cache.ask(text, lambda _, group=group: group, model="intents")
             answer = found.answer if found.hit else None
         elif (answer := cache.get(text)) is None:
             cache.put(text, group)

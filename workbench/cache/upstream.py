@@ -190,11 +190,14 @@ class _FunctionDescriber:
         return f"{self._describe_object(value)} {self.describe(type(value).__call__)}"
 
     def _describe_function(self, function: FunctionType) -> str:
-        parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        is_lambda = function.__name__ == "<lambda>"  # Its defaults are the usual way to capture a loop variable.
+        captured = defaults if is_lambda else []
         for cell in function.__closure__ or ():
             with suppress(ValueError):  # The variable is not assigned yet.
-                if isinstance(cell.cell_contents, _TEXTS) or callable(cell.cell_contents):
-                    parts.append(cell.cell_contents)
+                captured.append(cell.cell_contents)
+        parts = [value for value in captured if isinstance(value, _TEXTS) or callable(value)]
+        parts += [] if is_lambda else defaults
         for name in function.__code__.co_names:
             helper = function.__globals__.get(name)
             if isinstance(helper, FunctionType) and helper.__module__ == function.__module__:

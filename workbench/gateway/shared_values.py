@@ -24,7 +24,7 @@ class SharedValues:
     """
 
     def __init__(self, cache: SemanticCache) -> None:
-        self._redis = getattr(cache.store, "connection", None)
+        self._redis = cache.store.relay
         self._last_seen: LRUCache[str, str] = LRUCache(_MAX_LOCAL_VALUES)
         self._lock = Lock()
 
@@ -61,6 +61,6 @@ class SharedValues:
         other = None
         if self._redis is not None:
             with suppress(StoreError):
-                other = self._redis.run("compare_and_set", name=key, old=old, new=new, milliseconds=int(ttl * 1000))
-        self._last_seen[key] = new if other is None else other.decode()
+                other = self._redis.compare_and_set(key, old, new, ttl)
+        self._last_seen[key] = new if other is None else other
         return other is None

@@ -207,7 +207,7 @@ class Lease(NamedTuple):
 
 
 class CallRelay(Protocol):
-    """Lets the processes that share a store share their upstream calls."""
+    """Lets the processes that share a store share their upstream calls and small values."""
 
     def acquire(self, name: str, precondition: WritePrecondition) -> Lease:
         """Take the lease for a call, or return the lease that another process holds."""
@@ -217,6 +217,9 @@ class CallRelay(Protocol):
 
     def follow(self, lease: Lease) -> Iterator[str | None]:
         """Yield all messages from the first until the lease ends, and None at intervals while there is no message."""
+
+    def compare_and_set(self, name: str, old: str, new: str, seconds: float) -> str | None:
+        """Set a shared value for `seconds` if it is still `old`, and return None. Otherwise return its value."""
 
 
 class Store(Protocol):

@@ -49,3 +49,7 @@ class RedisRelay:
                 yield None
             else:
                 return
+
+    def compare_and_set(self, name: str, old: str, new: str, seconds: float) -> str | None:
+        current = self._connection.run("compare_and_set", name=name, old=old, new=new, milliseconds=int(seconds * 1000))
+        return None if current is None else str(current.decode())
