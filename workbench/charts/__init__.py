@@ -1,1 +1,1 @@
-"""Plain numbers in, plotly figures out."""
+"""Builds plotly figures from plain numbers."""

@@ -1,4 +1,4 @@
-"""The map of question patterns."""
+"""The scatter plot of questions, coloured by the pattern (cluster) that they belong to."""
 
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -12,25 +12,31 @@ from workbench._core.html import QUIET
 from workbench.charts.style import figure
 
 
-def pattern_map(places: Mapping[str, tuple[float, float]], patterns: Sequence[Sequence[str]]) -> Any:
-    """Each pattern carries its number, counted from 1, so the map reads without colour."""
+def pattern_map(positions: Mapping[str, tuple[float, float]], patterns: Sequence[Sequence[str]]) -> Any:
+    """Return a dot for each question. The patterns are numbered from 1, so that the map can be read without colour.
+
+    Args:
+        positions: The coordinates of each question.
+        patterns: The questions of each pattern.
+    """
 
     def dots(texts: Sequence[str], colour: str, opacity: float) -> Any:
         return go.Scatter(
-            x=[places[text][0] for text in texts],
-            y=[places[text][1] for text in texts],
-            hovertext=[escape(text[:90], quote=False) for text in texts],  # plotly reads tags in labels
+            x=[positions[text][0] for text in texts],
+            y=[positions[text][1] for text in texts],
+            hovertext=[escape(text[:90], quote=False) for text in texts],  # Plotly reads HTML tags in labels.
             hoverinfo="text",
             mode="markers",
             marker={"color": colour, "size": 6, "opacity": opacity},
         )
 
     clustered = {text for texts in patterns for text in texts}
-    traces = [dots([text for text in places if text not in clustered], QUIET, 0.35)]
-    traces += [dots(texts, qualitative.Safe[at % 10], 0.75) for at, texts in enumerate(patterns)]
+    traces = [dots([text for text in positions if text not in clustered], QUIET, 0.35)]
+    traces += [dots(texts, qualitative.Safe[index % 10], 0.75) for index, texts in enumerate(patterns)]
     numbers = [
         {"x": median(trace.x), "y": max(trace.y), "text": f"<b>{number}</b>", "showarrow": False, "yshift": 9}
         for number, trace in enumerate(traces[1:], 1)
     ]
-    hidden, margin = {"visible": False}, dict.fromkeys("lrtb", 8)
+    hidden = {"visible": False}
+    margin = {"l": 8, "r": 8, "t": 8, "b": 8}
     return figure(traces, height=380, showlegend=False, xaxis=hidden, yaxis=hidden, margin=margin, annotations=numbers)

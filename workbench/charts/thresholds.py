@@ -1,4 +1,4 @@
-"""The two charts of a threshold: how scores are spread, and what each threshold gives."""
+"""The cache tuner's charts: a histogram of the scores, and the hit rates at each threshold."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,8 @@ AXIS = (0.4, 1.0)
 _BINS = np.linspace(*AXIS, 31)
 
 
-def _shaded(chart: Any, scale: str, certified: Sequence[float]) -> Any:
+def _shade_certified(chart: Any, axis_title: str, certified: Sequence[float]) -> Any:
+    """Shade each run of neighbouring certified thresholds, which are 0.01 apart, and set up the x axis."""
     runs: list[list[float]] = []
     for threshold in sorted(certified):
         if not runs or threshold - runs[-1][-1] > 0.011:
@@ -36,22 +37,26 @@ def _shaded(chart: Any, scale: str, certified: Sequence[float]) -> Any:
         chart.add_annotation(
             x=runs[0][0], y=1, yref="paper", text="certified", showarrow=False, xanchor="left", yanchor="top", xshift=4
         )
-    return chart.update_xaxes(range=AXIS, title_text=scale, dtick=0.1)
+    return chart.update_xaxes(range=AXIS, title_text=axis_title, dtick=0.1)
 
 
 def score_chart(scores: NDArray[np.float64], same: NDArray[np.bool_], scale: str, certified: Sequence[float]) -> Any:
-    """Scores below the axis are counted in its first bar."""
-    bars = [
-        go.Bar(
-            x=(_BINS[:-1] + 0.01).round(3).tolist(),
-            y=np.histogram(np.clip(scores[which], *AXIS), _BINS)[0].tolist(),
-            name=name,
-            marker={"color": colour, "pattern": {"shape": shape, "fillmode": "overlay", "size": 4}},
-        )
-        for name, which, colour, shape in (("same", same, RIGHT, ""), ("different", ~same, WRONG, "/"))
-    ]
-    axis = {"title_text": "pairs", "range": [0, max(5, *(max(bar.y) for bar in bars)) * 1.12]}
-    return _shaded(figure(bars, barmode="group", bargap=0.12, yaxis=axis), scale, certified)
+    """Return a histogram of the scores of same and different pairs. Scores below the axis count in its first bar.
+
+    Args:
+        same: For each score, whether its two questions have the same answer.
+        scale: The name of the score.
+        certified: The thresholds to shade.
+    """
+    bin_centres = (_BINS[:-1] + 0.01).round(3).tolist()
+    bars = []
+    for name, mask, colour, hatching in (("same answer", same, RIGHT, ""), ("different answer", ~same, WRONG, "/")):
+        counts, _ = np.histogram(np.clip(scores[mask], *AXIS), _BINS)
+        marker = {"color": colour, "pattern": {"shape": hatching, "fillmode": "overlay", "size": 4}}
+        bars.append(go.Bar(x=bin_centres, y=counts.tolist(), name=name, marker=marker))
+    tallest = max(max(bar.y) for bar in bars)
+    axis = {"title_text": "pairs", "range": [0, max(5, tallest) * 1.12]}
+    return _shade_certified(figure(bars, barmode="group", bargap=0.12, yaxis=axis), scale, certified)
 
 
 def outcome_chart(
@@ -62,22 +67,34 @@ def outcome_chart(
     scale: str,
     certified: Sequence[float],
 ) -> Any:
-    """`right` is a share of requests and `wrong` a share of hits."""
+    """Return lines of the right and the wrong hits at each threshold.
+
+    Args:
+        right: The share of requests that get a right hit.
+        wrong: The share of hits that are wrong.
+        max_wrong: The user's limit on `wrong`.
+        scale: The name of the score.
+        certified: The thresholds to shade.
+    """
     lines = [
         go.Scatter(
-            x=thresholds, y=right, mode="lines", name="right hits, of requests", line={"color": RIGHT, "width": 2.5}
+            x=thresholds, y=right, mode="lines", name="requests with a right hit", line={"color": RIGHT, "width": 2.5}
         ),
         go.Scatter(
             x=thresholds,
             y=wrong,
             mode="lines",
-            name="wrong, of hits",
+            name="hits that are wrong",
             line={"color": WRONG, "width": 2.5, "dash": "dot"},
         ),
         go.Scatter(
-            x=AXIS, y=[max_wrong] * 2, mode="lines", name="bound", line={"color": QUIET, "width": 1, "dash": "dash"}
+            x=AXIS,
+            y=[max_wrong] * 2,
+            mode="lines",
+            name="your limit",
+            line={"color": QUIET, "width": 1, "dash": "dash"},
         ),
     ]
     top = min(1.02, max(*right, *wrong, max_wrong) * 1.18)
     axis = {"tickformat": ".0%", "range": [-top / 50, top], "title_text": "share"}
-    return _shaded(figure(lines, yaxis=axis), f"threshold on {scale}", certified)
+    return _shade_certified(figure(lines, yaxis=axis), f"threshold on {scale}", certified)

@@ -1,4 +1,4 @@
-"""A cache's lookups and savings over time."""
+"""The dashboard's charts: a cache's lookups and savings over time."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -9,38 +9,53 @@ import plotly.graph_objects as go
 from workbench._core.html import QUIET, RIGHT, SAFE, WRONG
 from workbench.charts.style import figure
 
-# A colour and a hatching, so that the series differ without colour too.
-_LOOKS = {"exact": (RIGHT, ""), "reworded": ("#7fb2f0", "/"), "joined": (SAFE, "."), "miss": (QUIET, "x")}
+# The label, colour and hatching of each series. The hatching tells them apart without colour.
+_SERIES_STYLES = {
+    "exact": ("repeated", RIGHT, ""),
+    "semantic": ("reworded", "#7fb2f0", "/"),
+    "joined": ("shared a call", SAFE, "."),
+    "miss": ("miss", QUIET, "x"),
+}
 
 
-def _over_time(traces: list[Any], starts: Sequence[int], step: int, y: str) -> Any:
-    ends = [datetime.fromtimestamp(moment) for moment in (starts[0], starts[-1] + step)]
+def _period_name(seconds: int) -> str:
+    """Return a name such as "hour" or "15 minutes"."""
+    for unit, unit_seconds in (("day", 86_400), ("hour", 3600), ("minute", 60)):
+        count = seconds // unit_seconds
+        if count:
+            return unit if count == 1 else f"{count} {unit}s"
+    return f"{seconds} seconds"
+
+
+def _time_chart(traces: list[Any], starts: Sequence[int], step: int, quantity: str) -> Any:
     for trace in traces:
         trace.x = [datetime.fromtimestamp(start + step / 2) for start in starts]
-    unit, count = next(
-        (unit, step // size) for unit, size in (("day", 86_400), ("hour", 3600), ("minute", 60)) if step >= size
-    )
-    each = f"{y} per {unit if count == 1 else f'{count} {unit}s'}"
-    chart = figure(traces, barmode="stack", bargap=0.1, height=240, showlegend=True, yaxis_title=each)
+    y_title = f"{quantity} per {_period_name(step)}"
+    chart = figure(traces, barmode="stack", bargap=0.1, height=240, showlegend=True, yaxis_title=y_title)
     chart.update_layout(margin={"t": 30, "b": 58}, hovermode="x unified", hoverlabel={"bgcolor": "white"})
-    return chart.update_xaxes(range=ends, title="local time").update_yaxes(rangemode="nonnegative")
+    time_range = [datetime.fromtimestamp(starts[0]), datetime.fromtimestamp(starts[-1] + step)]
+    return chart.update_xaxes(range=time_range, title="local time").update_yaxes(rangemode="nonnegative")
 
 
 def lookup_chart(starts: Sequence[int], step: int, series: Mapping[str, Sequence[float]]) -> Any:
-    """`series` has exact, reworded, joined, miss and stale. Stale answers are among the hits."""
-    traces = [
-        go.Bar(
-            y=series[name],
-            name=name,
-            marker={"color": colour, "pattern": {"shape": shape, "fillmode": "overlay", "size": 5}},
-        )
-        for name, (colour, shape) in _LOOKS.items()
-    ]
-    stale = [count or None for count in series["stale"]]
-    marker = {"color": WRONG, "symbol": "triangle-up", "size": 8}
-    traces += [go.Scatter(y=stale, name="stale", mode="markers", marker=marker)] * any(stale)
-    return _over_time(traces, starts, step, "lookups")
+    """Return stacked bars of the hits and misses in each period.
+
+    Args:
+        starts: The start of each period, as a Unix time.
+        step: The length of a period in seconds.
+        series: The counts of "exact", "semantic", "joined", "miss" and "stale". Stale answers also count as hits.
+    """
+    traces = []
+    for name, (label, colour, hatching) in _SERIES_STYLES.items():
+        pattern = {"shape": hatching, "fillmode": "overlay", "size": 5}
+        traces.append(go.Bar(y=series[name], name=label, marker={"color": colour, "pattern": pattern}))
+    if any(series["stale"]):
+        marker = {"color": WRONG, "symbol": "triangle-up", "size": 8}
+        stale = [count or None for count in series["stale"]]  # None draws no marker.
+        traces.append(go.Scatter(y=stale, name="stale", mode="markers", marker=marker))
+    return _time_chart(traces, starts, step, "questions")
 
 
 def savings_chart(starts: Sequence[int], step: int, tokens: Sequence[float]) -> Any:
-    return _over_time([go.Bar(y=tokens, name="tokens saved", marker_color=RIGHT)], starts, step, "tokens")
+    """Return bars of the tokens saved in each period. `starts` and `step` are as in `lookup_chart`."""
+    return _time_chart([go.Bar(y=tokens, name="tokens saved", marker_color=RIGHT)], starts, step, "tokens")

@@ -1,4 +1,4 @@
-"""Wrong verdicts against reviews, as the arbiter's threshold moves."""
+"""The agent tuner's chart: right, wrong and reviewed verdicts at each threshold."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,7 +10,11 @@ from workbench.charts.style import figure
 
 
 def verdict_chart(curve: Mapping[float, Sequence[int]], threshold: float) -> Any:
-    """`curve` gives the counts of right, wrong and reviewed verdicts at each threshold."""
+    """Return a line for each kind of verdict, and a vertical line at `threshold`.
+
+    Args:
+        curve: The numbers of right, wrong and reviewed verdicts at each threshold.
+    """
     kinds = [
         ("verified and right", RIGHT, "solid"),
         ("verified and wrong", WRONG, "dash"),
@@ -19,12 +23,12 @@ def verdict_chart(curve: Mapping[float, Sequence[int]], threshold: float) -> Any
     lines = [
         go.Scatter(
             x=list(curve),
-            y=[counts[at] for counts in curve.values()],
+            y=[counts[index] for counts in curve.values()],
             name=name,
             mode="lines",
             line={"color": colour, "dash": dash},
         )
-        for at, (name, colour, dash) in enumerate(kinds)
+        for index, (name, colour, dash) in enumerate(kinds)
     ]
-    chart = figure(lines, xaxis_title="threshold on freshness x confidence", yaxis_title="questions")
+    chart = figure(lines, xaxis_title="threshold: the score that an answer needs", yaxis_title="questions")
     return chart.update_yaxes(rangemode="tozero").add_vline(threshold, line={"color": QUIET, "width": 2})

@@ -1,4 +1,4 @@
-"""The notebook face: magics, displays and widgets."""
+"""The Jupyter interface: magics, static displays and widgets. Each public name is imported on first use."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["AgentTuner", "AttentionView", "Dashboard", "HopTrace", "Tuner", "live_agent", "live_cache", "live_lab"]
 
-_HOMES = {
+_MODULES = {
     "AgentTuner": "widgets.agent_tuner",
     "AttentionView": "widgets.attention_map",
     "Dashboard": "widgets.dashboard",
@@ -26,6 +26,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'workbench.notebook' has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

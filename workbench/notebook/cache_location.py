@@ -1,4 +1,4 @@
-"""Which notebook this kernel serves, and the cache folder that belongs to it through renames."""
+"""Finds the notebook that this kernel serves, and its cache folder, even after the notebook is renamed."""
 
 import hashlib
 import http.client
@@ -14,26 +14,29 @@ from urllib.parse import urlsplit
 import psutil
 
 ROOT = ".semcache"
-_OWNER = "notebook.json"
+_RECORD_FILE = "notebook.json"
 
 
 def current_notebook() -> Path | None:
-    """None where it cannot be told, as in VS Code, a console or nbclient."""
-    if found := _ask_server():
-        return found
+    """Return the path of this kernel's notebook, or None where it is unknown, as in VS Code, a console or nbclient."""
+    if notebook := _notebook_from_server():
+        return notebook
     name = os.environ.get("JPY_SESSION_NAME", "")
     with suppress(psutil.Error):
         if psutil.Process(os.getppid()).environ().get("JPY_SESSION_NAME") == name:
-            return None  # inherited from the notebook that started this kernel's parent
-    return next((path.absolute() for path in (Path(name), Path(Path(name).name)) if _is_notebook(path)), None)
+            return None  # The variable was inherited from another notebook, which started this kernel's parent.
+    for path in (Path(name), Path(Path(name).name)):
+        if _is_notebook(path):
+            return path.absolute()
+    return None
 
 
 def _is_notebook(path: Path) -> bool:
     return path.suffix == ".ipynb" and path.is_file()
 
 
-def _ask_server() -> Path | None:
-    """JPY_SESSION_NAME is stale after a rename. The Jupyter server that started this kernel knows better."""
+def _notebook_from_server() -> Path | None:
+    """Ask the Jupyter server that started this kernel, because JPY_SESSION_NAME is out of date after a rename."""
     from ipykernel.connect import get_connection_file
     from jupyter_core.paths import jupyter_runtime_dir
 
@@ -45,8 +48,10 @@ def _ask_server() -> Path | None:
         with closing(http.client.HTTPConnection(url.netloc, timeout=2)) as connection:
             connection.request("GET", f"{url.path}api/sessions", headers={"Authorization": f"token {server['token']}"})
             sessions = json.load(connection.getresponse())
-        mine = (Path(server["root_dir"], s["path"]) for s in sessions if s["kernel"]["id"] in get_connection_file())
-        return next(filter(_is_notebook, mine), None)
+        for session in sessions:
+            path = Path(server["root_dir"], session["path"])
+            if session["kernel"]["id"] in get_connection_file() and _is_notebook(path):
+                return path
     return None
 
 
@@ -69,7 +74,7 @@ def folder_for(notebook: Path | None, directory: Path) -> Path:
         return directory / ROOT / "_directory"
     root = notebook.parent / ROOT
     records: dict[Path, Any] = {}
-    for file in sorted(root.glob(f"*/{_OWNER}")):
+    for file in sorted(root.glob(f"*/{_RECORD_FILE}")):
         with suppress(OSError, ValueError):
             records[file.parent] = json.loads(file.read_bytes())
     inodes = {other.name: other.stat().st_ino for other in notebook.parent.glob("*.ipynb") if other.is_file()}
@@ -79,7 +84,7 @@ def folder_for(notebook: Path | None, directory: Path) -> Path:
     def cells_of(name: str) -> set[str]:
         return set(_cell_ids(notebook.with_name(name)))
 
-    def fit(name: str, record: Any) -> tuple[bool, ...]:
+    def match(name: str, record: Any) -> tuple[bool, ...]:
         """Return the evidence that a file is the recorded notebook, the strongest first."""
         same_inode = inodes[name] == record["inode"]
         same_name = name == record["name"]
@@ -92,13 +97,14 @@ def folder_for(notebook: Path | None, directory: Path) -> Path:
             same_name,  # The weakest, because each new notebook is named Untitled.
         )
 
-    owned = {}
+    candidates = {}
     for folder, record in records.items():
-        own = fit(notebook.name, record)
-        if own[0] or (any(own) and all(fit(name, record) <= own for name in inodes)):
-            owned[folder] = own
-    if owned:
-        return max(owned, key=owned.__getitem__)
+        evidence = match(notebook.name, record)
+        is_certain = evidence[0]
+        if is_certain or (any(evidence) and all(match(name, record) <= evidence for name in inodes)):
+            candidates[folder] = evidence
+    if candidates:
+        return max(candidates, key=lambda folder: candidates[folder])
     stem = re.sub(r"[^\w.-]+", "-", notebook.stem).strip("._") or "notebook"
     names = (stem, *(f"{stem}-{number}" for number in range(2, len(records) + 3)))
     return next(root / name for name in names if root / name not in records)
@@ -110,8 +116,10 @@ def remember(notebook: Path, folder: Path, running_cell: str | None = None) -> N
     `running_cell` is the id of the cell that is being run, which may not have been saved yet.
     """
     with suppress(OSError):  # If it has just been renamed, the existing record is the one to recognise it by.
-        cells = _cell_ids(notebook) + ([running_cell] if running_cell else [])
+        cells = _cell_ids(notebook)
+        if running_cell:
+            cells.append(running_cell)
         record = {"name": notebook.name, "inode": notebook.stat().st_ino, "cells": cells}
-        draft = folder / f"{_OWNER}.{os.getpid()}"
-        draft.write_text(json.dumps(record))
-        draft.replace(folder / _OWNER)
+        temporary = folder / f"{_RECORD_FILE}.{os.getpid()}"
+        temporary.write_text(json.dumps(record))
+        temporary.replace(folder / _RECORD_FILE)

@@ -1,4 +1,4 @@
-"""What the magics remember between cells: the live cache and agent, conversations, and the last question."""
+"""The state that the magics keep between cells: the cache, the agent, the lab, conversations and the last results."""
 
 import os
 import re
@@ -19,7 +19,7 @@ from workbench.config.root import Config
 from workbench.conversation.conversation import Conversation
 from workbench.errors import InputError, StoreError, warn_once
 from workbench.notebook import cache_location
-from workbench.notebook.magics.arguments import variable
+from workbench.notebook.magics.arguments import read_variable
 
 if TYPE_CHECKING:
     from workbench.agent.agent import Agent
@@ -31,14 +31,36 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class Chat(NamedTuple):
-    """`cells` has for each turn the id of its cell, or its question where the front end sends no id."""
+class ChatKey(NamedTuple):
+    """Identifies a conversation. `%%semcache` and `%agent` keep separate ones, even under the same name."""
+
+    name: str
+    user: str | None
+    magic: str
+
+
+@dataclass
+class NotebookChat:
+    """A conversation, and the cells that its turns came from.
+
+    Attributes:
+        cells: For each turn, the id of its cell, or its question where the front end sends no id.
+        execution_counts: For each cell, the execution count of its last run.
+    """
 
     conversation: Conversation
-    cells: list[str]
+    cells: list[str] = field(default_factory=list)
+    execution_counts: dict[str, int | None] = field(default_factory=dict)
 
 
-class Erased(NamedTuple):
+class LastAsk(NamedTuple):
+    """The result of the last `%%semcache` cell, and the scope that it was asked in."""
+
+    result: Result
+    scope: ScopeArguments
+
+
+class ErasedCounts(NamedTuple):
     """How much `Session.erase_user` deleted."""
 
     entries: int
@@ -48,117 +70,144 @@ class Erased(NamedTuple):
 
 @dataclass
 class Session:
+    """The state of one IPython shell. The cache and the agent are opened on first use.
+
+    Attributes:
+        learned_bias: The last learned bias, so that `%attention bias learned` can return to it.
+        report: All that `%gaps` has measured.
+    """
+
     shell: Any
-    chats: dict[tuple[str, str | None, str], Chat] = field(default_factory=dict)
-    last: tuple[Result, ScopeArguments] | None = None
-    verdict: "Verdict | None" = None
+    chats: dict[ChatKey, NotebookChat] = field(default_factory=dict)
+    last_ask: LastAsk | None = None
+    last_verdict: "Verdict | None" = None
     lab: "AttentionLab | None" = None
-    learned: "Bias | None" = None  # the last one, to come back to from a fixed bias
-    report: "GapReport | None" = None
-    _runs: dict[tuple[str, str | None, str, str], int | None] = field(default_factory=dict)
+    learned_bias: "Bias | None" = None
+    report: "Report | None" = None
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None
 
     @property
-    def cache(self) -> SemanticCache:
-        if self._cache is None:
-            self._cache = self._opened(SemanticCache)
-        return self._cache
+    def variables(self) -> dict[str, Any]:
+        """The notebook's variables."""
+        variables: dict[str, Any] = self.shell.user_ns
+        return variables
 
-    def open_any_cache(self) -> None:
-        """A broken cache must not stop an answer."""
-        try:
-            _ = self.cache
-        except StoreError as error:
-            self._scratch = TemporaryDirectory(prefix="semcache-", ignore_cleanup_errors=True)
-            self._cache = SemanticCache(self._scratch.name)
-            warn_once(f"{error}. Until the kernel restarts, answers are cached in a temporary folder")
+    @property
+    def cache(self) -> SemanticCache:
+        """The notebook's cache."""
+        if self._cache is None:
+            self._cache = self._open_in_notebook_folder(SemanticCache)
+        return self._cache
 
     @property
     def agent(self) -> "Agent":
-        """With the tools that the notebook's variables hold right now."""
+        """The notebook's agent, with the tools that the notebook's variables hold now."""
         from workbench.agent.agent import Agent
         from workbench.agent.tools.decorator import Tool
 
         if self._agent is None:
-            self._agent = self._opened(lambda folder: Agent(folder=folder))
-        named = {name: value for name, value in list(self.shell.user_ns.items()) if not name.startswith("_")}
-        self._agent.configuration.use(value for value in named.values() if type(value) is Tool)
+            self._agent = self._open_in_notebook_folder(lambda folder: Agent(folder=folder))
+        public_values = [value for name, value in list(self.variables.items()) if not name.startswith("_")]
+        self._agent.setup.use(value for value in public_values if type(value) is Tool)
         return self._agent
 
-    def _opened(self, kind: Callable[[Path], T]) -> T:
+    @property
+    def cell_id(self) -> str | None:
+        """The id of the running cell, if the front end sends one."""
+        request = getattr(self.shell, "parent_header", None) or {}
+        cell_id: str | None = request.get("metadata", {}).get("cellId")
+        return cell_id
+
+    def _open_in_notebook_folder(self, open_folder: Callable[[Path], T]) -> T:
         notebook = cache_location.current_notebook()
         folder = cache_location.folder_for(notebook, Path(self.shell.starting_dir))
-        opened = kind(folder)
+        opened = open_folder(folder)
         if notebook:
-            cache_location.remember(notebook, folder, self.cell)
+            cache_location.remember(notebook, folder, self.cell_id)
         return opened
 
-    def move(self, folder: str, settings: dict[str, Any]) -> None:
-        """Use another folder from now on. The old one is left as it is, and need never have been opened."""
+    def ensure_cache(self) -> None:
+        """Open the cache. If that fails, use a temporary one, because a broken cache must not prevent an answer."""
+        try:
+            _ = self.cache
+        except StoreError as error:
+            self._temporary_folder = TemporaryDirectory(prefix="semcache-", ignore_cleanup_errors=True)
+            self._cache = SemanticCache(self._temporary_folder.name)
+            warn_once(f"{error}. Until the kernel restarts, answers are cached in a temporary folder")
+
+    def switch_cache(self, folder: str, settings: dict[str, Any]) -> None:
+        """Use the cache in another folder from now on. The old one is left as it is, and is not opened for this."""
         old = self._cache
         self._cache = SemanticCache(folder, old.config if old else Config(), **settings)
-        self._cache.lookups.update(old.lookups if old else {})
-        for kind, function in old.version_functions.items() if old else ():
-            self._cache.track(kind, function)
+        if old:
+            self._cache.lookups.update(old.lookups)
+            for kind, function in old.version_functions.items():
+                self._cache.track(kind, function)
 
-    def erase_user(self, user: str) -> Erased:
+    def erase_user(self, user: str) -> ErasedCounts:
         """Delete all that this notebook's cache, agent and conversations hold about a user."""
         from workbench.agent.review_store import FILE
 
-        keys = [key for key in self.chats if key[1] == user]
-        for key in keys:
+        chat_keys = [key for key in self.chats if key.user == user]
+        for key in chat_keys:
             # This first waits for facts that are still being extracted, which would otherwise be stored afterwards.
             self.chats.pop(key).conversation.forget()
-        self._runs = {key: run for key, run in self._runs.items() if key[1] != user}
-        if self.last and self.last[1].get("user") == user:
-            self.last = None
-        if self.verdict and self.verdict.user == user:
-            self.verdict = None
+        if self.last_ask and self.last_ask.scope.get("user") == user:
+            self.last_ask = None
+        if self.last_verdict and self.last_verdict.user == user:
+            self.last_verdict = None
         entries = self.cache.erase_user(user)
-        own_folder = cache_location.folder_for(cache_location.current_notebook(), Path(self.shell.starting_dir))
-        has_agent = self._agent is not None or (own_folder / FILE).exists()
+        notebook_folder = cache_location.folder_for(cache_location.current_notebook(), Path(self.shell.starting_dir))
+        has_agent = self._agent is not None or (notebook_folder / FILE).exists()
         verdicts = self.agent.erase_user(user) if has_agent else 0
-        return Erased(entries, verdicts, len(keys))
+        return ErasedCounts(entries, verdicts, len(chat_keys))
 
-    @property
-    def cell(self) -> str | None:
-        """The id of the running cell, where the front end sends one."""
-        request = getattr(self.shell, "parent_header", None) or {}
-        cell: str | None = request.get("metadata", {}).get("cellId")
-        return cell
+    def resolve(self, name: str | None) -> Any:
+        """Return the value of a variable, such as `rows` or `chain.invoke`.
 
-    def named(self, name: str | None) -> Any:
-        """The value of a variable of this name, such as `rows` or `chain.invoke`. Otherwise it is a file or a model."""
-        namespace = self.shell.user_ns
-        if name is None or name in namespace:
-            return namespace.get(name)
-        dotted = re.fullmatch(r"\w+(\.\w+)+", name) and name.partition(".")[0] in namespace and not os.path.exists(name)  # noqa: PTH110
-        with suppress(InputError):
-            return variable(name, namespace) if dotted else name
+        Any other name is returned unchanged, because it may be that of a file or a model.
+        """
+        if name is None:
+            return None
+        if name in self.variables:
+            return self.variables[name]
+        is_attribute = re.fullmatch(r"\w+(\.\w+)+", name) and name.partition(".")[0] in self.variables
+        if is_attribute and not os.path.exists(name):  # noqa: PTH110 - Path.exists raises for a very long name
+            with suppress(InputError):
+                return read_variable(name, self.variables)
         return name
 
-    @property
-    def folder(self) -> Path:
-        return self.cache.folder
+    def assign(self, name: str | None, value: object) -> None:
+        """Put a value in a notebook variable, if a name is given."""
+        if name:
+            self.variables[name] = value
 
     @contextmanager
     def turn(self, magic: str, name: str | None, user: str | None, question: str) -> Iterator[Conversation | None]:
-        """Running a cell again takes the conversation back to where that cell began."""
+        """Yield the named conversation for one turn, or None if there is no name.
+
+        Running a cell again rewinds the conversation to where that cell began.
+        """
         if name is None:
             yield None
             return
-        if (name, user, magic) not in self.chats:
-            self.chats[name, user, magic] = Chat(Conversation(self.folder, user=user, name=name), [])
-        conversation, cells = self.chats[name, user, magic]
-        run = self.shell.execution_count if self.cell else None
-        cell = self.cell or question
-        if cell in cells and (run is None or self._runs.get((name, user, magic, cell)) != run):
-            conversation.rewind(cells.index(cell))
-            del cells[cells.index(cell) :]
-        self._runs[name, user, magic, cell] = run  # several lines of one cell are turns of their own
-        yield conversation
-        cells += [cell] * (len(conversation.turns) - len(cells))
+        key = ChatKey(name, user, magic)
+        if key not in self.chats:
+            self.chats[key] = NotebookChat(Conversation(self.cache.folder, user=user, name=name))
+        chat = self.chats[key]
+        cell = self.cell_id or question
+        execution_count = self.shell.execution_count if self.cell_id else None
+        # Several magic lines in one run of a cell are separate turns, so only a new run rewinds.
+        is_new_run = execution_count is None or chat.execution_counts.get(cell) != execution_count
+        if cell in chat.cells and is_new_run:
+            first_turn = chat.cells.index(cell)
+            chat.conversation.rewind(first_turn)
+            del chat.cells[first_turn:]
+        chat.execution_counts[cell] = execution_count
+        yield chat.conversation
+        new_turns = len(chat.conversation.turns) - len(chat.cells)
+        chat.cells += [cell] * new_turns
 
 
 @cache
@@ -166,26 +215,42 @@ def _session_of(shell: Any) -> Session:
     return Session(shell)
 
 
-def session() -> Session:
-    if (shell := get_ipython()) is None:
-        raise InputError("there is no notebook here: use SemanticCache(folder) or Agent() instead")
+def current_session() -> Session:
+    """Return the session of the running IPython shell. Raises `InputError` outside IPython."""
+    shell = get_ipython()
+    if shell is None:
+        raise InputError("this is not a notebook: use SemanticCache(folder) or Agent() instead")
     return _session_of(shell)
 
 
 def live_cache() -> SemanticCache:
-    """The cache that this notebook's `%%semcache` cells use."""
-    return session().cache
+    """Return the cache that this notebook's `%%semcache` cells use.
+
+    Raises:
+        InputError: If it is called outside a notebook.
+        StoreError: If the cache's folder cannot be opened.
+    """
+    return current_session().cache
 
 
 def live_agent() -> "Agent":
-    """The agent that this notebook's `%agent` lines use."""
-    return session().agent
+    """Return the agent that this notebook's `%agent` lines use.
+
+    Raises:
+        InputError: If it is called outside a notebook.
+    """
+    return current_session().agent
 
 
 def live_lab() -> "AttentionLab":
-    """The lab that this notebook's `%attention` lines use. Its `.bias` and `.graph` are the present ones."""
+    """Return the lab that this notebook's `%attention` lines use. Its `bias` and `graph` are the current ones.
+
+    Raises:
+        InputError: If it is called outside a notebook.
+    """
     from workbench.attention.lab import AttentionLab
 
-    live = session()
-    live.lab = live.lab or AttentionLab()
-    return live.lab
+    session = current_session()
+    if session.lab is None:
+        session.lab = AttentionLab()
+    return session.lab

@@ -1,47 +1,63 @@
-"""Static displays of the agent. All user text passes through `escape`."""
+"""Static output for the agent: a verdict with its quotes, and the lists of tools, sources and reviews."""
 
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
+from typing import NamedTuple
 
-from workbench._core.html import QUIET, RIGHT, WRONG, quiet, shortened
-from workbench.agent.arbiter import CandidateValue, ResolvedFact
-from workbench.agent.configuration import RuleSet
-from workbench.agent.evidence import CALCULATION, Evidence, Value, format_value
+from workbench._core.html import FAINT, QUIET, RIGHT, WRONG, shortened
+from workbench.agent.arbiter import Fact, Position
+from workbench.agent.configuration import Rules
+from workbench.agent.evidence import CALCULATION, Evidence, Value, shown
 from workbench.agent.review_store import Rates
 from workbench.agent.tools.decorator import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
-from workbench.notebook.display import Bundle, bundle, duration, marks, rows
-from workbench.retrieval.corpus import CorpusSnapshot
+from workbench.notebook import display
+from workbench.notebook.display import Bundle, counted, dotted, duration
+from workbench.retrieval.corpus import Contents
 from workbench.retrieval.documents import Document
 from workbench.text.sentences import occurrences
 from workbench.tracing import Span
 
-BADGES = {
-    "verified": ("✓", "Verified", RIGHT),
-    "manual_review": ("▲", "For review", WRONG),
-    "needs_clarification": ("?", "Needs clarification", QUIET),
+
+class Badge(NamedTuple):
+    """How a verdict's status is shown."""
+
+    sign: str
+    label: str
+    colour: str
+
+
+_STATUS_BADGES = {
+    "verified": Badge("✓", "Verified", RIGHT),
+    "manual_review": Badge("▲", "For review", WRONG),
+    "needs_clarification": Badge("?", "Needs clarification", QUIET),
 }
 _REVIEW_BADGES = {
-    "accepted": ("✓", "Accepted", RIGHT),
-    "overturned": ("✗", "Overturned", WRONG),
-    "disputed": ("▲", "Disputed", WRONG),
+    "accepted": Badge("✓", "Accepted", RIGHT),
+    "overturned": Badge("✗", "Overturned", WRONG),
+    "disputed": Badge("▲", "Disputed", WRONG),
 }
-_MOST_FILES = 30
+_PROPOSAL_LABELS = {"overturned": "Overturned answer", "accepted": "Accepted answer"}
+_MAX_FILES = 30
+_MAX_POSITIONS = 4
+_MAX_QUOTES = 6
+_MAX_HINTS = 5
 
 
-def badge(verdict: Verdict) -> tuple[str, str, str]:
-    """Return the sign, label and colour that every display uses for a verdict's status and review state."""
+def badge(verdict: Verdict) -> Badge:
+    """Return the badge that every display uses for a verdict's status and review state."""
     if verdict.status == "verified" and verdict.review_state == "accepted":
-        return "✓", "Verified and accepted", RIGHT
-    return _REVIEW_BADGES.get(verdict.review_state, BADGES[verdict.status])
+        return Badge("✓", "Verified and accepted", RIGHT)
+    return _REVIEW_BADGES.get(verdict.review_state, _STATUS_BADGES[verdict.status])
 
 
 def proposal_line(verdict: Verdict) -> str | None:
-    """Return the answer that was not verified, after a word that says why it is shown."""
-    word = {"overturned": "overturned answer", "accepted": "accepted answer"}.get(verdict.review_state, "proposed")
-    return f"{word}: {verdict.proposal}" if verdict.proposal else None
+    """Return the answer that was not verified, after a label that says why it is shown."""
+    if not verdict.proposal:
+        return None
+    return f"{_PROPOSAL_LABELS.get(verdict.review_state, 'Unverified answer')}: {verdict.proposal}"
 
 
 def reason_repeats_review(verdict: Verdict) -> bool:
@@ -64,137 +80,199 @@ def production_call(path: Path, rules: RuleSet) -> str:
     return f"Agent.from_yaml({', '.join(arguments)})"
 
 
-def standing(evidence: Evidence) -> str:
-    """What is declared about the source, where it is anything."""
-    dated = [f"dated {evidence.date}, freshness {evidence.freshness:.2f}"] if evidence.date else []
-    ranked = [f"authority {evidence.authority:g}"] if evidence.authority else []
-    return " · ".join((["timeless"] if evidence.timeless else dated) + ranked)
+def source_metadata(evidence: Evidence) -> str:
+    """Return the date and the authority of the evidence's source, as far as they are declared."""
+    parts = []
+    if evidence.timeless:
+        parts.append("never out of date")
+    elif evidence.date:
+        parts.append(f"dated {evidence.date}")
+    if evidence.authority:
+        parts.append(f"authority {evidence.authority:g}")
+    return dotted(*parts)
 
 
-def quoted(evidence: Evidence) -> str:
-    given = ", ".join(f"{name} = {format_value(value)}" for name, value in evidence.inputs.items())
-    return f"{evidence.quote}, with {given}" if given else evidence.quote
+def quote_text(evidence: Evidence) -> str:
+    """Return the quote. That of a calculation is followed by its inputs."""
+    inputs = ", ".join(f"{name} = {shown(value)}" for name, value in evidence.inputs.items())
+    return f"{evidence.quote}, with {inputs}" if inputs else evidence.quote
 
 
-def _citation(evidence: Evidence, value: Value) -> str:
-    text = shortened(quoted(evidence), 700)
-    start, end = next(occurrences(format_value(value), text), (0, 0)) if evidence.source != CALCULATION else (0, 0)
-    body = marks([(text[:start], False), (text[start:end], end - start < len(text) and end > 0), (text[end:], False)])
-    place = " · ".join(filter(None, [evidence.place, evidence.heading, standing(evidence)]))
-    return f'<div style="margin:3px 0">{body}{quiet(escape(place))}</div>'
+def verdict_card(verdict: Verdict, classes: str = "") -> Bundle:
+    """Return a verdict: the answer, its status, the quotes, and what to do next. Scores are under "Details"."""
+    sign, label, colour = badge(verdict)
+    headline = None
+    status_parts = []
+    if verdict.status == "verified":
+        headline = verdict.answer
+        status_parts.append("the sources support this answer")
+    elif verdict.status == "needs_clarification":
+        headline = verdict.reason
+        status_parts.append("ask again with this detail")
+    elif not reason_repeats_review(verdict):
+        status_parts.append(verdict.reason)
+    if verdict.cached:
+        status_parts.append("from the cache")
+    status_line = dotted(*status_parts, proposal_line(verdict))
+    notes = [verdict.review_summary, *_reviewer_hints(verdict), *verdict.notes, _next_step(verdict)]
+    shown_notes = [note for note in notes if note]
 
-
-def _cited(position: CandidateValue) -> list[Evidence]:
-    every = (one for claim in position.claims for one in claim.finding.evidence)
-    return list({(one.source, one.row, one.start): one for one in every}.values())
-
-
-def _side(name: str, position: CandidateValue, colour: str) -> str:
-    tools = " and ".join(dict.fromkeys(claim.tool for claim in position.claims))
-    title = f"{escape(name)}<b>{escape(shortened(format_value(position.value)))}</b>"
-    head = (
-        f'<div>{title} <span style="opacity:.72;font-size:.88em">· {position.score:.2f} · {escape(tools)}</span></div>'
-    )
-    quotes = "".join(_citation(one, position.value) for one in _cited(position)[:6])
-    return (
-        f'<div style="flex:1 1 260px;min-width:0;border-left:3px solid {colour};padding-left:10px">{head}{quotes}</div>'
-    )
-
-
-def _fact(fact: ResolvedFact, named: bool, objected: bool) -> str:
-    """Positions that conflict stand side by side."""
-    name = f"{fact.name}: " if named else ""
-    colours = (
-        [BADGES["manual_review"][2]] * 4
-        if fact.problem or objected
-        else [BADGES["verified"][2], *[BADGES["needs_clarification"][2]] * 3]
-    )
-    sides = "".join(_side(name, position, colour) for position, colour in zip(fact.candidates, colours, strict=False))
-    return (
-        f'<div style="display:flex;flex-wrap:wrap;gap:8px 18px;margin:8px 0;overflow-wrap:anywhere">{sides}</div>'
-        * bool(sides)
-    )
-
-
-def leads(verdict: Verdict) -> list[str]:
-    """For a reviewer who has no position to look at: the refused claims, and the weak ones."""
+    html = []
     lines = []
-    for claim in (claim for claim in verdict.claims if claim.problem or not verdict.facts[claim.fact].candidates):
-        last = claim.finding.evidence[-1] if claim.finding.evidence else None
-        if claim.problem:
-            lines += [f"Refused from {claim.tool}: {claim.problem}."] * (claim.problem not in verdict.reason)
-        elif last:
-            lines.append(f"Closest passage: “{shortened(last.quote, 300)}” ({last.place})")
-    return list(dict.fromkeys(lines))[:5]
+    if headline:
+        html.append(f'<div style="font-size:1.15em;white-space:pre-wrap">{escape(headline)}</div>')
+        lines.append(headline)
+    html.append(f'<div style="margin-top:4px"><b><span style="color:{colour}">{sign}</span> {label}</b> ')
+    if status_line:
+        html.append(f'<span style="{FAINT}">· {escape(status_line)}</span>')
+    html.append("</div>")
+    html += [_fact_html(fact, verdict) for fact in verdict.facts.values()]
+    html.append(display.small_print(shown_notes))
+    html.append(display.details(_verdict_details(verdict)))
+    lines.append(f"[{dotted(label, status_line, f'verdict {verdict.id}' if verdict.id else None)}]")
+    lines += [f"  {evidence.place}: {shortened(quote_text(evidence), 300)}" for evidence in verdict.evidence]
+    return display.bundle("".join(html), "\n".join(lines + shown_notes), f"wb-verdict {classes}")
 
 
-def verdict(found: Verdict, classes: str = "") -> Bundle:
-    sign, label, colour = badge(found)
-    lead = (
-        found.answer if found.status == "verified" else found.reason if found.status == "needs_clarification" else None
+def _next_step(verdict: Verdict) -> str | None:
+    """Say how to review a verdict that waits for a person."""
+    if verdict.status != "manual_review" or verdict.review is not None or not verdict.id:
+        return None
+    return (
+        f"A person should check this. Run %agent trace {verdict.id} to read the evidence and record the right answer."
     )
-    facts = [found.reason] * (found.status == "manual_review" and not reason_repeats_review(found))
-    facts += filter(None, [proposal_line(found)])
-    facts += [f"intent {found.intent.name}"] if found.intent else []
-    facts += ["cached"] * found.cached + [duration(found.trace.seconds)] + [f"verdict {found.id}"] * bool(found.id)
-    notes = [*filter(None, [found.review_summary]), *leads(found), *found.notes]
-    html = f'<div style="font-size:1.15em;white-space:pre-wrap">{escape(lead)}</div>' if lead else ""
-    html += f'<div style="margin-top:4px"><b><span style="color:{colour}">{sign}</span> {label}</b> '
-    html += f'<span style="opacity:.72;font-size:.88em">· {escape(" · ".join(facts))}</span></div>'
-    html += "".join(_fact(fact, len(found.facts) > 1, bool(objection(found))) for fact in found.facts.values())
-    html += "".join(quiet(escape(note)) for note in notes)
-    quotes = [f"  {one.place}: {shortened(quoted(one), 300)}" for one in found.evidence]
-    text = [*filter(None, [lead]), f"[{label} · {' · '.join(facts)}]", *quotes, *notes]
-    return bundle(html, "\n".join(text), f"wb-verdict {classes}")
 
 
-def timeline(trace: Span, classes: str = "") -> Bundle:
-    return rows(((span.name, duration(span.seconds)) for span in (trace, *trace.children)), classes=classes)
+def _verdict_details(verdict: Verdict) -> list[str]:
+    number = f"Verdict {verdict.id}" if verdict.id else None
+    intent = f"handled by the intent “{verdict.intent.name}”" if verdict.intent else None
+    lines = [dotted(number, intent, f"took {duration(verdict.trace.seconds)}")]
+    positions = [position for fact in verdict.facts.values() for position in fact.positions[:_MAX_POSITIONS]]
+    for position in positions:
+        tools = " and ".join(dict.fromkeys(claim.tool for claim in position.claims))
+        lines.append(f"“{shortened(shown(position.value))}” has the score {position.score:.2f}. Found by: {tools}.")
+    if positions and verdict.arbiter:
+        lines.append(
+            "A score is the tool's confidence, from 0 to 1, and is lower for an older source. "
+            f"An answer needs {verdict.arbiter.threshold:g} to be verified."
+        )
+    return lines
 
 
-def tools(known: Mapping[str, Tool], intents: Sequence[Intent]) -> Bundle:
-    lines = [
-        (tool.name, tool.summary, f"{tool.timeout:g} s{', idempotent' * tool.idempotent}") for tool in known.values()
-    ]
-    uses = [
-        f"Intent {intent.name}: {', '.join(dict.fromkeys(step.use for step in intent.tools))}" for intent in intents
-    ]
-    return rows(lines, uses)
+def _reviewer_hints(verdict: Verdict) -> list[str]:
+    """Return the claims that were rejected, and the closest passages where no answer was found."""
+    hints = []
+    for claim in verdict.claims:
+        if claim.problem:
+            if claim.problem not in verdict.reason:
+                hints.append(f"The answer of the tool “{claim.tool}” was rejected: {claim.problem}.")
+        elif not verdict.facts[claim.fact].positions and claim.finding.evidence:
+            passage = claim.finding.evidence[-1]
+            hints.append(f"Closest passage: “{shortened(passage.quote, 300)}” ({passage.place})")
+    return list(dict.fromkeys(hints))[:_MAX_HINTS]
 
 
-def sources(contents: CorpusSnapshot) -> Bundle:
+def _fact_html(fact: Fact, verdict: Verdict) -> str:
+    """Return the values that the sources give for a fact, side by side."""
+    if not fact.positions:
+        return ""
+    prefix = f"{fact.name}: " if len(verdict.facts) > 1 else ""
+    columns = []
+    for rank, position in enumerate(fact.positions[:_MAX_POSITIONS]):
+        if fact.problem or objection(verdict):
+            columns.append(_position_html(prefix, position, WRONG))
+        elif rank == 0:
+            columns.append(_position_html(prefix, position, RIGHT))
+        else:
+            columns.append(_position_html(prefix, position, QUIET, "not used: another source ranks higher"))
+    style = "display:flex;flex-wrap:wrap;gap:8px 18px;margin:8px 0;overflow-wrap:anywhere"
+    return f'<div style="{style}">{"".join(columns)}</div>'
+
+
+def _position_html(prefix: str, position: Position, colour: str, remark: str = "") -> str:
+    """Return one value with the quotes that support it."""
+    title = f"{escape(prefix)}<b>{escape(shortened(shown(position.value)))}</b>"
+    if remark:
+        title += f' <span style="{FAINT}">· {remark}</span>'
+    by_location = {}
+    for claim in position.claims:
+        for evidence in claim.finding.evidence:
+            by_location[evidence.source, evidence.row, evidence.start] = evidence
+    quotes = "".join(_quote_html(evidence, position.value) for evidence in list(by_location.values())[:_MAX_QUOTES])
+    style = f"flex:1 1 260px;min-width:0;border-left:3px solid {colour};padding-left:10px"
+    return f'<div style="{style}"><div>{title}</div>{quotes}</div>'
+
+
+def _quote_html(evidence: Evidence, value: Value) -> str:
+    """Return a quote and its source. The value is highlighted, unless it is the whole quote."""
+    text = shortened(quote_text(evidence), 700)
+    start, end = (0, 0) if evidence.source == CALCULATION else next(occurrences(shown(value), text), (0, 0))
+    is_part = end > 0 and end - start < len(text)
+    quote = display.highlighted([(text[:start], False), (text[start:end], is_part), (text[end:], False)])
+    source = dotted(evidence.place, evidence.heading, source_metadata(evidence))
+    return f'<div style="margin:3px 0">{quote}{display.small_print([source])}</div>'
+
+
+def timeline_table(trace: Span, classes: str = "") -> Bundle:
+    """Return the time of a request and of each of its steps."""
+    return display.rows([(span.name, duration(span.seconds)) for span in (trace, *trace.children)], classes=classes)
+
+
+def tools_table(tools: Mapping[str, Tool], intents: Sequence[Intent]) -> Bundle:
+    """Return the agent's tools, and the tools that each intent uses."""
+    lines = []
+    for tool in tools.values():
+        limits = dotted(f"timeout {tool.timeout:g} s", "safe to retry" if tool.idempotent else None)
+        lines.append((tool.name, tool.summary, limits))
+    notes = []
+    for intent in intents:
+        names = dict.fromkeys(step.use for step in intent.tools)
+        notes.append(f"The intent {intent.name} uses: {', '.join(names)}")
+    return display.rows(lines, notes)
+
+
+def sources_table(contents: Contents) -> Bundle:
+    """Return the agent's sources, with the size of each and what is declared about it."""
     files: dict[str, list[Document]] = {}
     for document in contents.documents:
         files.setdefault(document.source, []).append(document)
     lines = []
-    for path, documents in list(files.items())[:_MOST_FILES]:
+    for path, documents in list(files.items())[:_MAX_FILES]:
         first = documents[0]
-        count, unit = (len(documents), "row") if first.row else (len(first.sections), "section")
-        readers = " and ".join(f"for {', '.join(sorted(names)) or 'nobody'}" for names in first.permission)
-        said = [
-            first.role,
-            first.date,
-            first.timeless and "timeless",
-            first.authority and f"authority {first.authority:g}",
-            readers,
-        ]
-        lines.append(
-            (Path(path).name, f"{count:,} {unit}{'s' * (count != 1)}", " · ".join(str(one) for one in said if one))
-        )
-    lines += [(Path(name).name, "read live", "") for name in (*contents.databases, *contents.fetchers)]
-    more = [f"… and {len(files) - _MOST_FILES:,} more files."] * (len(files) > _MOST_FILES)
-    none = ["There are no sources yet: add some with %agent sources PATH."] * (not lines)
-    return rows(lines, [*more, *none, *contents.notes()[:_MOST_FILES]])
+        size = counted(len(documents), "row") if first.row else counted(len(first.sections), "section")
+        lines.append((Path(path).name, size, _document_metadata(first)))
+    lines += [(Path(name).name, "read at each question", "") for name in (*contents.databases, *contents.fetchers)]
+    notes = []
+    if len(files) > _MAX_FILES:
+        notes.append(f"… and {counted(len(files) - _MAX_FILES, 'more file')}.")
+    if not lines:
+        notes.append("There are no sources yet. Add some with %agent sources PATH.")
+    return display.rows(lines, [*notes, *contents.notes()[:_MAX_FILES]])
 
 
-def rates(found: Rates, waiting: Sequence[Verdict]) -> Bundle:
+def _document_metadata(document: Document) -> str:
+    readers = [f"for {', '.join(sorted(names)) or 'nobody'}" for names in document.permission]
+    return dotted(
+        document.role,
+        f"dated {document.date}" if document.date else None,
+        "never out of date" if document.timeless else None,
+        f"authority {document.authority:g}" if document.authority else None,
+        " and ".join(readers),
+    )
+
+
+def review_table(rates: Rates, waiting: Sequence[Verdict]) -> Bundle:
+    """Return how many verdicts went to review and were overturned, and those that still wait for a person."""
+
     def share(rate: float | None, part: int, whole: int) -> str:
         return "none yet" if rate is None else f"{rate:.0%} ({part:,} of {whole:,})"
 
     lines = [
-        ("Verdicts", f"{found.verdicts:,}, of which {found.verified:,} verified"),
-        ("Sent to review", share(found.review_rate, found.for_review, found.verdicts)),
-        ("Overturned", share(found.overturn_rate, found.overturned, found.reviewed)),
-        *((f"Waiting: {one.id}", f"{shortened(one.question)} ({shortened(one.reason)})") for one in waiting),
+        ("Verdicts", f"{rates.verdicts:,}, of which {rates.verified:,} verified"),
+        ("Sent to review", share(rates.review_rate, rates.for_review, rates.verdicts)),
+        ("Overturned by a reviewer", share(rates.overturn_rate, rates.overturned, rates.reviewed)),
     ]
-    return rows(lines)
+    for verdict in waiting:
+        lines.append((f"Verdict {verdict.id} waits", f"{shortened(verdict.question)} ({shortened(verdict.reason)})"))
+    notes = [f"To review one, run %agent trace {waiting[0].id}."] if waiting else []
+    return display.rows(lines, notes)

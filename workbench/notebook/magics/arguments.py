@@ -1,4 +1,4 @@
-"""A magic's options, and the notebook variables that they name."""
+"""Parses the options of a magic, and reads the notebook variables that they name."""
 
 import argparse
 import keyword
@@ -11,104 +11,149 @@ from typing import Any, NoReturn
 from workbench.config.parsing import parse_value
 from workbench.errors import InputError, first_line
 
+# One option before a question: a flag, or a name with its value.
 _OPTION = re.compile(
     r"""\s*(?:--(?:refresh|format|plain|trust-code|help)|-h|(?:-o|--[a-z]+)[= ]\s*(?:"[^"]*"|'[^']*'|\S+))(?=\s|$)"""
 )
-_FIELD = re.compile(r"\{\{([^\W\d]\w*)\}\}|\{([^\W\d]\w*)((?:\.\w+|\[\w+\])*(?:![rs])?(?::[^\s{}]+)?)\}")
+# Either `{{name}}`, or `{name}` with attributes, indexes and a format as in `str.format`.
+_PLACEHOLDER = re.compile(
+    r"\{\{(?P<escaped>[^\W\d]\w*)\}\}|\{(?P<name>[^\W\d]\w*)(?P<suffix>(?:\.\w+|\[\w+\])*(?:![rs])?(?::[^\s{}]+)?)\}"
+)
 
 
 class HelpShown(Exception):
-    """The help was printed, and there is nothing more to do."""
+    """Raised after `--help` has been printed, to end the magic."""
 
 
-class Parser(argparse.ArgumentParser):
-    """Raises where argparse would exit."""
+class MagicParser(argparse.ArgumentParser):
+    """An argument parser that raises an exception where argparse would end the process."""
 
     def error(self, message: str) -> NoReturn:
+        """Raise an `InputError` that points to the help."""
         raise InputError(f"{message} (see {self.prog} --help)")
 
     def exit(self, status: int = 0, message: str | None = None) -> NoReturn:
+        """Raise `HelpShown`. argparse calls this after it has printed the help."""
         raise HelpShown
 
     @cached_property
-    def _commands(self) -> Any:
+    def _subcommands(self) -> Any:
         return self.add_subparsers(metavar="COMMAND")
 
     @property
-    def names(self) -> list[str]:
-        return list(self._commands.choices)
+    def command_names(self) -> list[str]:
+        """The names of the subcommands."""
+        return list(self._subcommands.choices)
 
-    def command(self, handler: Callable[..., Any], name: str, summary: str) -> Callable[..., Any]:
-        """Add a subcommand, whose options will carry `handler`. Returns its `add_argument`."""
-        added: Parser = self._commands.add_parser(name, prog=f"{self.prog} {name}", help=summary, description=summary)
-        added.set_defaults(handler=handler)
-        return added.add_argument
+    def add_command(self, handler: Callable[..., Any], name: str, summary: str) -> Callable[..., Any]:
+        """Add a subcommand, and return its `add_argument`. Its parsed options have the function as `handler`."""
+        parser: MagicParser = self._subcommands.add_parser(
+            name, prog=f"{self.prog} {name}", help=summary, description=summary
+        )
+        parser.set_defaults(handler=handler)
+        return parser.add_argument
 
-    def read_question(self, line: str) -> tuple[argparse.Namespace, str]:
-        """Options come first, and the rest of the line is a question, as it is."""
+    def parse_line(self, line: str) -> argparse.Namespace:
+        """Parse a line of options, which are quoted as in a shell."""
+        lexer = shlex.shlex(line, posix=True)
+        lexer.whitespace_split = True
+        lexer.commenters = ""
+        lexer.escape = ""  # Backslashes belong to Windows paths.
+        try:
+            words = list(lexer)
+        except ValueError:
+            self.error("a quotation mark is not closed; put text with an apostrophe in double quotes")
+        return self.parse_args(words)
+
+    def parse_question(self, line: str) -> tuple[argparse.Namespace, str]:
+        """Return the options at the start of the line, and the rest of it, unchanged, as the question."""
         end = 0
-        while found := _OPTION.match(line, end):
-            end = found.end()
+        while option := _OPTION.match(line, end):
+            end = option.end()
         if misplaced := re.search(r"(?:^|[?？]\s)\s*(--[a-z]+|-o)\b", line[end:]):
             self.error(f"{misplaced[1]} has to come before the question, with its value")
-        return self.read(line[:end]), line[end:].strip()
-
-    def read(self, line: str) -> argparse.Namespace:
-        words = shlex.shlex(line, posix=True)
-        words.whitespace_split, words.commenters, words.escape = True, "", ""  # backslashes are Windows paths
-        try:
-            return self.parse_args(list(words))
-        except ValueError as error:
-            if isinstance(error, InputError):
-                raise
-            self.error("a quotation mark is not closed; put text with an apostrophe in double quotes")
+        return self.parse_line(line[:end]), line[end:].strip()
 
 
-def assignments(words: list[str]) -> dict[str, Any]:
-    """NAME=VALUE words as settings."""
-    words = list(words)
-    for at in reversed(range(1, len(words))):  # a list that was typed with spaces
-        if "=" not in words[at] and words[at - 1].endswith(","):
-            words[at - 1 : at + 1] = [" ".join(words[at - 1 : at + 1])]
-    if bad := next((word for word in words if "=" not in word.lstrip("=")), None):
-        raise InputError(f"expected NAME=VALUE, not {bad!r}")
-    return {name: parse_value(value) for name, _, value in (word.partition("=") for word in words)}
+def parse_settings(words: list[str]) -> dict[str, Any]:
+    """Return words of the form NAME=VALUE as settings."""
+    assignments: list[str] = []
+    for word in words:
+        continues_list = "=" not in word and assignments and assignments[-1].endswith(",")
+        if continues_list:
+            assignments[-1] += f" {word}"
+        else:
+            assignments.append(word)
+    settings = {}
+    for assignment in assignments:
+        if "=" not in assignment.lstrip("="):
+            raise InputError(f"expected NAME=VALUE, not {assignment!r}")
+        name, _, value = assignment.partition("=")
+        settings[name] = parse_value(value)
+    return settings
 
 
-def check_name(name: str | None) -> None:
+def given_options(options: argparse.Namespace, *names: str) -> dict[str, Any]:
+    """Return those of the named options that the user gave."""
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def check_variable_name(name: str | None) -> None:
+    """Raise `InputError` if a name is given that cannot be that of a Python variable."""
     if name and (not name.isidentifier() or keyword.iskeyword(name)):
         raise InputError(f"{name!r} cannot be the name of a variable")
 
 
-def literal(options: argparse.Namespace, name: str) -> None:
-    """Refuse an option that only looks like a variable. Taken literally, every user would share the scope "{user}"."""
-    value = getattr(options, name) or ""
-    if re.search(r"\$[^\W\d]|\$\{", value) or (not options.format and re.search(r"\{[^\W\d].*\}", value)):
-        raise InputError(f"--{name} {value} would be taken literally: write {{name}} and add --format")
+def reject_unfilled(options: argparse.Namespace, *names: str) -> None:
+    """Raise `InputError` if one of these options looks like a variable, but would not be filled in.
+
+    Otherwise `--user {user}` without `--format` would make all users share the answers of a user named "{user}".
+    """
+    will_be_filled = getattr(options, "format", False)
+    for name in names:
+        value = getattr(options, name) or ""
+        has_shell_variable = re.search(r"\$[^\W\d]|\$\{", value)
+        has_placeholder = re.search(r"\{[^\W\d].*\}", value)
+        if has_shell_variable or (has_placeholder and not will_be_filled):
+            raise InputError(f"--{name} {value} would be taken literally: write {{name}} and add --format")
 
 
-def variable(name: str, namespace: Mapping[str, Any]) -> Any:
-    """The value of a name such as `chain.invoke`."""
-    first, *rest = name.split(".")
+def read_variable(name: str, variables: Mapping[str, Any]) -> Any:
+    """Return the value of a name such as `chain.invoke`. Raises `InputError` if it is not defined."""
+    first, *attributes = name.split(".")
     try:
-        value = namespace[first]
-        for attribute in rest:
+        value = variables[first]
+        for attribute in attributes:
             value = getattr(value, attribute)
     except (KeyError, AttributeError):
         raise InputError(f"{name} is not defined in this notebook") from None
     return value
 
 
-def filled(text: str, namespace: Mapping[str, Any]) -> str:
-    """Fill `{name}` as str.format would. Other braces, such as JSON's, stay; `{{name}}` gives `{name}`."""
+def late_bound_function(name: str, variables: Mapping[str, Any]) -> Callable[..., Any]:
+    """Return a function that calls what `name` holds at the time of the call, so that the user can redefine it."""
+    if not callable(read_variable(name, variables)):
+        raise InputError(f"{name} is not a function")
+    return lambda *arguments: read_variable(name, variables)(*arguments)
 
-    def fill(field: re.Match[str]) -> str:
-        if field[1]:
-            return f"{{{field[1]}}}"
-        value = variable(field[2], namespace)
+
+def fill_placeholders(text: str, variables: Mapping[str, Any]) -> str:
+    """Fill in `{name}` as `str.format` would. Other braces, such as JSON's, stay. `{{name}}` gives `{name}`."""
+
+    def fill(placeholder: re.Match[str]) -> str:
+        if placeholder["escaped"]:
+            return "{" + placeholder["escaped"] + "}"
+        value = read_variable(placeholder["name"], variables)
         try:
-            return f"{{0{field[3]}}}".format(value)
+            return ("{0" + placeholder["suffix"] + "}").format(value)
         except (LookupError, AttributeError, ValueError, TypeError) as error:
-            raise InputError(f"cannot fill {field[0]}: {first_line(error)}") from None
+            raise InputError(f"cannot fill {placeholder[0]}: {first_line(error)}") from None
 
-    return _FIELD.sub(fill, text)
+    return _PLACEHOLDER.sub(fill, text)
+
+
+def fill_options(options: argparse.Namespace, variables: Mapping[str, Any], *names: str) -> None:
+    """Fill in the placeholders of these options, if `--format` was given."""
+    if options.format:
+        for name, value in given_options(options, *names).items():
+            setattr(options, name, fill_placeholders(value, variables))

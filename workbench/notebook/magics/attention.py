@@ -1,211 +1,253 @@
-"""`%attention COMMAND`."""
+"""The magics `%attention COMMAND` and `%%attention`."""
 
 import argparse
 from functools import cache
 from typing import TYPE_CHECKING
 
-from IPython.display import display
-
 from workbench.errors import InputError
-from workbench.notebook import display as displays
-from workbench.notebook.magics.arguments import Parser, assignments, check_name
-from workbench.notebook.session import Session, live_lab, session
+from workbench.notebook import display
+from workbench.notebook.magics.arguments import MagicParser, check_variable_name, parse_settings
+from workbench.notebook.session import Session, current_session, live_lab
 
 if TYPE_CHECKING:
     from workbench.attention.bias import Bias
     from workbench.attention.lab import AttentionLab
 
-_FIXED = ("edge", "hop_decay", "span")
+_FIXED_BIASES = ("edge", "hop_decay", "span")
+_EXAMPLES_HELP = "a file or variable with question and answer, and with triples unless a graph is set"
+_LISTED_HEADS = 10
 
 
 @cache
-def _asking(command: str) -> Parser:
-    parser = Parser(f"%attention {command}", description="Options come first, and the rest is the question as it is.")
+def _question_parser(command: str) -> MagicParser:
+    parser = MagicParser(f"%attention {command}", description="Options come first, and the rest is the question.")
     parser.add_argument("-o", "--output", metavar="VAR", help="put the answer, or the widget, in a variable")
     if command == "ask":
-        parser.add_argument("--plain", action="store_true", help="without the bias")
+        parser.add_argument("--plain", action="store_true", help="answer without the bias")
+        parser.set_defaults(handler=_ask)
     else:
-        parser.add_argument("--answer", help="the answer whose probability is shown; by default the biased one")
+        parser.add_argument("--answer", help="show the probability of this answer (default: the answer with the bias)")
+        parser.set_defaults(handler=_map)
     return parser
 
 
 @cache
-def _commands() -> Parser:
-    parser = Parser("%attention", description="The attention lab. Data is a file, or the name of a variable.")
-    parser.command(_model, "model", "Choose the model (default SmolLM2-135M-Instruct).")("name", nargs="?")
-    parser.command(_graph, "graph", "Choose the graph that questions are asked about.")("triples", nargs="?")
-    add = parser.command(_bias, "bias", "Choose a fixed bias, or change the present one.")
+def _command_parser() -> MagicParser:
+    description = "Guide a model's attention with a graph of facts. Give data as a file or as the name of a variable."
+    parser = MagicParser("%attention", description=description)
+    add = parser.add_command(_model, "model", "Choose the model, or show the current one.")
+    add("name", nargs="?", help="a Hugging Face model, a folder or a variable (default: SmolLM2-135M-Instruct)")
+
+    add = parser.add_command(_graph, "graph", "Choose the graph that questions are about, or show the current one.")
+    add("triples", nargs="?", help="a file or variable of facts, each with a subject, a relation and an object")
+
+    add = parser.add_command(_bias, "bias", "Choose a bias that needs no training, or change the current one.")
     add(
         "settings",
         nargs="*",
         metavar="KIND or NAME=VALUE",
-        help=f"{', '.join(_FIXED)}, learned or none; strength=4, layers=[20,21]",
+        help=f"a kind ({', '.join(_FIXED_BIASES)}, learned or none), and settings such as strength=4 layers=[20,21]",
     )
-    add = parser.command(_fit, "fit", "Learn a bias from examples.")
-    add("examples", help="with question, answer, and triples unless there is a graph")
-    add("--seed", type=int, default=0)
-    add("--epochs", type=int, help="passes over the examples; by default as many as their number needs")
-    add = parser.command(_heads, "heads", "Rank the heads for the present bias.")
-    add("examples")
-    add("--keep", type=int, metavar="N", help="leave the bias on in the best N only")
-    add = parser.command(_compare, "compare", "Fit, and run the learned bias against every control.")
-    add("train")
-    add("test", nargs="?", help="by default 30%% of the first is held out")
-    add("--also", action="append", default=[], choices=_FIXED, help="a fixed bias to run too; may be repeated")
-    add("--seed", type=int, default=0)
+
+    add = parser.add_command(_fit, "fit", "Train a bias on examples.")
+    add("examples", help=_EXAMPLES_HELP)
+    add("--seed", type=int, default=0, help="the random seed (default 0)")
+    add("--epochs", type=int, help="the number of passes over the examples (default: chosen from their number)")
+
+    add = parser.add_command(_heads, "heads", "List the attention heads in which the current bias helps most.")
+    add("examples", help=_EXAMPLES_HELP)
+    add("--keep", type=int, metavar="N", help="keep the bias on only in the best N heads")
+
+    add = parser.add_command(_compare, "compare", "Train a bias, and compare its accuracy with that of the controls.")
+    add("train", help=_EXAMPLES_HELP)
+    add("test", nargs="?", help="the test examples (default: 30%% of the training examples are held out)")
+    add("--also", action="append", default=[], choices=_FIXED_BIASES, help="also test this bias; may be repeated")
+    add("--seed", type=int, default=0, help="the random seed (default 0)")
     add("-o", "--output", metavar="VAR", help="put the comparison in a variable")
-    parser.command(_ask, "ask", "QUESTION: answer it from the graph.")
-    parser.command(_map, "map", "QUESTION: open the attention map.")
-    parser.command(_export, "export", "Write the bias and the graph.")("file", nargs="?", default="bias.yaml")
-    parser.command(_load, "load", "Use an export's model, bias and graph.")("file", nargs="?", default="bias.yaml")
+
+    parser.add_command(_ask, "ask", "Answer a question from the graph: %%attention ask QUESTION.")
+    parser.add_command(_map, "map", "Show where the model looks, with and without the bias: %%attention map QUESTION.")
+
+    add = parser.add_command(_export, "export", "Write the bias and the graph to files.")
+    add("file", nargs="?", default="bias.yaml", help="the file to write (default: bias.yaml)")
+
+    add = parser.add_command(_load, "load", "Use the model, bias and graph of an export.")
+    add("file", nargs="?", default="bias.yaml", help="the file to read (default: bias.yaml)")
     return parser
 
 
 def run(line: str, cell: str | None) -> None:
-    word, _, rest = line.strip().partition(" ")
-    if word in ("ask", "map"):
-        options, question = _asking(word).read_question(rest)
-        vars(options).update(
-            question=question, text=(cell or "").strip() or None, handler=_ask if word == "ask" else _map
-        )
+    """Run the command in `line`. For `ask` and `map`, a cell is the text that the model reads."""
+    command, _, rest = line.strip().partition(" ")
+    if command in ("ask", "map"):
+        options, question = _question_parser(command).parse_question(rest)
+        options.question = question
+        options.text = (cell or "").strip() or None
     elif cell is not None:
-        raise InputError("%%attention takes `ask QUESTION` or `map QUESTION`, and the prose to read as its cell")
+        raise InputError("%%attention takes `ask QUESTION` or `map QUESTION`, and the text to read as its cell")
     else:
-        options = _commands().read(line if word else "--help")
-    check_name(output := getattr(options, "output", None))
-    result = options.handler(options, live := session())
-    if output:
-        live.shell.user_ns[output] = result
+        options = _command_parser().parse_line(line if command else "--help")
+    output = getattr(options, "output", None)
+    check_variable_name(output)
+    session = current_session()
+    session.assign(output, options.handler(options, session))
 
 
-def _say(text: str) -> None:
-    displays.show(displays.note(text))
+def _show_note(text: str) -> None:
+    display.show(display.note(text))
 
 
-def _with_graph() -> "AttentionLab":
-    if (live := session()).lab is None or live.lab.graph is None:
+def _describe(value: object) -> str:
+    """Return the `repr` of a lab, graph or bias without its angle brackets."""
+    return repr(value).strip("<>")
+
+
+def _lab_with_graph(session: Session) -> "AttentionLab":
+    if session.lab is None or session.lab.graph is None:
         raise InputError("there is no graph yet: give one with %attention graph TRIPLES")
-    return live.lab
+    return session.lab
 
 
-def _present_bias() -> "Bias":
-    if (live := session()).lab is None or live.lab.bias is None:
+def _current_bias(session: Session) -> "Bias":
+    if session.lab is None or session.lab.bias is None:
         raise InputError("there is no bias yet: use %attention fit EXAMPLES, or %attention bias hop_decay")
-    return live.lab.bias
+    return session.lab.bias
 
 
-def _model(options: argparse.Namespace, live: Session) -> None:
+def _model(options: argparse.Namespace, session: Session) -> None:
     from workbench.attention.lab import AttentionLab
 
-    if name := live.named(options.name):
-        before, live.lab = live.lab, name if isinstance(name, AttentionLab) else AttentionLab(name)
-        live.lab.graph = live.lab.graph or (before.graph if before else None)
-    _say(repr(live_lab()).strip("<>"))
+    if model := session.resolve(options.name):
+        lab = model if isinstance(model, AttentionLab) else AttentionLab(model)
+        if session.lab and not lab.graph:
+            lab.graph = session.lab.graph
+        session.lab = lab
+    _show_note(_describe(live_lab()))
 
 
-def _graph(options: argparse.Namespace, live: Session) -> None:
+def _graph(options: argparse.Namespace, session: Session) -> None:
     from workbench.graph import RelationGraph
 
     if options.triples:
-        graph = RelationGraph.of(live.named(options.triples))
+        graph = RelationGraph.of(session.resolve(options.triples))
         live_lab().graph = graph
-    _say(repr(_with_graph().graph).strip("<>"))
+    _show_note(_describe(_lab_with_graph(session).graph))
 
 
-def _bias(options: argparse.Namespace, live: Session) -> None:
+def _bias(options: argparse.Namespace, session: Session) -> None:
     from workbench.attention.bias import Bias
 
-    kind = options.settings[0] if options.settings and "=" not in options.settings[0] else None
-    settings = assignments(options.settings[bool(kind) :])
-    if live.lab and live.lab.bias and live.lab.bias.weights:
-        live.learned = live.lab.bias
+    words = list(options.settings)
+    kind = words.pop(0) if words and "=" not in words[0] else None
+    settings = parse_settings(words)
+    if session.lab and session.lab.bias and session.lab.bias.weights:
+        session.learned_bias = session.lab.bias
     if kind == "none":
         live_lab().bias = None
-        return _say("No bias is in use.")
-    if kind == "learned" and live.learned:
-        bias = live.learned.changed(**settings)
+        _show_note("No bias is in use.")
+        return
+    if kind == "learned" and session.learned_bias:
+        bias = session.learned_bias.changed(**settings)
+    elif kind:
+        bias = Bias(kind, **settings)
     else:
-        bias = Bias(kind, **settings) if kind else _present_bias().changed(**settings)
-    bias.gains(*live_lab().runner.shape)
-    live_lab().bias = bias
-    return _say(f"{repr(bias).strip('<>')}, in {int(bias.gains(*live_lab().runner.shape).count_nonzero())} heads.")
-
-
-def _fit(options: argparse.Namespace, live: Session) -> None:
+        bias = _current_bias(session).changed(**settings)
     lab = live_lab()
-    lab.bias = lab.fit(live.named(options.examples), graph=lab.graph, seed=options.seed, epochs=options.epochs)
-    _say("Fitted. The learned bias is now the present one.")
+    # This raises for a layer or head that the model lacks, so it comes before the bias is set.
+    active_heads = int(bias.gains(*lab.runner.shape).count_nonzero())
+    lab.bias = bias
+    _show_note(f"{_describe(bias)}, in {display.counted(active_heads, 'head')}.")
 
 
-def _heads(options: argparse.Namespace, live: Session) -> None:
-    bias, lab = _present_bias(), live_lab()
+def _fit(options: argparse.Namespace, session: Session) -> None:
+    lab = live_lab()
+    lab.bias = lab.fit(session.resolve(options.examples), graph=lab.graph, seed=options.seed, epochs=options.epochs)
+    _show_note("The bias is trained and in use. Try it with %attention ask QUESTION or %attention map QUESTION.")
+
+
+def _heads(options: argparse.Namespace, session: Session) -> None:
+    bias = _current_bias(session)
+    lab = live_lab()
     if options.keep is not None and options.keep < 1:
         raise InputError("--keep should be at least 1")
-    ranked = lab.rank_heads(live.named(options.examples), bias, graph=lab.graph)
+    ranked = lab.rank_heads(session.resolve(options.examples), bias, graph=lab.graph)
+    notes = [
+        "The higher the number, the more the bias in that head helps the right answer. "
+        "It is the gradient of the answer's log-probability."
+    ]
     if options.keep:
-        lab.bias = bias.changed(layers=None, off=[], heads=[one[:2] for one in ranked[: options.keep]])
-    lines = [(f"layer {layer}, head {head}", f"{gradient:+.3f}") for layer, head, gradient in ranked[:10]]
-    kept = [f"The bias is now on in the best {options.keep}."] * bool(options.keep)
-    displays.show(
-        displays.rows(lines, ["The gradient of the answer's log-probability, as the bias is turned on.", *kept])
-    )
+        best_heads = [(layer, head) for layer, head, _ in ranked[: options.keep]]
+        lab.bias = bias.changed(layers=None, off=[], heads=best_heads)
+        notes.append(f"The bias is now on only in the best {options.keep}.")
+    lines = [(f"layer {layer}, head {head}", f"{gradient:+.3f}") for layer, head, gradient in ranked[:_LISTED_HEADS]]
+    display.show(display.rows(lines, notes))
 
 
-def _compare(options: argparse.Namespace, live: Session) -> object:
+def _compare(options: argparse.Namespace, session: Session) -> object:
     from workbench.attention.bias import Bias
-    from workbench.notebook.widgets.attention_map import Figure
+    from workbench.notebook.widgets.comparison_chart import ComparisonChart
 
-    lab, fixed = live_lab(), {f"{kind.replace('_', ' ')} bias": Bias(kind) for kind in options.also}
-    data = (live.named(name) for name in (options.train, options.test))
-    found = lab.compare(*data, graph=lab.graph, biases=fixed, seed=options.seed)
-    lab.bias = found.bias
-    displays.show(
-        displays.rows(found.summary(), [f"The learned bias is now the present one. Saved in {found.folder}."])
-    )
-    display(Figure(found))
-    return found
+    lab = live_lab()
+    fixed_biases = {f"{kind.replace('_', ' ')} bias": Bias(kind) for kind in options.also}
+    train = session.resolve(options.train)
+    test = session.resolve(options.test)
+    comparison = lab.compare(train, test, graph=lab.graph, biases=fixed_biases, seed=options.seed)
+    lab.bias = comparison.bias
+    notes = [
+        "The percentages are the shares of test questions that were answered exactly right.",
+        f"The learned bias is now in use. The results are saved in {comparison.folder}.",
+    ]
+    display.show(display.rows(comparison.summary(), notes))
+    display.show_widget(ComparisonChart(comparison))
+    return comparison
 
 
-def _ask(options: argparse.Namespace, _: Session) -> object:
-    lab = _with_graph()
+def _ask(options: argparse.Namespace, session: Session) -> object:
+    lab = _lab_with_graph(session)
     bias = None if options.plain else lab.bias
     answer = lab.answer(options.question, lab.graph, bias=bias, text=options.text)
-    notes = [f"probability {answer.probability:.0%} · {repr(bias).strip('<>').lower() if bias else 'no bias'}"]
+    bias_name = _describe(bias).lower() if bias else "no bias"
+    notes = [f"The model gives this answer a probability of {answer.probability:.0%} · {bias_name}"]
     if missing := answer.unlinked.triples:
         notes.append(f"{len(missing)} of the graph's facts are not in the text, such as {' · '.join(missing[0])}.")
-    displays.show(displays.rows([(answer.text,)], notes))
+    display.show(display.rows([(answer.text,)], notes))
     return answer
 
 
-def _map(options: argparse.Namespace, live: Session) -> object:
+def _map(options: argparse.Namespace, session: Session) -> object:
     from workbench.notebook.widgets.attention_map import AttentionView
 
-    lab = _with_graph()
-    shown = _present_bias()
-    looked = lab.look(options.question, lab.graph, bias=shown, text=options.text, answer=options.answer)
+    lab = _lab_with_graph(session)
+    shown_bias = _current_bias(session)
+    attention_map = lab.look(options.question, lab.graph, bias=shown_bias, text=options.text, answer=options.answer)
 
-    def adopt(changed: "Bias") -> str | None:
+    def update_lab(new_bias: "Bias") -> str | None:
         """Change the lab's bias too, unless the lab has been given another one since this map was drawn."""
-        nonlocal shown
-        if live.lab is not lab or lab.bias is not shown:
-            return "This map shows an earlier bias, so the present one is unchanged. Run the cell again to adjust it."
-        lab.bias = changed
-        shown = changed
+        nonlocal shown_bias
+        if session.lab is not lab or lab.bias is not shown_bias:
+            return "This map shows an earlier bias, so the current one is unchanged. Run the cell again to adjust it."
+        lab.bias = new_bias
+        shown_bias = new_bias
         return None
 
-    display(view := AttentionView(looked, adopt))
+    view = AttentionView(attention_map, update_lab)
+    display.show_widget(view)
     return view
 
 
-def _export(options: argparse.Namespace, _: Session) -> None:
-    bias, lab = _present_bias(), live_lab()
+def _export(options: argparse.Namespace, session: Session) -> None:
+    bias = _current_bias(session)
+    lab = live_lab()
     path = lab.export(bias, options.file, graph=lab.graph)
-    uses = f"As a chat model: %%semcache --model {path}" if lab.graph else "With a graph it would be a chat model too."
-    _say(f"Wrote {path}{' and the files beside it' * bool(bias.weights or lab.graph)}. {uses}")
+    written = f"{path} and the files beside it" if bias.weights or lab.graph else str(path)
+    if lab.graph:
+        _show_note(f"Wrote {written}. To use it as a chat model: %%semcache --model {path}")
+    else:
+        _show_note(f"Wrote {written}. To use it as a chat model, set a graph with %attention graph and export again.")
 
 
-def _load(options: argparse.Namespace, live: Session) -> None:
+def _load(options: argparse.Namespace, session: Session) -> None:
     from workbench.attention.lab import AttentionLab
 
-    live.lab = AttentionLab.from_yaml(options.file)
-    _say(f"Loaded {options.file}: {repr(live.lab.bias).strip('<>').lower()}, on {live.lab.name}.")
+    session.lab = AttentionLab.from_yaml(options.file)
+    _show_note(f"Loaded {options.file}: {_describe(session.lab.bias).lower()}, on {session.lab.name}.")

@@ -1,4 +1,4 @@
-"""Registering the magics. All real work is imported on first use."""
+"""Registers the magics with IPython. Their code is imported on first use, so that `%load_ext` is quick."""
 
 import re
 from collections.abc import Iterator
@@ -15,18 +15,24 @@ _LONG_STRING = re.compile(r"(\"{3}|'{3}).*?\1", re.DOTALL)
 _QUESTION = re.compile(r"([ \t]*)%(semcache|agent|attention)[ \t]+(.*\?)\s*")
 
 
-def _verbatim(lines: list[str]) -> list[str]:
-    """Take our cells before IPython can strip `>>>` prompts from them, or read a closing `?` as a call for help."""
-    if cell := _CELL.fullmatch("".join(lines)):
-        return [f"get_ipython().run_cell_magic({cell[1]!r}, {cell[2] or ''!r}, {cell[3] or ' '!r})\n"]
-    if "".join(lines).lstrip().startswith("%%"):
+def _protect_prompts(lines: list[str]) -> list[str]:
+    """Turn our magics into calls before IPython can strip `>>>` from them, or read a final `?` as a help request."""
+    source = "".join(lines)
+    if cell := _CELL.fullmatch(source):
+        name, options, body = cell.groups()
+        return [f"get_ipython().run_cell_magic({name!r}, {options or ''!r}, {body or ' '!r})\n"]
+    if source.lstrip().startswith("%%"):
         return lines
-    masked = _LONG_STRING.sub(lambda string: string[0].replace("%", "_"), "".join(lines)).splitlines()
-    asked = [(line, "%" in code and _QUESTION.fullmatch(line)) for line, code in zip(lines, masked, strict=False)]
-    return [
-        f"{found[1]}get_ipython().run_line_magic({found[2]!r}, {found[3]!r})\n" if found else line
-        for line, found in asked
-    ]
+    # A line inside a triple-quoted string is not a magic, so its percent signs are masked.
+    masked_lines = _LONG_STRING.sub(lambda string: string[0].replace("%", "_"), source).splitlines()
+    transformed = []
+    for line, masked in zip(lines, masked_lines, strict=False):
+        if "%" in masked and (magic := _QUESTION.fullmatch(line)):
+            indent, name, question = magic.groups()
+            transformed.append(f"{indent}get_ipython().run_line_magic({name!r}, {question!r})\n")
+        else:
+            transformed.append(line)
+    return transformed
 
 
 @no_var_expand
@@ -38,33 +44,36 @@ def semcache(line: str, cell: str | None = None) -> None:
     """
     from workbench.notebook.magics import semcache_cell, semcache_line
 
-    with _as_a_magic():
-        semcache_line.run(line) if cell is None else semcache_cell.ask(line, cell)
+    with _running_magic():
+        if cell is None:
+            semcache_line.run(line)
+        else:
+            semcache_cell.run(line, cell)
 
 
 @no_var_expand
 def agent(line: str, cell: str | None = None) -> None:
-    """Ask for an answer that is bound to evidence.
+    """Answer a question from your documents, with the quotes that support the answer.
 
     %agent [options] QUESTION    or %%agent, with the question as the cell; `%agent ask --help` lists the options
     %agent COMMAND               load, sources, tools, trace, recheck, stats, tune, config or export; each takes --help
     """
     from workbench.notebook.magics import agent as agent_magic
 
-    with _as_a_magic():
+    with _running_magic():
         agent_magic.run(line, cell)
 
 
 @no_var_expand
 def attention(line: str, cell: str | None = None) -> None:
-    """Add a relation graph to a model's attention.
+    """Guide a model's attention with a graph of facts, and see what changes.
 
     %attention COMMAND    model, graph, bias, fit, heads, ask, map, compare, export or load; each takes --help
-    %%attention ask|map QUESTION    the cell is prose to read instead of the triples
+    %%attention ask|map QUESTION    the model reads the cell's text instead of the graph's facts
     """
     from workbench.notebook.magics import attention as attention_magic
 
-    with _as_a_magic():
+    with _running_magic():
         attention_magic.run(line, cell)
 
 
@@ -76,7 +85,7 @@ def gaps(line: str, cell: str | None = None) -> None:
     """
     from workbench.notebook.magics import gaps as gaps_magic
 
-    with _as_a_magic():
+    with _running_magic():
         gaps_magic.run(f"{line} {cell or ''}")
 
 
@@ -84,8 +93,8 @@ _MAGICS = (semcache, agent, attention, gaps)
 
 
 @contextmanager
-def _as_a_magic() -> Iterator[None]:
-    """Progress is one quiet line, and an expected failure one line without a traceback."""
+def _running_magic() -> Iterator[None]:
+    """Show progress while the block runs, and report an expected error as one line without a traceback."""
     from workbench.notebook import progress_display
     from workbench.notebook.magics import arguments
 
@@ -99,13 +108,15 @@ def _as_a_magic() -> Iterator[None]:
 
 
 def load_ipython_extension(shell: Any) -> None:
+    """Register the magics. IPython calls this for `%load_ext workbench`."""
     unload_ipython_extension(shell)
     for magic in _MAGICS:
         shell.register_magic_function(magic, "line_cell")
-    shell.input_transformer_manager.cleanup_transforms.insert(0, _verbatim)
+    shell.input_transformer_manager.cleanup_transforms.insert(0, _protect_prompts)
 
 
 def unload_ipython_extension(shell: Any) -> None:
+    """Remove the magics. The caches and the session stay, so that a reload loses nothing."""
     for table in shell.magics_manager.magics.values():
         for magic in _MAGICS:
             table.pop(magic.__name__, None)

@@ -1,89 +1,91 @@
-"""The `%semcache` commands for what enters a prompt: memory, the gate and live facts."""
+"""The `%semcache` commands that control what enters a prompt: `memory`, `gate` and `fact`."""
 
 import argparse
-from datetime import datetime
 
 from workbench.conversation.conversation import Conversation
 from workbench.errors import InputError
 from workbench.notebook import display
-from workbench.notebook.magics.arguments import Parser, literal, variable
+from workbench.notebook.cache_display import local_time
+from workbench.notebook.magics.arguments import MagicParser, late_bound_function, reject_unfilled
 from workbench.notebook.session import Session
 
 
-def add_memory_command(parser: Parser) -> None:
-    add = parser.command(
-        _memory, "memory", "List, correct or delete what is remembered of a user, or of a conversation."
-    )
-    add("--user")
+def add_memory_command(parser: MagicParser) -> None:
+    """Add the `memory` command, which `%semcache` and `%agent` share."""
+    add = parser.add_command(_memory, "memory", "List, correct or delete the facts remembered from conversations.")
+    add("--user", help="the user whose facts these are")
     add("--chat", metavar="NAME", help="a conversation that has no user")
-    add("--correct", nargs=2, metavar=("ID", "TEXT"), help="put this text, in quotation marks, in a fact's place")
-    add("--delete", metavar="ID", help="a fact's number, or all")
+    add("--correct", nargs=2, metavar=("ID", "TEXT"), help="replace a fact by this text, given in quotation marks")
+    add("--delete", metavar="ID", help="the number of the fact to delete, or the word all")
 
 
-def add_commands(parser: Parser) -> None:
+def add_commands(parser: MagicParser) -> None:
+    """Add this module's commands to `%semcache`."""
     add_memory_command(parser)
-    add = parser.command(_gate, "gate", "Turn the context gate on or off, or train it on your labels and turn it on.")
-    add("labels", help="on, off, or a file or variable with question, history and needs")
-    add = parser.command(
-        _fact, "fact", "Add a live fact: trigger words call your function, and its value enters the prompt."
+    add = parser.add_command(
+        _gate, "gate", "Set the context gate, which leaves the history out when a question does not need it."
     )
-    add("function", help="called with the question")
-    add("triggers", nargs="+", metavar="WORD")
-    add("--name", help="what the prompt calls the value; default: the function's name")
-    add("--source", help="where it comes from")
+    add("labels", help="on, off, or training data: a file or variable with the columns question, history and needs")
+    add = parser.add_command(
+        _fact, "fact", "Add a live fact: if a question has a trigger word, your function's result enters the prompt."
+    )
+    add("function", help="the name of a function that takes the question")
+    add("triggers", nargs="+", metavar="WORD", help="the trigger words")
+    add("--name", help="what the prompt calls the value (default: the function's name)")
+    add("--source", help="where the value comes from")
 
 
-def _number(text: str) -> int:
+def _fact_id(text: str) -> int:
     if not text.isdecimal():
         raise InputError(f"{text!r} is not the number of a fact")
     return int(text)
 
 
-def _memory(options: argparse.Namespace, live: Session) -> display.Bundle:
-    options.format = False
-    literal(options, "user")
-    for known in live.chats.values():
-        known.conversation.wait()
+def _find_conversation(options: argparse.Namespace, session: Session) -> Conversation:
+    """Return a conversation of the given user, or else the newest one that has no user and the given name."""
     if options.user is not None:
-        chat = Conversation(live.folder, user=options.user)
-    elif own := [one for (name, user, _), one in live.chats.items() if user is None and options.chat in (None, name)]:
-        chat = own[-1].conversation
-    else:
-        raise InputError("say whose memory: --user NAME, or --chat NAME for a conversation that has no user")
+        return Conversation(session.cache.folder, user=options.user)
+    for key, chat in reversed(session.chats.items()):
+        if key.user is None and options.chat in (None, key.name):
+            return chat.conversation
+    raise InputError("say whose memory: --user NAME, or --chat NAME for a conversation that has no user")
+
+
+def _memory(options: argparse.Namespace, session: Session) -> display.Bundle:
+    reject_unfilled(options, "user")
+    for chat in session.chats.values():
+        chat.conversation.wait()
+    conversation = _find_conversation(options, session)
     if options.correct:
-        chat.correct(_number(options.correct[0]), options.correct[1])
+        fact_id, text = options.correct
+        conversation.correct(_fact_id(fact_id), text)
     if options.delete:
-        chat.forget(None if options.delete == "all" else _number(options.delete))
-    lines = [
-        (
-            str(fact.id),
-            f"{fact.slot}: {fact.value}" if fact.value else fact.slot,
-            fact.text,
-            f"{fact.conversation}, turn {fact.turn} · "
-            f"{datetime.fromtimestamp(fact.time):%Y-%m-%d %H:%M} · {fact.confidence:.2f}",
-        )
-        for fact in chat.facts()
-    ]
-    return display.rows(lines, ["The last figure is the confidence." if lines else "Nothing is remembered."])
+        conversation.forget(None if options.delete == "all" else _fact_id(options.delete))
+    lines = []
+    for fact in conversation.facts():
+        summary = f"{fact.slot}: {fact.value}" if fact.value else fact.slot
+        origin = f"{fact.conversation}, turn {fact.turn}"
+        metadata = display.dotted(origin, local_time(fact.time), f"confidence {fact.confidence:.2f}")
+        lines.append((str(fact.id), summary, fact.text, metadata))
+    if not lines:
+        return display.note("Nothing is remembered.")
+    return display.rows(lines, ['To change a fact, add --correct NUMBER "TEXT" or --delete NUMBER.'])
 
 
-def _gate(options: argparse.Namespace, live: Session) -> display.Bundle:
+def _gate(options: argparse.Namespace, session: Session) -> display.Bundle:
     if options.labels in ("on", "off"):
-        live.cache.configure(gate=options.labels == "on")
+        session.cache.configure(gate=options.labels == "on")
         return display.note(f"The context gate is {options.labels}.")
     from workbench.conversation.gate_training import train_gate
 
-    trained = train_gate(live.named(options.labels))
-    live.cache.configure(gate=trained.gate)
+    trained = train_gate(session.resolve(options.labels))
+    session.cache.configure(gate=trained.gate)
     return display.note(f"{trained} It is now on.")
 
 
-def _fact(options: argparse.Namespace, live: Session) -> display.Bundle:
-    function, namespace = options.function, live.shell.user_ns
-    if not callable(variable(function, namespace)):
-        raise InputError(f"{function} is no function")
-    name = options.name or function.replace("_", " ")
-    live.cache.live_fact(
-        name, lambda question: variable(function, namespace)(question), options.triggers, options.source
-    )
-    return display.note(f"{function} is now called for: {', '.join(options.triggers)}.")
+def _fact(options: argparse.Namespace, session: Session) -> display.Bundle:
+    function = late_bound_function(options.function, session.variables)
+    name = options.name or options.function.replace("_", " ")
+    session.cache.live_fact(name, function, options.triggers, options.source)
+    triggers = ", ".join(options.triggers)
+    return display.note(f"The result of {options.function} now enters the prompt of questions that have: {triggers}.")

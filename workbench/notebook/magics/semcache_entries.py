@@ -1,132 +1,148 @@
-"""The `%semcache` commands that look after entries."""
+"""The `%semcache` commands that inspect, rate, delete and add cache entries."""
 
 import argparse
+from functools import partial
 from typing import Any
 
-from IPython.display import display
-
 from workbench._core.html import shortened
+from workbench.cache.cache import SemanticCache
 from workbench.cache.invalidation import StoredEntry
 from workbench.errors import InputError
-from workbench.notebook import display as displays
-from workbench.notebook.magics.arguments import Parser, check_name, filled, literal, variable
-from workbench.notebook.magics.semcache_cell import answer_source
+from workbench.notebook import display
+from workbench.notebook.cache_display import describe_entry
+from workbench.notebook.magics.arguments import (
+    MagicParser,
+    check_variable_name,
+    fill_options,
+    given_options,
+    late_bound_function,
+    reject_unfilled,
+)
+from workbench.notebook.magics.semcache_cell import resolve_upstream
 from workbench.notebook.session import Session
 
-_LISTED = 20
-_WHICH = ("key", "tag", "like", "containing", "user", "model")
+_MAX_LISTED = 20
+_TEXT_FILTERS = ("key", "tag", "like", "containing", "user", "model")
+_MONTH_HOURS = 720
+_FORMAT_HELP = "replace {name} in the options by that variable's value"
 
 
-def add_commands(parser: Parser) -> None:
-    add = parser.command(_stats, "stats", "Open the dashboard: figures over time, alerts, and the entries.")
+def add_commands(parser: MagicParser) -> None:
+    """Add this module's commands to `%semcache`."""
+    add = parser.add_command(_stats, "stats", "Open the dashboard: hits, savings, alerts and the cached entries.")
     add("--hours", type=float, help="how far back to look (default: as far as there are lookups, up to 30 days)")
     add("-o", "--output", metavar="VAR", help="put the widget in a variable; VAR.report has its figures")
-    add = parser.command(_track, "track", "Name the function that gives the present version of a kind of key.")
-    add("kind", help="such as order; or knowledge or model, whose function takes nothing")
-    add("function", help="called with the id at each lookup")
-    add = parser.command(_invalidate, "invalidate", "Delete the entries that meet all of these, in every scope.")
-    add("--key", help="a business key, such as order:48213")
-    add("--tag")
+
+    add = parser.add_command(_track, "track", "Stop using a cached answer as soon as the data behind it changes.")
+    add("kind", help="a kind of record, such as order; or knowledge or model, whose function takes no argument")
+    add("function", help="the name of a function that takes a record's id and returns its current version")
+
+    add = parser.add_command(_invalidate, "invalidate", "Delete the cached answers that match all the given options.")
+    add("--key", help="about this record, such as order:48213")
+    add("--tag", help="with this tag")
     add("--like", metavar="QUESTION", help="similar to this question")
-    add("--similarity", type=float, help="how similar (default 0.8)")
+    add("--similarity", type=float, help="the lowest similarity for --like, from 0 to 1 (default 0.8)")
     add("--containing", metavar="TEXT", help="with this text in the question or the answer")
-    add("--user")
-    add("--model")
-    add("--entry", type=int, nargs="+", metavar="ID")
-    add("--dry-run", action="store_true", help="only list them")
-    add("--format", action="store_true", help="fill {name} from the notebook")
-    add = parser.command(_erase, "erase", "Delete everything about a user: answers, history, memory and verdicts.")
-    add("--user", required=True)
-    add("--format", action="store_true", help="fill {name} from the notebook")
-    for word in ("right", "wrong"):
-        parser.command(_rate, word, f"Mark the last answer as {word}.")(
-            "--as", dest="word", default=word, help=argparse.SUPPRESS
-        )
-    add = parser.command(_recheck, "recheck", "Check the entries against the agent's sources as they are now.")
-    add("--renew", action="store_true", help="answer afresh those that no longer hold, instead of dropping them")
-    add("--tag", help="only entries with this tag")
-    add = parser.command(_warm, "warm", "Fill the cache with the answers that a log asks for most.")
+    add("--user", help="of this user")
+    add("--model", help="from this model")
+    add("--entry", type=int, nargs="+", metavar="ID", help="with one of these ids")
+    add("--dry-run", action="store_true", help="list the entries, and delete nothing")
+    add("--format", action="store_true", help=_FORMAT_HELP)
+
+    add = parser.add_command(_erase, "erase", "Delete everything about a user: answers, history, memory and verdicts.")
+    add("--user", required=True, help="the user to erase")
+    add("--format", action="store_true", help=_FORMAT_HELP)
+
+    parser.add_command(partial(_rate, right=True), "right", "Mark the last answer as right.")
+    parser.add_command(partial(_rate, right=False), "wrong", "Mark the last answer as wrong, so it is not used again.")
+
+    add = parser.add_command(_recheck, "recheck", "Delete cached answers that the agent's sources no longer support.")
+    add("--renew", action="store_true", help="replace those answers by the agent's, instead of deleting them")
+    add("--tag", help="check only entries with this tag")
+
+    add = parser.add_command(_warm, "warm", "Fill the cache with answers to the most frequent questions of a log.")
     add("log", help="a file, or the name of a DataFrame or list")
-    add("--calls", type=int, default=100, help="the most answers to fetch (default 100)")
-    add("--dollars", type=float, help="the most to spend")
+    add("--calls", type=int, default=100, help="the maximum number of answers to fetch (default 100)")
+    add("--dollars", type=float, help="the maximum amount to spend")
     add("--call", metavar="FUNC", help="your own function, as in %%%%semcache --call")
-    add("--model", help="as in %%%%semcache --model")
-    add("--follow-ups", action="store_true", help="also learn which question follows which, to fetch it ahead")
+    add("--model", help="the model, as in %%%%semcache --model")
+    add("--follow-ups", action="store_true", help="also learn which question follows which, to fetch it in advance")
 
 
-def _stats(options: argparse.Namespace, live: Session) -> None:
+def _stats(options: argparse.Namespace, session: Session) -> None:
     from workbench.notebook.widgets.dashboard import Dashboard
 
-    check_name(options.output)
-    hours = options.hours
-    if hours is None:
-        month = live.cache.report(720).lookups
-        hours = next((span for span in (1, 24, 168) if live.cache.report(span).lookups >= month), 720)
-    dashboard = Dashboard(live.cache, hours)
-    if options.output:
-        live.shell.user_ns[options.output] = dashboard
-    display(dashboard)
+    check_variable_name(options.output)
+    hours = _hours_with_traffic(session.cache) if options.hours is None else options.hours
+    dashboard = Dashboard(session.cache, hours)
+    session.assign(options.output, dashboard)
+    display.show_widget(dashboard)
 
 
-def _track(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    name, namespace = options.function, live.shell.user_ns
-    if not callable(variable(name, namespace)):
-        raise InputError(f"{name} is no function")
-    live.cache.track(options.kind, lambda *which: variable(name, namespace)(*which))  # it may be defined anew
-    return displays.note(f"{name} now gives the version of {options.kind}.")
+def _hours_with_traffic(cache: SemanticCache) -> int:
+    """Return the shortest of an hour, a day, a week and a month that holds all lookups of the last month."""
+    monthly_lookups = cache.report(_MONTH_HOURS).lookups
+    for hours in (1, 24, 168):
+        if cache.report(hours).lookups >= monthly_lookups:
+            return hours
+    return _MONTH_HOURS
 
 
-def _listed(entries: list[StoredEntry], heading: str) -> displays.Bundle:
-    from workbench.notebook.widgets.dashboard import entry_facts
-
-    lines = [(str(entry.id), shortened(entry.question), entry_facts(entry)) for entry in entries[:_LISTED]]
-    return displays.rows(lines, [heading + f" The first {_LISTED} are listed." * (len(entries) > _LISTED)])
-
-
-def _invalidate(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    for name in ("key", "tag", "user"):
-        literal(options, name)
-    given: Any = {
-        name: value for name in (*_WHICH, "similarity", "entry") if (value := getattr(options, name)) is not None
-    }
-    if options.format:
-        given |= {name: filled(given[name], live.shell.user_ns) for name in _WHICH if name in given}
-    gone = live.cache.invalidate(dry_run=options.dry_run, **given)
-    done = "Would delete" if options.dry_run else "Deleted"
-    return _listed(gone, f"{done} {len(gone):,} {'entry' if len(gone) == 1 else 'entries'}.")
+def _track(options: argparse.Namespace, session: Session) -> display.Bundle:
+    session.cache.track(options.kind, late_bound_function(options.function, session.variables))
+    return display.note(
+        f"Tracking {options.kind}: a cached answer is used only while {options.function} returns the same version."
+    )
 
 
-def _erase(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    literal(options, "user")
-    user = filled(options.user, live.shell.user_ns) if options.format else options.user
-    if not user.strip():
+def _entry_table(entries: list[StoredEntry], summary: str) -> display.Bundle:
+    lines = [(str(entry.id), shortened(entry.question), describe_entry(entry)) for entry in entries[:_MAX_LISTED]]
+    if len(entries) > _MAX_LISTED:
+        summary += f" The first {_MAX_LISTED} are listed."
+    return display.rows(lines, [summary])
+
+
+def _invalidate(options: argparse.Namespace, session: Session) -> display.Bundle:
+    reject_unfilled(options, "key", "tag", "user")
+    fill_options(options, session.variables, *_TEXT_FILTERS)
+    filters = given_options(options, *_TEXT_FILTERS, "similarity", "entry")
+    entries = session.cache.invalidate(dry_run=options.dry_run, **filters)
+    verb = "Would delete" if options.dry_run else "Deleted"
+    return _entry_table(entries, f"{verb} {display.counted(len(entries), 'entry', 'entries')}.")
+
+
+def _erase(options: argparse.Namespace, session: Session) -> display.Bundle:
+    reject_unfilled(options, "user")
+    fill_options(options, session.variables, "user")
+    if not options.user.strip():
         raise InputError("--user is empty: give the name of the user to erase")
-    counts = ", ".join(f"{name}: {count:,}" for name, count in live.erase_user(user)._asdict().items())
-    return displays.note(
+    erased = session.erase_user(options.user)
+    counts = ", ".join(f"{name}: {count:,}" for name, count in erased._asdict().items())
+    return display.note(
         f"Erased the user's data, with their history and memory ({counts}). "
         "Cell outputs, variables and exported files are unchanged."
     )
 
 
-def _rate(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    if live.last is None:
+def _rate(_options: argparse.Namespace, session: Session, *, right: bool) -> display.Bundle:
+    if session.last_ask is None:
         raise InputError("nothing has been asked yet: run a %%semcache cell first")
-    return displays.note(live.cache.feedback(live.last[0], options.word == "right"))
+    return display.note(session.cache.feedback(session.last_ask.result, right))
 
 
-def _recheck(options: argparse.Namespace, live: Session) -> displays.Bundle:
-    if not live.agent.settings.sources:
+def _recheck(options: argparse.Namespace, session: Session) -> display.Bundle:
+    if not session.agent.settings.sources:
         raise InputError("the agent has no sources to check against: add some with %agent sources")
-    which: Any = {"tag": options.tag} if options.tag else {}
-    found = live.cache.recheck(live.agent, renew=options.renew, **which)
-    return _listed(found.dropped + found.renewed, f"{found}.")
+    filters: dict[str, Any] = {"tag": options.tag} if options.tag else {}
+    outcome = session.cache.recheck(session.agent, renew=options.renew, **filters)
+    return _entry_table(outcome.dropped + outcome.renewed, f"{outcome}.")
 
 
-def _warm(options: argparse.Namespace, live: Session) -> displays.Bundle:
+def _warm(options: argparse.Namespace, session: Session) -> display.Bundle:
     from workbench.tuning.warm import warm
 
     options.base_url = None
-    source, scope = answer_source(options, live, {"params": {}, "history": []})
-    budget = {"calls": options.calls, "dollars": options.dollars, "follow_ups": options.follow_ups}
-    log = live.named(options.log)
-    return displays.note(str(warm(live.cache, log, source, **budget, **scope)))
+    options.ignore = []
+    upstream, scope = resolve_upstream(options, session, {"params": {}, "history": []})
+    limits = {"calls": options.calls, "dollars": options.dollars, "follow_ups": options.follow_ups}
+    return display.note(str(warm(session.cache, session.resolve(options.log), upstream, **limits, **scope)))

@@ -1,5 +1,6 @@
-"""An attention map as the plain values that its widget draws. Only one head, at the size of the picture, is sent."""
+"""Converts an attention map to the values that its widget draws. Only one head is sent, at the picture's size."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -8,12 +9,22 @@ from torch import Tensor
 from workbench.attention.maps import AttentionMap
 from workbench.graph import Triple
 
-_CELLS = 256  # on a side of the picture
-_ENTITIES, _EDGES = 40, 60
+_MAX_PICTURE_SIDE = 256
+_MAX_ENTITIES = 40
+_MAX_EDGES = 60
+_MAX_UNLINKED = 5
+# For each mode, the model runs that it needs. False is the run without the bias, and True the run with it.
+_RUNS_OF_MODE = {"before": [False], "after": [True], "difference": [False, True]}
 
 
-class Choice(NamedTuple):
-    """`mode` is before, after or difference, and `view` tokens or entities. `zoom` is [query, key, size], in tokens."""
+class HeadSelection(NamedTuple):
+    """What the user has chosen to see.
+
+    Attributes:
+        mode: "before" (without the bias), "after" (with it) or "difference".
+        view: "tokens" or "entities".
+        zoom: The first query token, the first key token and the size of a square window, or None for all tokens.
+    """
 
     layer: int
     head: int
@@ -22,107 +33,147 @@ class Choice(NamedTuple):
     zoom: list[int] | None = None
 
 
-class Frames:
-    def __init__(self, looked: AttentionMap) -> None:
-        self._map, prompt = looked, looked.prompt
-        example, self._words = prompt.example, prompt.words()
-        far = len(example.graph.network)
-        nearest = sorted(example.graph.triples, key=lambda triple: example.distances.get(triple.subject, far))
-        self._edges: list[Triple] = nearest[:_EDGES]
+class FrameBuilder:
+    """Builds the widget's `scene`, which is the same for all heads, and its `frame`, which shows one head."""
+
+    def __init__(self, attention_map: AttentionMap) -> None:
+        self._map = attention_map
+        prompt = attention_map.prompt
+        example = prompt.example
+        unreachable = len(example.graph.network)
+
+        def distance(entity: str) -> int:
+            return example.distances.get(entity, unreachable)
+
+        nearest_first = sorted(example.graph.triples, key=lambda triple: distance(triple.subject))
+        self._edges: list[Triple] = nearest_first[:_MAX_EDGES]
+        mentions = sorted([*prompt.mentions, *prompt.question_entities], key=lambda mention: distance(mention[0]))
         spans: dict[str, list[range]] = {}
-        for entity, span in sorted(
-            [*prompt.mentions, *prompt.question_entities], key=lambda one: example.distances.get(one[0], far)
-        ):
+        for entity, span in mentions:
             spans.setdefault(entity, []).append(span)
-        self._entities = list(spans)[:_ENTITIES]
-        self._named = looked.membership([spans[entity] for entity in self._entities])
-        self._owner = torch.tensor([at for at, (_, span) in enumerate(self._words) for _ in span])
+        self._entities = list(spans)[:_MAX_ENTITIES]
+        self._entity_tokens = attention_map.membership([spans[entity] for entity in self._entities])
+        self._words = prompt.words()
+        self._word_of_token = torch.tensor([index for index, (_, span) in enumerate(self._words) for _ in span])
         self.refresh()
 
     def refresh(self) -> None:
-        """After the model has run again."""
-        self._overviews = [self._map.overview(after=after) for after in (False, True)]
+        """Recompute the overview of all heads. Call this after the model has run again."""
+        self._overviews = {after: self._map.overview(after=after) for after in (False, True)}
 
-    def best_head(self) -> Choice:
-        """The one whose attention on the answer rose most."""
-        return Choice(*divmod(int((self._overviews[1] - self._overviews[0]).argmax()), self._map.runner.shape[1]))
+    def best_head(self) -> HeadSelection:
+        """Return the head whose attention on the answer the bias raised most."""
+        increase = self._overviews[True] - self._overviews[False]
+        _, heads = self._map.runner.shape
+        layer, head = divmod(int(increase.argmax()), heads)
+        return HeadSelection(layer, head)
 
     def scene(self) -> dict[str, Any]:
-        """What does not depend on the head. A node's column is its distance from the question's entity."""
-        looked, example = self._map, self._map.prompt.example
-        columns = {
-            entity: at
-            for entity in (end for triple in self._edges for end in triple[::2])
-            if (at := example.distances.get(entity)) is not None
-        }
-        unlinked = looked.prompt.unlinked.triples
+        """Return the values that do not depend on the head. A node's column is its distance from the question."""
+        example = self._map.prompt.example
+        columns = {}
+        for triple in self._edges:
+            for entity in (triple.subject, triple.object):
+                if entity in example.distances:
+                    columns[entity] = example.distances[entity]
+        answer_entities = example.graph.named(self._map.answer)
+        drawn_edges = sum(triple.subject in columns for triple in self._edges)
+        unlinked = self._map.prompt.unlinked.triples
+        unlinked_labels = [" · ".join(triple) for triple in unlinked[:_MAX_UNLINKED]]
+        if len(unlinked) > _MAX_UNLINKED:
+            unlinked_labels.append("…")
         return {
             "question": example.question,
-            "answer": looked.answer,
+            "answer": self._map.answer,
             "words": [word for word, _ in self._words],
-            "owner": self._owner.tolist(),
+            "wordOfToken": self._word_of_token.tolist(),
             "entities": self._entities,
-            "kinds": [site.kind for site in looked.runner.attention_layers],
-            "heads": looked.runner.shape[1],
-            "nodes": [
-                [entity, column, entity in example.graph.named(looked.answer)] for entity, column in columns.items()
-            ],
+            "kinds": [layer.kind for layer in self._map.runner.attention_layers],
+            "heads": self._map.runner.shape[1],
+            "nodes": [[entity, column, entity in answer_entities] for entity, column in columns.items()],
             "edges": [list(triple) for triple in self._edges],
-            "hidden": len(example.graph.triples) - sum(triple.subject in columns for triple in self._edges),
-            "unlinked": [" · ".join(triple) for triple in unlinked[:5]] + ["…"] * (len(unlinked) > 5),
+            "hidden": len(example.graph.triples) - drawn_edges,
+            "unlinked": unlinked_labels,
         }
 
-    def frame(self, choice: Choice) -> dict[str, Any]:
-        looked, (layer, head, mode, view, zoom) = self._map, choice
-        sides = {"before": [False], "after": [True], "difference": [False, True]}[mode]
-
-        def chosen(values: list[Tensor]) -> Tensor:
-            return values[1] - values[0] if len(values) > 1 else values[0]
-
-        height, width = looked.queries(layer), len(looked.prompt.ids)
+    def frame(self, selection: HeadSelection) -> dict[str, Any]:
+        """Return the values that show one head."""
+        attention = self._map
+        layer, head, mode, view, zoom = selection
+        runs = _RUNS_OF_MODE[mode]
+        height = attention.queries(layer)
+        width = len(attention.prompt.ids)
         top, left, size = zoom if zoom and view == "tokens" else (0, 0, width)
-        top, left = (max(0, min(at, most - size)) for at, most in ((top, height), (left, width)))
+        top = max(0, min(top, height - size))
+        left = max(0, min(left, width - size))
         rows = range(top, min(height, top + size))
-        weights = chosen([looked.weights(layer, head, after=after, rows=rows) for after in sides])
-        focus = chosen([looked.focus(layer, head, after=after) for after in sides])
+        weights = _value_or_difference([attention.weights(layer, head, after=after, rows=rows) for after in runs])
+        focus = _value_or_difference([attention.focus(layer, head, after=after) for after in runs])
         if view == "entities":
-            among = self._named @ weights / self._named.sum(1, keepdim=True) if height == width else weights[:0]
-            picture, step = torch.cat([focus[None], among]) @ self._named.T, 1
+            picture = self._entity_picture(weights, focus, is_self_attention=height == width)
+            tokens_per_cell = 1
         else:
-            picture, step = _pooled(weights[:, left : left + size])
-        hops = [looked.hop_attention(layer, head, after=after) for after in sides]
-        # The first token is where heads rest, and would outshine everything.
-        scale = (
-            float((picture[:, 1:] if view == "tokens" and not left else picture).abs().max())
-            if picture.shape[1] > 1
-            else 1.0
-        )
+            picture, tokens_per_cell = _downsample(weights[:, left : left + size])
+        scale = _colour_scale(picture, has_first_token=view == "tokens" and left == 0)
+        focus_by_word = torch.zeros(len(self._words)).index_add(0, self._word_of_token, focus)
+        edge_attention = [self._edge_attention(layer, head, after) for after in runs]
         return {
-            **choice._asdict(),
-            "window": [top, left, len(rows), min(size, width - left), step],
+            **selection._asdict(),
+            "window": [top, left, len(rows), min(size, width - left), tokens_per_cell],
             "shape": list(picture.shape),
             "scale": scale,
-            "picture": (picture.sign() * (picture.abs() / (scale or 1)).clamp(max=1).sqrt() * 127)
-            .round()
-            .to(torch.int8)
-            .numpy()
-            .tobytes(),
-            "focus": _rounded(torch.zeros(len(self._words)).index_add(0, self._owner, focus)),
-            "overview": _rounded(chosen([self._overviews[after] for after in sides])),
-            "hops": _rounded(chosen([torch.tensor([shares[triple] for triple in self._edges]) for shares in hops])),
-            "gains": (looked.bias.changed(strength=1).gains(*looked.runner.shape) > 0).tolist(),
-            "strength": looked.bias.settings.strength,
-            "passes": [[one.greedy_answer, one.probability] for one in (looked.before, looked.after)],
+            "picture": _encode(picture, scale),
+            "focus": _rounded(focus_by_word),
+            "overview": _rounded(_value_or_difference([self._overviews[after] for after in runs])),
+            "hops": _rounded(_value_or_difference(edge_attention)),
+            "gains": (attention.bias.changed(strength=1).gains(*attention.runner.shape) > 0).tolist(),
+            "strength": attention.bias.settings.strength,
+            "passes": [[run.greedy_answer, run.probability] for run in (attention.before, attention.after)],
         }
+
+    def _edge_attention(self, layer: int, head: int, after: bool) -> Tensor:
+        shares = self._map.hop_attention(layer, head, after=after)
+        return torch.tensor([shares[triple] for triple in self._edges])
+
+    def _entity_picture(self, weights: Tensor, focus: Tensor, is_self_attention: bool) -> Tensor:
+        """Return the attention on each entity: from the answer position and, in self-attention, from each entity."""
+        rows = [focus[None]]
+        if is_self_attention:
+            rows.append(self._entity_tokens @ weights / self._entity_tokens.sum(1, keepdim=True))
+        return torch.cat(rows) @ self._entity_tokens.T
+
+
+def _value_or_difference(values: list[Tensor]) -> Tensor:
+    """Return the value of a single run, or the second run's minus the first's."""
+    return values[1] - values[0] if len(values) > 1 else values[0]
+
+
+def _colour_scale(picture: Tensor, has_first_token: bool) -> float:
+    """Return the value that gets full colour. The first token is an attention sink, and would hide all others."""
+    if picture.shape[1] <= 1:
+        return 1.0
+    compared = picture[:, 1:] if has_first_token else picture
+    return float(compared.abs().max())
+
+
+def _encode(picture: Tensor, scale: float) -> bytes:
+    """Return one signed byte for each cell. The square root keeps weak attention visible."""
+    magnitude = (picture.abs() / (scale or 1)).clamp(max=1).sqrt()
+    return (picture.sign() * magnitude * 127).round().to(torch.int8).numpy().tobytes()
 
 
 def _rounded(values: Tensor) -> Any:
     return values.double().round(decimals=4).tolist()
 
 
-def _pooled(weights: Tensor) -> tuple[Tensor, int]:
-    """Each cell shows the strongest of its tokens, so that a single bright one is not averaged away."""
-    step = -(-weights.shape[1] // _CELLS)
-    kernel = (step if len(weights) > _CELLS or len(weights) == weights.shape[1] else 1), step
-    high, low = (torch.nn.functional.max_pool2d(sign * weights[None], kernel, ceil_mode=True)[0] for sign in (1, -1))
-    return torch.where(high >= low, high, -low), step
+def _downsample(weights: Tensor) -> tuple[Tensor, int]:
+    """Return a matrix that fits the picture, and the tokens per cell.
+
+    Each cell holds its strongest value, so that a single strong token is not averaged away.
+    """
+    rows, columns = weights.shape
+    step = math.ceil(columns / _MAX_PICTURE_SIDE)
+    row_step = step if rows > _MAX_PICTURE_SIDE or rows == columns else 1
+    highest = torch.nn.functional.max_pool2d(weights[None], (row_step, step), ceil_mode=True)[0]
+    lowest = -torch.nn.functional.max_pool2d(-weights[None], (row_step, step), ceil_mode=True)[0]
+    return torch.where(highest >= -lowest, highest, lowest), step

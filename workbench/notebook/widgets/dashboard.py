@@ -1,41 +1,95 @@
-"""The cache's dashboard: the kernel's side."""
+"""The widget of `%semcache stats`: a cache's figures over time, its alerts, and its entries."""
 
-from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import traitlets
 
 from workbench._core.html import shortened
 from workbench.cache.cache import SemanticCache
-from workbench.cache.invalidation import StoredEntry
 from workbench.cache.report import Rate, Report
 from workbench.cache.result import CAUSES
-from workbench.charts.style import plain
+from workbench.charts.style import to_json_values
 from workbench.charts.traffic import lookup_chart, savings_chart
 from workbench.models.answer_similarity import text_of
 from workbench.notebook import display
-from workbench.notebook.widgets.base import Widget, source
+from workbench.notebook.cache_display import STEP_LABELS, describe_entry
+from workbench.notebook.widgets.base import BaseWidget, read_static
 
-_PAGE = 25
+_PAGE_SIZE = 25
+# For each series of the lookup chart, the prefix of the counters that it adds up.
+_LOOKUP_COUNTERS = {
+    "exact": "hit:exact",
+    "semantic": "hit:semantic",
+    "joined": "hit:joined",
+    "miss": "miss:",
+    "stale": "stale",
+}
 
 
-def _rate(rate: Rate, form: str, of: str, none: str) -> tuple[str, str]:
-    return ("unknown", none) if rate.value is None else (format(rate.value, form), f"of {rate.of:,} {of}")
+class _Tile(NamedTuple):
+    label: str
+    value: str
+    detail: str
+    has_alert: bool = False
 
 
-def _tiles(report: Report) -> list[tuple[str, str, str, bool]]:
-    """A label, a value, a detail, and whether it raises an alert."""
-    hits, saved, alerts = report.hits, report.saved, report.alerts
-    share = f"{sum(hits.values()) / report.lookups:.0%}" if report.lookups else "unknown"
-    tiers = f"{hits['exact']:,} exact, {hits['semantic']:,} reworded, {hits['joined']:,} joined, of {report.lookups:,}"
-    tokens = f"{saved.input_tokens + saved.output_tokens:,} tokens and {display.duration(saved.seconds)}"
+def _hits_tile(report: Report) -> _Tile:
+    if not report.lookups:
+        return _Tile("Hits", "unknown", "no questions were asked in this period")
+    hits = report.hits
+    detail = (
+        f"of {display.counted(report.lookups, 'question')}: {hits['exact']:,} repeated, {hits['semantic']:,} reworded"
+    )
+    if hits["joined"]:
+        detail += f", {hits['joined']:,} shared a running call"
+    return _Tile("Hits", f"{sum(hits.values()) / report.lookups:.0%}", detail)
+
+
+def _savings_tile(report: Report) -> _Tile:
+    saved = report.saved
+    dollars = f"${report.dollars:,.2f}" if report.dollars >= 1 else f"${report.dollars:.4f}"
+    return _Tile(
+        "Saved", dollars, f"{saved.input_tokens + saved.output_tokens:,} tokens and {display.duration(saved.seconds)}"
+    )
+
+
+def _rate_tile(label: str, rate: Rate, has_alert: bool, *, spec: str, counted: str, hint: str) -> _Tile:
+    """Return the tile of a measured rate. If nothing was measured, it shows the `hint` on how to begin."""
+    if rate.value is None:
+        return _Tile(label, "unknown", hint, has_alert)
+    return _Tile(label, format(rate.value, spec), f"of {rate.of:,} {counted}", has_alert)
+
+
+def _tiles(report: Report) -> list[_Tile]:
+    alerts = report.alerts
     return [
-        ("Hits", share, tiers if report.lookups else "no lookups in this time", False),
-        ("Saved", f"${report.dollars:,.{2 if report.dollars >= 1 else 4}f}", tokens, False),
-        ("Stale answers served", f"{report.stale:,}", "each marked as stale" if report.stale else "", False),
-        ("Wrong hits", *_rate(report.wrong_hits, ".1%", "rated", "no hit has been rated"), "wrong_hits" in alerts),
-        ("Drifted answers", *_rate(report.drifted, ".1%", "audited", "no hit has been audited"), "drifted" in alerts),
-        ("Mean confidence", *_rate(report.confidence, ".2f", "rated", "no entry has one"), "confidence" in alerts),
+        _hits_tile(report),
+        _savings_tile(report),
+        _Tile("Stale answers served", f"{report.stale:,}", "outdated, and served while a new one was fetched"),
+        _rate_tile(
+            "Wrong hits",
+            report.wrong_hits,
+            "wrong_hits" in alerts,
+            spec=".1%",
+            counted="rated by users",
+            hint="press Right or Wrong under a hit to measure this",
+        ),
+        _rate_tile(
+            "Drifted answers",
+            report.drifted,
+            "drifted" in alerts,
+            spec=".1%",
+            counted="compared with a new answer",
+            hint="set audit=0.01 to compare 1% of hits with a new answer",
+        ),
+        _rate_tile(
+            "Mean confidence",
+            report.confidence,
+            "confidence" in alerts,
+            spec=".2f",
+            counted="rated entries; 1 is best",
+            hint="no entry has been rated yet",
+        ),
     ]
 
 
@@ -43,107 +97,103 @@ def _charts(report: Report) -> list[Any]:
     starts = sorted(report.periods)
 
     def series(*prefixes: str) -> list[float]:
-        return [sum(n for name, n in report.periods[start].items() if name.startswith(prefixes)) for start in starts]
+        """Return, for each period, the sum of the counters that have one of these prefixes."""
+        totals: list[float] = []
+        for start in starts:
+            totals.append(sum(count for name, count in report.periods[start].items() if name.startswith(prefixes)))
+        return totals
 
-    names = {
-        "exact": "hit:exact",
-        "reworded": "hit:semantic",
-        "joined": "hit:joined",
-        "miss": "miss:",
-        "stale": "stale",
-    }
-    charts = (
-        lookup_chart(starts, report.step, {name: series(prefix) for name, prefix in names.items()}),
-        savings_chart(starts, report.step, series("saved:input_tokens", "saved:output_tokens")),
-    )
-    return [plain(chart) for chart in charts]
+    lookups = lookup_chart(starts, report.step, {name: series(prefix) for name, prefix in _LOOKUP_COUNTERS.items()})
+    savings = savings_chart(starts, report.step, series("saved:input_tokens", "saved:output_tokens"))
+    return [to_json_values(lookups), to_json_values(savings)]
 
 
-def entry_facts(entry: StoredEntry) -> str:
-    def when(moment: float) -> str:
-        return f"{datetime.fromtimestamp(min(moment, 2.5e11)):%Y-%m-%d %H:%M}"
+class Dashboard(BaseWidget):
+    """Shows a cache's hits, savings and alerts over time, and lets the user search and delete its entries.
 
-    facts = [
-        f"stored {when(entry.created)}",
-        f"expires {when(entry.expires)}" if entry.expires else "never expires",
-        *(f"{name} {value}" for name, value in (("user", entry.user), ("model", entry.model)) if value),
-        *(f"key {key}" for key in entry.keys),
-        *(f"tag {tag}" for tag in entry.tags),
-        *(
-            f"{n} {v:.2f}"
-            for n, v in (("confidence", entry.confidence), ("similarity", entry.similarity))
-            if v is not None
-        ),
-    ]
-    return " · ".join(facts)
+    Args:
+        cache: The cache to show.
+        hours: How far back to look at first.
 
+    Attributes:
+        report: The figures that are shown.
 
-class Dashboard(Widget):
-    """Figures over time, alerts, and the entries. `report` is what it shows."""
+    Raises:
+        InputError: If `hours` is not positive, or is longer than the statistics are kept.
+    """
 
-    _esm = source("parts.js", "dashboard.js")
-    _css = source("widget.css", "tuner.css", "dashboard.css")
+    _esm = read_static("common.js", "dashboard.js")
+    _css = read_static("widget.css", "tuner.css", "dashboard.css")
 
     view = traitlets.Dict().tag(sync=True)
     listing = traitlets.Dict().tag(sync=True)
 
     def __init__(self, cache: SemanticCache, hours: float = 1) -> None:
-        self.cache, self.report = cache, cache.report(hours)
+        self.cache = cache
+        self.report = cache.report(hours)
         self._hours = hours
         super().__init__()
         self._publish()
 
     def _publish(self) -> None:
-        report, chat = self.report, self.cache.config.chat
+        report = self.report
+        chat = self.cache.config.chat
+        entries = display.counted(report.entries, "entry", "entries")
         self.view = {
             "hours": self._hours,
-            "place": f"{display.place(self.cache.place)} holds {report.entries:,}",
+            "summary": f"{entries} in {display.relative_path(self.cache.place)}",
             "alerts": list(report.alerts.values()),
             "tiles": _tiles(report),
             "charts": _charts(report) if report.lookups else [],
             "misses": [(CAUSES.get(cause, cause), count) for cause, count in report.misses.items()],
             "latency": [
-                (stage, f"{timed:,}", display.duration(median), display.duration(p95))
-                for stage, (timed, median, p95) in report.latency.items()
+                (STEP_LABELS.get(step, step), f"{count:,}", display.duration(median), display.duration(p95))
+                for step, (count, median, p95) in report.latency.items()
             ],
-            "prices": f"Money is at ${chat.input_price:g} and ${chat.output_price:g} per million tokens in and out.",
+            "prices": (
+                f"Savings assume ${chat.input_price:g} per million input tokens and ${chat.output_price:g} per million "
+                "output tokens. The settings input_price and output_price change that."
+            ),
         }
 
-    def _static(self) -> display.Bundle:
+    def _static_view(self) -> display.Bundle:
         lines = [("Entries:", f"{self.report.entries:,}")]
-        lines += [
-            (f"{label}:", f"{value} ({detail})" if detail else value) for label, value, detail, _ in _tiles(self.report)
-        ]
+        lines += [(f"{tile.label}:", f"{tile.value} ({tile.detail})") for tile in _tiles(self.report)]
         lines += [("▲ Alert:", alert) for alert in self.report.alerts.values()]
         notes = [f"The last {self._hours:g} h. {self.view['prices']}", f"Folder: {self.cache.place}"]
         return display.rows(lines, notes, self.marker, gap=" ")
 
-    def _do_look(self, hours: float) -> None:
-        self._hours, self.report = hours, self.cache.report(hours)
+    def _do_refresh(self, hours: float) -> None:
+        self.report = self.cache.report(hours)
+        self._hours = hours
         self._publish()
-        self._redraw_static()
+        self._redraw_static_view()
 
     def _do_search(self, text: str, by: str, pages: int) -> None:
-        which: Any = {"like": text, "similarity": 0.4} if by == "like" else {by: text.strip()}
-        found = self.cache.entries(pages * _PAGE + 1, **which if text.strip() else {})
+        """List the first pages of the entries that match the text. `by` is a keyword of `SemanticCache.entries`."""
+        filters: dict[str, Any] = {}
+        if text.strip():
+            filters = {"like": text, "similarity": 0.4} if by == "like" else {by: text.strip()}
+        limit = pages * _PAGE_SIZE
+        entries = self.cache.entries(limit + 1, **filters)
         rows = [
             {
                 "id": entry.id,
                 "question": shortened(entry.question, 400),
                 "answer": shortened(text_of(entry.answer), 400),
-                "facts": entry_facts(entry),
+                "facts": describe_entry(entry),
             }
-            for entry in found[: pages * _PAGE]
+            for entry in entries[:limit]
         ]
-        self.listing = {"rows": rows, "more": len(found) > len(rows)}
+        self.listing = {"rows": rows, "more": len(entries) > limit}
 
     def _do_delete(self, entry: int) -> str:
-        gone = self.cache.invalidate(entry=entry)
+        deleted = self.cache.invalidate(entry=entry)
         # The row stays until the next search. If the list closed up, a second click would delete the next entry.
         rows = [{**row, "deleted": True} if row["id"] == entry else row for row in self.listing["rows"]]
         self.listing = {**self.listing, "rows": rows}
-        self._do_look(self._hours)
-        return f"Deleted “{shortened(gone[0].question, 60)}”." if gone else "That entry was gone already."
+        self._do_refresh(self._hours)
+        return f"Deleted “{shortened(deleted[0].question, 60)}”." if deleted else "That entry was already deleted."
 
     def __repr__(self) -> str:
         return f"<Dashboard of {self.report!r}>"

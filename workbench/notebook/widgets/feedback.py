@@ -1,26 +1,27 @@
-"""The right and wrong buttons under a cached answer."""
-
-from IPython.display import display
+"""The Right and Wrong buttons under a cached answer."""
 
 from workbench.cache.cache import SemanticCache
 from workbench.cache.result import Result
-from workbench.notebook.widgets.base import Widget, source
+from workbench.notebook.widgets.base import BaseWidget, read_static
 
 
-class Feedback(Widget):
-    _esm = source("parts.js", "feedback.js")
-    _css = source("widget.css")
+class FeedbackButtons(BaseWidget):
+    """Passes the user's rating of one result to the cache. Only the first rating counts."""
+
+    _esm = read_static("common.js", "feedback.js")
+    _css = read_static("widget.css")
 
     def __init__(self, cache: SemanticCache, result: Result) -> None:
-        self._cache, self._result = cache, result
-        self._said: str | None = None
+        self._cache = cache
+        self._result = result
+        self._confirmation: str | None = None
         super().__init__()
 
     def _ipython_display_(self) -> None:
-        """Without a kernel there is nothing to show."""
-        data, metadata = self._repr_mimebundle_()
-        display({**data, "text/plain": ""}, metadata=metadata, raw=True)
+        """Display only the live widget, because the buttons are of no use without a kernel."""
+        self._display_live(fallback_text="")
 
     def _do_rate(self, right: bool) -> str:
-        self._said = self._said or self._cache.feedback(self._result, right)  # a double click counts once
-        return self._said
+        if not self._confirmation:
+            self._confirmation = self._cache.feedback(self._result, right)
+        return self._confirmation

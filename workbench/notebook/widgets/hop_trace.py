@@ -1,11 +1,10 @@
-"""The hop trace widget: the kernel's side."""
+"""The widget of `%agent trace`: how an answer was reached, with its evidence, its timeline and the review buttons."""
 
 from pathlib import Path
 from typing import Any
 
 import traitlets
 
-from workbench._core.html import RIGHT, WRONG
 from workbench._core.inputs import bytes_of
 from workbench.agent import saved_traces
 from workbench.agent.agent import Agent
@@ -14,19 +13,24 @@ from workbench.errors import InputError
 from workbench.gaps.hops import Chain
 from workbench.notebook import display, verdict_display
 from workbench.notebook.widgets import hop_trace_views
-from workbench.notebook.widgets.base import Widget, source
+from workbench.notebook.widgets.base import BaseWidget, read_static
 from workbench.retrieval.documents import content_hash
 from workbench.tracing import Span
 
 
-class HopTrace(Widget):
-    """The path, evidence and timeline of a verdict, a probe's chain, or a cache result's timeline.
+class HopTrace(BaseWidget):
+    """Shows the steps from a question to its answer, the quote behind each step, and a timeline.
 
-    A verdict is shown in its present review state. If `agent` gave the verdict, it can be reviewed here.
+    Args:
+        run: A verdict, which is shown in its current review state; a chain of `%gaps hops`; or a cache's result.
+        agent: If this agent gave the verdict, the user can accept or overturn it in the widget.
+
+    Raises:
+        InputError: If `run` has no trace.
     """
 
-    _esm = source("parts.js", "hops.js", "hop_trace.js")
-    _css = source("widget.css", "hop_trace.css")
+    _esm = read_static("common.js", "hop_tree.js", "hop_trace.js")
+    _css = read_static("widget.css", "hop_trace.css")
 
     view = traitlets.Dict().tag(sync=True)
 
@@ -44,60 +48,43 @@ class HopTrace(Widget):
         self._publish()
 
     def _publish(self) -> None:
-        run, view = (
-            self.run,
-            dict[str, Any](question=self.run.question, timeline=hop_trace_views.timeline_view(self.run.trace)),
-        )
-        if isinstance(run, Chain):
-            self.view = view | hop_trace_views.chain_view(run)
-            return
-        if not isinstance(run, Verdict):
-            self.view = view | {
-                "badge": "● Hit" if run.hit else "○ Miss",
-                "tone": "right" if run.hit else "quiet",
-                "reason": run.reason,
-            }
-            return
-        claims = hop_trace_views.shown_claims(run)
-        sign, label, colour = verdict_display.badge(run)
-        proposal = verdict_display.proposal_line(run)
-        self.view = view | {
-            "badge": f"{sign} {label}",
-            "tone": {RIGHT: "right", WRONG: "wrong"}.get(colour, "quiet"),
-            "answer": run.answer or (proposal and proposal[0].upper() + proposal[1:]),
-            "reason": "" if verdict_display.reason_repeats_review(run) else run.reason,
-            "notes": [*filter(None, [run.review_summary]), *run.notes],
-            "paths": hop_trace_views.paths_view(run),
-            "evidence": [
-                [hop_trace_views.evidence_view(claim, one, word) for one in claim.finding.evidence]
-                for claim, _, word in claims
-            ],
-            "reviewable": self._agent is not None and run.status != "needs_clarification",
-            "reviewed": run.review is not None,
-        }
+        run = self.run
+        if isinstance(run, Verdict):
+            view = hop_trace_views.verdict_view(run)
+            view["reviewable"] = self._agent is not None and run.status != "needs_clarification"
+        elif isinstance(run, Chain):
+            view = hop_trace_views.chain_view(run)
+        elif run.hit:
+            view = {"badge": "● Hit", "tone": "right", "reason": run.reason}
+        else:
+            view = {"badge": "○ Miss", "tone": "quiet", "reason": run.reason}
+        self.view = {"question": run.question, "timeline": hop_trace_views.timeline_view(run.trace), **view}
 
-    def _static(self) -> display.Bundle:
+    def _static_view(self) -> display.Bundle:
         if isinstance(self.run, Verdict):
-            return verdict_display.verdict(self.run, self.marker)
+            return verdict_display.verdict_card(self.run, self.marker)
         if isinstance(self.run, Chain):
             return display.rows([(self.run.question, self.run.answer)], [self.run.finding], self.marker)
-        return verdict_display.timeline(self.run.trace, self.marker)
+        return verdict_display.timeline_table(self.run.trace, self.marker)
 
     def _do_page(self, cites: list[int]) -> None:
-        """Sent as a message, so that no notebook saves the picture."""
+        """Send the PDF pages of a quote as a message, so that the pictures are not saved with the notebook."""
         from workbench.retrieval.pdf_rendering import page_picture
 
-        evidence = hop_trace_views.shown_claims(self.run)[cites[0]][0].finding.evidence[cites[1]]
-        data = bytes_of(Path(evidence.source))
+        claim_index, evidence_index = cites
+        evidence = hop_trace_views.shown_claims(self.run)[claim_index].claim.finding.evidence[evidence_index]
+        path = Path(evidence.source)
+        data = bytes_of(path)
         if content_hash(data) != evidence.hash:
-            raise InputError(f"{Path(evidence.source).name} has changed since it was quoted, so the page is not shown")
-        pages = list(dict.fromkeys(box.page for box in evidence.boxes))
-        pictures = [page_picture(data, evidence.source, page) for page in pages]
-        drawn = [
-            {"page": page, "size": size, "boxes": [box[1:] for box in evidence.boxes if box.page == page]}
-            for page, (_, *size) in zip(pages, pictures, strict=True)
-        ]
-        self.send({"is": "pages", "cites": cites, "pages": drawn}, [picture for picture, _, _ in pictures])
+            raise InputError(f"{path.name} has changed since it was quoted, so the page is not shown")
+        pages = []
+        pictures = []
+        for page in dict.fromkeys(box.page for box in evidence.boxes):
+            picture, width, height = page_picture(data, evidence.source, page)
+            boxes = [(box.left, box.top, box.right, box.bottom) for box in evidence.boxes if box.page == page]
+            pages.append({"page": page, "size": [width, height], "boxes": boxes})
+            pictures.append(picture)
+        self.send({"is": "pages", "cites": cites, "pages": pages}, pictures)
 
     def _do_review(self, accepted: bool, answer: str = "") -> str | None:
         if self._agent is None:
@@ -111,8 +98,7 @@ class HopTrace(Widget):
         elif accepted and self.run.review_state == "overturned":
             outcome = "Saved as an overturn, because your answer differs from the agent's."
         rates = self._agent.stats()
-        overturned = f"{rates.overturned} of {rates.reviewed} reviewed were overturned"
-        return f"{outcome} {rates.review_rate:.0%} of verdicts go to review; {overturned}."
+        return f"{outcome} So far, {rates.overturned} of {rates.reviewed} reviewed verdicts were overturned."
 
     def _do_withdraw(self) -> str | None:
         if self._agent is None:
@@ -123,7 +109,7 @@ class HopTrace(Widget):
     def _show(self, verdict: Verdict) -> None:
         self.run = verdict
         self._publish()
-        self._redraw_static()
+        self._redraw_static_view()
 
     def __repr__(self) -> str:
         return f"<HopTrace of {self.run!r}>"

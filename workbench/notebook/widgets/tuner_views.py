@@ -1,14 +1,14 @@
-"""What the tuner widget shows, as plain data for the browser and as HTML for a notebook with no kernel."""
+"""Converts a tuning to the values that the tuner widget draws, and to HTML for a notebook with no kernel."""
 
 from html import escape
 from typing import Any
 
 import numpy as np
 
-from workbench._core.html import quiet, table
+from workbench._core.html import table
 from workbench.cache.request import LONGEST_COMPARED
 from workbench.charts.pattern_map import pattern_map
-from workbench.charts.style import MARGIN, plain
+from workbench.charts.style import MARGIN, to_json_values
 from workbench.charts.thresholds import AXIS, outcome_chart, score_chart
 from workbench.notebook import display
 from workbench.text.checks import highlight_differences
@@ -17,51 +17,72 @@ from workbench.tuning.pollution import Pollution
 from workbench.tuning.replay import Outcomes
 from workbench.tuning.result import Tuning
 
-_SHOWN = 4
+_EXAMPLES_PER_LIST = 4
+_MAX_POLLUTION_HITS = 20
 
 View = dict[str, Any]
 
 
-def pair_view(stored: str, asked: str, **facts: Any) -> View:
-    a, b = highlight_differences(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
-    return {"a": a, "b": b, **facts}
+def pair_view(stored: str, asked: str, **fields: Any) -> View:
+    """Return two questions with the words that differ marked, together with the other fields."""
+    a, b = marked(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
+    return {"a": a, "b": b, **fields}
 
 
-def _around(outcomes: Outcomes, order: Any, threshold: float) -> dict[str, list[int]]:
-    """The rows to show. `order` sorts them by score. Wrong hits are rare and matter most, so two go first."""
-    hit, same, over = outcomes.hit[order], outcomes.same[order], outcomes.score[order] >= threshold
-    above = dict.fromkeys([*order[hit & ~same][:2].tolist(), *order[hit][:_SHOWN].tolist()])
-    stopped = [order[~hit & over & which][::-1][: _SHOWN // 2].tolist() for which in (~same, same)]
+def _example_rows(outcomes: Outcomes, order: Any, threshold: float) -> dict[str, list[int]]:
+    """Return the indexes of the rows to show for a threshold. `order` sorts the rows by rising score."""
+    is_hit = outcomes.hit[order]
+    is_same = outcomes.same[order]
+    is_above = outcomes.score[order] >= threshold
+    # Wrong hits are rare and matter most, so two of them come first.
+    wrong_hits = order[is_hit & ~is_same][:2].tolist()
+    weakest_hits = order[is_hit][:_EXAMPLES_PER_LIST].tolist()
+    is_stopped = ~is_hit & is_above
+    half = _EXAMPLES_PER_LIST // 2
+    rightly_stopped = order[is_stopped & ~is_same][::-1][:half].tolist()
+    wrongly_stopped = order[is_stopped & is_same][::-1][:half].tolist()
     return {
-        "above": list(above)[:_SHOWN],
-        "below": order[~over][::-1][:_SHOWN].tolist(),
-        "stopped": stopped[0] + stopped[1],
+        "above": list(dict.fromkeys(wrong_hits + weakest_hits))[:_EXAMPLES_PER_LIST],
+        "below": order[~is_above][::-1][:_EXAMPLES_PER_LIST].tolist(),
+        "stopped": rightly_stopped + wrongly_stopped,
     }
 
 
-def threshold_view(tuning: Tuning) -> View:
-    """All that the slider can show, so that it asks nothing of the kernel. The size does not grow with the labels."""
-    curve, pairs, points = tuning.curve, dict[tuple[int, int], View](), []
-    orders: dict[int, Any] = {}
-    for threshold, point in curve.points.items():
-        outcomes = curve.outcomes[threshold]
-        if (run := id(outcomes.rows)) not in orders:
+class _ExamplePairs:
+    """Collects the example pairs of all thresholds, so that each pair is sent to the browser only once."""
+
+    def __init__(self) -> None:
+        self.views: list[View] = []
+        # Several thresholds may share one replay. A replay is identified by its list of rows.
+        self._orders: dict[int, Any] = {}
+        self._positions: dict[tuple[int, int], int] = {}
+
+    def add(self, outcomes: Outcomes, threshold: float) -> dict[str, list[int]]:
+        """Add the examples of a threshold, and return their positions in `views`, for each list."""
+        replay = id(outcomes.rows)
+        if replay not in self._orders:
             scored = np.flatnonzero(~np.isnan(outcomes.score))
-            orders[run] = scored[np.argsort(outcomes.score[scored], kind="stable")]
-        lists = {}
-        for side, places in _around(outcomes, orders[run], threshold).items():
-            for place in places:
-                if (run, place) not in pairs:
-                    row = outcomes.rows[place]
-                    pairs[run, place] = pair_view(
-                        row.stored or "", row.asked, same=row.same, score=row.score, reason=row.reason, at=len(pairs)
-                    )
-            lists[side] = [pairs[run, place]["at"] for place in places]
+            self._orders[replay] = scored[np.argsort(outcomes.score[scored], kind="stable")]
+        lists = _example_rows(outcomes, self._orders[replay], threshold)
+        return {name: [self._position(outcomes, index) for index in indexes] for name, indexes in lists.items()}
+
+    def _position(self, outcomes: Outcomes, index: int) -> int:
+        key = (id(outcomes.rows), index)
+        if key not in self._positions:
+            row = outcomes.rows[index]
+            self._positions[key] = len(self.views)
+            self.views.append(pair_view(row.stored or "", row.asked, same=row.same, score=row.score, reason=row.reason))
+        return self._positions[key]
+
+
+def threshold_view(tuning: Tuning) -> View:
+    """Return all that the slider can show, so that it never waits for the kernel. More labels do not make it larger."""
+    curve = tuning.curve
+    examples = _ExamplePairs()
+    points = []
+    for threshold, point in curve.points.items():
+        lists = examples.add(curve.outcomes[threshold], threshold)
         points.append({**point._asdict(), "right_rate": point.right_rate, "wrong_rate": point.wrong_rate, **lists})
-    certified = [threshold for threshold, point in curve.points.items() if point.certified]
-    outcomes = curve.outcomes[tuning.threshold]
-    scored = ~np.isnan(outcomes.score)
-    rates = [[point[name] for point in points] for name in ("threshold", "right_rate", "wrong_rate")]
     return {
         "source": curve.labels.source,
         "labels": tuning.labels,
@@ -71,47 +92,66 @@ def threshold_view(tuning: Tuning) -> View:
         "before": tuning.before.right_rate,
         "notes": tuning.notes,
         "points": points,
-        "pairs": list(pairs.values()),
+        "pairs": examples.views,
         "axis": {"range": AXIS, "margin": MARGIN},
-        "charts": [
-            plain(score_chart(outcomes.score[scored], outcomes.same[scored], curve.scale, certified)),
-            plain(outcome_chart(rates[0], rates[1], rates[2], tuning.max_wrong, curve.scale, certified)),
+        "charts": _threshold_charts(tuning),
+    }
+
+
+def _threshold_charts(tuning: Tuning) -> list[Any]:
+    curve = tuning.curve
+    certified = [threshold for threshold, point in curve.points.items() if point.certified]
+    outcomes = curve.outcomes[tuning.threshold]
+    is_scored = ~np.isnan(outcomes.score)
+    scores = score_chart(outcomes.score[is_scored], outcomes.same[is_scored], curve.scale, certified)
+    rates = outcome_chart(
+        list(curve.points),
+        [point.right_rate for point in curve.points.values()],
+        [point.wrong_rate for point in curve.points.values()],
+        tuning.max_wrong,
+        curve.scale,
+        certified,
+    )
+    return [to_json_values(scores), to_json_values(rates)]
+
+
+def patterns_view(clusters: PatternMap) -> View:
+    """Return the map of the questions, and the name, size and an example of each pattern."""
+    return {
+        "map": to_json_values(pattern_map(clusters.places, [pattern.questions for pattern in clusters.patterns])),
+        "patterns": [
+            {"name": pattern.name, "size": len(pattern.questions), "example": pattern.examples[0]}
+            for pattern in clusters.patterns
         ],
     }
 
 
-def patterns_view(found: PatternMap) -> View:
-    return {
-        "map": plain(pattern_map(found.places, [pattern.questions for pattern in found.patterns])),
-        "patterns": [{"name": p.name, "size": len(p.questions), "example": p.examples[0]} for p in found.patterns],
-    }
+def pollution_view(result: Pollution) -> View:
+    """Return the counts of a pollution test, the look-alikes that hit, and one of each kind that did not."""
 
+    def views(probes: Any) -> list[View]:
+        return [pair_view(probe.question, probe.lookalike, kind=probe.kind, reason=probe.reason) for probe in probes]
 
-def pollution_view(found: Pollution) -> View:
-    stopped = {probe.kind: probe for probe in found.probes if not probe.hit}
+    stopped_by_kind = {probe.kind: probe for probe in result.probes if not probe.hit}
     return {
-        "counts": found.counts,
-        "hits": [pair_view(p.question, p.lookalike, kind=p.kind, reason=p.reason) for p in found.hits[:20]],
-        "stopped": [pair_view(p.question, p.lookalike, kind=p.kind, reason=p.reason) for p in stopped.values()],
+        "counts": result.counts,
+        "hits": views(result.hits[:_MAX_POLLUTION_HITS]),
+        "stopped": views(stopped_by_kind.values()),
     }
 
 
 def static_view(tuning: Tuning | None, marker: str) -> display.Bundle:
+    """Return a table of the hit rates at the chosen threshold and at every tenth."""
     if tuning is None:
-        text = "Threshold tuner: no pairs were labelled yet. Run this cell to mark some."
-        return display.bundle(quiet(text), text, marker)
-    rows = [[f"<b>{name}</b>" for name in ("threshold", "right hits, of requests", "wrong, of hits", "")]]
+        text = "Threshold tuner: no pairs have been labelled yet. Run this cell to label some."
+        return display.bundle(display.small_print([text]), text, marker)
+    rows = [[f"<b>{name}</b>" for name in ("threshold", "requests with a right hit", "hits that are wrong", "")]]
     for threshold, point in tuning.curve.points.items():
-        if threshold == tuning.threshold or round(threshold * 100) % 10 == 0:
-            remarks = ", ".join(["chosen"] * (threshold == tuning.threshold) + ["certified"] * point.certified)
-            rows.append(
-                [
-                    f"{threshold:.2f}",
-                    f"{point.right_rate:.1%}",
-                    f"{point.wrong_rate:.1%} ({point.wrong:,} of {point.hits:,})",
-                    remarks,
-                ]
-            )
-    first, *rest = str(tuning).splitlines()
-    html = f"<div><b>Threshold tuner.</b> {escape(first)}</div>{table(rows)}"
-    return display.bundle(html + "".join(quiet(escape(line)) for line in rest), str(tuning), marker)
+        is_chosen = threshold == tuning.threshold
+        if is_chosen or round(threshold * 100) % 10 == 0:
+            wrong = f"{point.wrong_rate:.1%} ({point.wrong:,} of {point.hits:,})"
+            remarks = display.dotted("chosen" if is_chosen else None, "certified" if point.certified else None)
+            rows.append([f"{threshold:.2f}", f"{point.right_rate:.1%}", wrong, remarks])
+    headline, *notes = str(tuning).splitlines()
+    html = f"<div><b>Threshold tuner.</b> {escape(headline)}</div>{table(rows)}{display.small_print(notes)}"
+    return display.bundle(html, str(tuning), marker)

@@ -1,67 +1,166 @@
-// The cache over time, and its entries.
+// The dashboard: the Overview tab with a cache's figures over time, and the Entries tab.
 
-const SPANS = [[1, "Last hour"], [24, "Last day"], [168, "Last week"], [720, "Last 30 days"], [8760, "Last year"]];
-const WAYS = [["containing", "containing"], ["like", "similar to"], ["key", "with the key"], ["tag", "with the tag"], ["user", "of the user"]];
-const choice = (label, options, onchange) => h("select", { "aria-label": label, onchange }, options.map(([value, text]) => h("option", { value }, text)));
+const PERIODS = [
+  [1, "Last hour"],
+  [24, "Last day"],
+  [168, "Last week"],
+  [720, "Last 30 days"],
+  [8760, "Last year"],
+];
+const SEARCH_MODES = [
+  ["containing", "containing"],
+  ["like", "similar to"],
+  ["key", "with the key"],
+  ["tag", "with the tag"],
+  ["user", "of the user"],
+];
 
-function overview(model, signal) {
+function dataTable(headers, rows) {
+  const head = h(
+    "tr",
+    null,
+    headers.map((name) => h("th", { scope: "col" }, name)),
+  );
+  const body = rows.map((cells) =>
+    h(
+      "tr",
+      null,
+      cells.map((cell) => h("td", null, cell)),
+    ),
+  );
+  return h("table.grid", null, head, body);
+}
+
+function missTable(misses) {
+  if (!misses.length) return empty("There were no misses.");
+  const largest = Math.max(...misses.map(([, number]) => number));
+  const bar = (number) =>
+    h("div.row", null, h("div.bar", { style: `width:${(70 * number) / largest}%` }), count(number));
+  return dataTable(
+    ["reason", "misses"],
+    misses.map(([reason, number]) => [reason, bar(number)]),
+  );
+}
+
+function overviewTab(model, signal) {
   const { alerts, tiles, charts, misses, latency, prices } = model.get("view");
-  const most = Math.max(...misses.map(([, number]) => number));
-  const titled = (title, part) => h("div", null, h("div.heading", null, title), part);
-  const grid = (head, rows) => h("table.grid", null, h("tr", null, head.map((name) => h("th", { scope: "col" }, name))), rows.map((cells) => h("tr", null, cells.map((cell) => h("td", null, cell)))));
-  const bar = (number) => h("div.row", null, h("div.bar", { style: `width:${(70 * number) / most}%` }), count(number));
-  const titles = ["Lookups", "Savings"];
+  const plot = (title, figure) =>
+    section(title, chart(model, figure, `${title} over time`, signal, { displayModeBar: false }));
+  let figures = empty(
+    "No questions were asked in this period. Run a %%semcache cell, or choose a longer period below.",
+  );
+  if (charts.length) {
+    figures = h(
+      "div.columns.halves",
+      null,
+      plot("Hits and misses", charts[0]),
+      plot("Savings", charts[1]),
+      section("Why questions missed the cache", missTable(misses)),
+      section("Time for each step", dataTable(["step", "runs", "median", "95th percentile"], latency)),
+    );
+  }
   return h(
     "div.stack",
     null,
     alerts.map((alert) => h("div.alert", { role: "alert" }, `▲ ${alert}`)),
-    h("div.tiles.six", null, tiles.map(([label, value, detail, over]) => tile(label, value, detail, over))),
-    charts.length
-      ? h(
-          "div.columns.halves",
-          null,
-          charts.map((figure, at) => titled(titles[at], chart(model, figure, `${titles[at]} over time`, signal, { displayModeBar: false }))),
-          titled("Why lookups missed", misses.length ? grid(["reason", "misses"], misses.map(([why, number]) => [why, bar(number)])) : empty("None did.")),
-          titled("Time by stage", grid(["stage", "timed", "median", "95th percentile"], latency)),
-        )
-      : empty("Nothing was looked up in this time."),
+    h(
+      "div.tiles.six",
+      null,
+      tiles.map((values) => tile(...values)),
+    ),
+    figures,
     h("div.quiet", null, prices),
   );
 }
 
-function browser(model, signal) {
+function entriesTab(model, signal) {
   let pages = 1;
-  const search = (more) => request(model, { do: "search", text: text.value, by: way.value, pages: (pages = more ? pages + 1 : 1) }, "Searching …");
-  const text = h("input.file.search", { type: "search", "aria-label": "Search the entries", placeholder: "Leave empty for the newest", onkeydown: (event) => event.key === "Enter" && !event.isComposing && search() });
-  const way = choice("How to search", WAYS, () => search());
+  function search(showMore = false) {
+    pages = showMore ? pages + 1 : 1;
+    request(model, { do: "search", text: query.value, by: mode.value, pages }, "Searching …");
+  }
+  function onkeydown(event) {
+    // In a Chinese input method, Enter first confirms the typed characters.
+    if (event.key === "Enter" && !event.isComposing) search();
+  }
+  const query = h("input.file.search", {
+    type: "search",
+    "aria-label": "Search the entries",
+    placeholder: "Leave empty for the newest",
+    onkeydown,
+  });
+  const mode = dropdown("How to search", SEARCH_MODES, () => search());
   const list = h("ul.pairs.scroll", { tabindex: 0, "aria-label": "Entries" });
-  function item({ id, question, answer, facts, deleted }) {
-    const remove = button("Delete", () => (request(model, { do: "delete", entry: id }, "Deleting …"), list.focus({ preventScroll: true })));
-    remove.setAttribute("aria-label", `Delete ${question}`);
-    return h(deleted ? "li.pair.deleted" : "li.pair", null, h("div.texts", null, h("div.question.heading", { dir: "auto" }, question), h("div.question", { dir: "auto" }, answer), h("div.question.quiet", null, facts)), deleted ? h("span.button.quiet", null, "Deleted") : remove);
+
+  function entryCard({ id, question, answer, facts, deleted }) {
+    const texts = h(
+      "div.texts",
+      null,
+      h("div.question.heading", { dir: "auto" }, question),
+      h("div.question", { dir: "auto" }, answer),
+      h("div.question.quiet", null, facts),
+    );
+    if (deleted) return h("li.pair.deleted", null, texts, h("span.button.quiet", null, "Deleted"));
+    const deleteButton = button("Delete", () => {
+      request(model, { do: "delete", entry: id }, "Deleting …");
+      list.focus({ preventScroll: true });
+    });
+    deleteButton.setAttribute("aria-label", `Delete ${question}`);
+    return h("li.pair", null, texts, deleteButton);
   }
   function draw() {
     const { rows, more } = model.get("listing");
-    if (rows) list.replaceChildren(...rows.map(item), more ? h("li", null, button("Show more", () => search(true))) : rows.length ? "" : h("li", null, empty("No entry.")));
+    if (!rows) return;
+    list.replaceChildren(...rows.map(entryCard));
+    if (more)
+      list.append(
+        h(
+          "li",
+          null,
+          button("Show more", () => search(true)),
+        ),
+      );
+    if (!rows.length) list.append(h("li", null, empty("No entries were found.")));
   }
   listen(model, "change:listing", draw, signal);
   draw();
   search();
-  return h("div.stack", null, h("div.row", null, "Entries", way, text, button("Search", () => search())), list);
+  return h(
+    "div.stack",
+    null,
+    h(
+      "div.row",
+      null,
+      "Entries",
+      mode,
+      query,
+      button("Search", () => search()),
+    ),
+    list,
+  );
 }
 
 function render({ model, el }) {
-  const life = new AbortController();
-  const place = h("span.quiet.question");
-  const { list, panel } = tabbed(model, [{ name: "Overview", build: overview, follows: "view" }, { name: "Entries", build: browser }], life.signal);
-  const look = () => request(model, { do: "look", hours: Number(span.value) }, "Counting …");
+  const lifetime = new AbortController();
+  const summary = h("span.quiet.question");
+  const tabs = [
+    { name: "Overview", build: overviewTab, rebuildOn: "view" },
+    { name: "Entries", build: entriesTab },
+  ];
+  const { list, panel } = tabbed(model, tabs, lifetime.signal);
+  const refresh = () => request(model, { do: "refresh", hours: Number(period.value) }, "Counting …");
   const { hours } = model.get("view");
-  const span = choice("Time span", SPANS.some(([known]) => known === hours) ? SPANS : [[hours, `Last ${hours} hours`], ...SPANS], look);
-  const follow = () => ((place.textContent = model.get("view").place), (span.value = model.get("view").hours));
-  listen(model, "change:view", follow, life.signal);
-  follow();
-  el.append(...frame(model, "dashboard", h("div.top", null, list, place), panel, h("div.row.bottom", null, span, button("Refresh", look), statusLine(model, life.signal))));
-  return () => life.abort();
+  const isListed = PERIODS.some(([listed]) => listed === hours);
+  const period = dropdown("Time span", isListed ? PERIODS : [[hours, `Last ${hours} hours`], ...PERIODS], refresh);
+  function drawHeader() {
+    summary.textContent = model.get("view").summary;
+    period.value = model.get("view").hours;
+  }
+  listen(model, "change:view", drawHeader, lifetime.signal);
+  drawHeader();
+  const footer = h("div.row.bottom", null, period, button("Refresh", refresh), statusLine(model, lifetime.signal));
+  el.append(...widgetBox(model, "dashboard", h("div.top", null, list, summary), panel, footer));
+  return () => lifetime.abort();
 }
 
 export default { render };

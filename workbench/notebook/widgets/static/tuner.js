@@ -1,30 +1,40 @@
-// The frame: tabs, the buttons that apply and export, and the status line.
+// The tuner's outer part: its tabs, the buttons that apply and export, and the status line.
 
 function render({ model, el }) {
-  const life = new AbortController();
-  const act = (message, waiting) => request(model, { ...message, threshold: model.get("threshold") }, waiting);
+  const lifetime = new AbortController();
+  const send = (message, busyText) => request(model, { ...message, threshold: model.get("threshold") }, busyText);
   // The kernel tunes again only if a label or a setting has changed.
-  const retune = () => act({ do: "retune" }, "Updating the figures …");
-  const cluster = () => model.get("patterns").patterns || request(model, { do: "patterns" }, "Finding patterns …");
+  const retune = () => send({ do: "retune" }, "Updating the figures …");
+  function cluster() {
+    if (!model.get("patterns").patterns) request(model, { do: "patterns" }, "Finding patterns …");
+  }
   const tabs = [
-    { name: "Threshold", build: thresholdTab, follows: "curve", opened: retune },
-    model.get("labelling").queue && { name: "Label", build: labelTab, opened: (panel) => panel.querySelector(".wb-labelling")?.focus({ preventScroll: true }) },
-    { name: "Patterns", build: patternsTab, follows: "patterns", opened: cluster },
-    { name: "Pollution", build: pollutionTab, follows: "pollution", opened: retune },
+    { name: "Threshold", build: thresholdTab, rebuildOn: "curve", onOpen: retune },
+    model.get("labelling").queue && {
+      name: "Label",
+      build: labelTab,
+      onOpen: (panel) => panel.querySelector(".wb-labelling")?.focus({ preventScroll: true }),
+    },
+    { name: "Patterns", build: patternsTab, rebuildOn: "patterns", onOpen: cluster },
+    { name: "Pollution", build: pollutionTab, rebuildOn: "pollution", onOpen: retune },
   ].filter(Boolean);
 
   const labelling = model.get("labelling");
-  const first = labelling.queue && (labelling.left || !model.get("curve").points) ? tabs[1] : tabs[0];
-  const { list, panel } = tabbed(model, tabs, life.signal, first);
+  const needsLabels = labelling.queue && (labelling.left || !model.get("curve").points);
+  const first = needsLabels ? tabs[1] : tabs[0];
+  const { list, panel } = tabbed(model, tabs, lifetime.signal, first);
   const source = h("span.quiet");
-  const name = (curve = model.get("curve")) => (source.textContent = curve.points ? `${curve.source} · ${count(curve.labels)} labels · ${curve.scale}` : "");
-  listen(model, "change:curve", () => name(), life.signal);
-  name();
+  function drawSource() {
+    const curve = model.get("curve");
+    source.textContent = curve.points ? `${curve.source} · ${count(curve.labels)} labels` : "";
+  }
+  listen(model, "change:curve", drawSource, lifetime.signal);
+  drawSource();
 
-  const file = h("input.file", { type: "text", value: "semcache.yaml", "aria-label": "File to export to", spellcheck: "false" });
+  const file = fileNameInput("semcache.yaml");
 
   el.append(
-    ...frame(
+    ...widgetBox(
       model,
       "tuner",
       h("div.top", null, list, source),
@@ -32,14 +42,14 @@ function render({ model, el }) {
       h(
         "div.row.bottom",
         null,
-        button("Apply to the live cache", () => act({ do: "apply" }, "Applying …"), true),
-        button("Export", () => act({ do: "export", file: file.value }, "Writing …")),
+        button("Apply to the live cache", () => send({ do: "apply" }, "Applying …"), true),
+        button("Export", () => send({ do: "export", file: file.value }, "Writing …")),
         file,
-        statusLine(model, life.signal),
+        statusLine(model, lifetime.signal),
       ),
     ),
   );
-  return () => life.abort();
+  return () => lifetime.abort();
 }
 
 export default { render };

@@ -1,12 +1,15 @@
-// Pieces that every widget uses. The kernel joins the files of this folder into one module.
+// Helpers that every widget uses. The kernel joins this file and a widget's own files into one module.
 
-/** An element. Children that are strings become text nodes, so users' text is never parsed. */
+/**
+ * Creates an element. `tag` is a name with classes, such as "div.row", and each class gets the prefix "wb-".
+ * Children that are strings become text nodes, so users' text is never parsed as HTML.
+ */
 function h(tag, props, ...children) {
   const [name, ...classes] = tag.split(".");
   const node = document.createElement(name);
   node.classList.add(...classes.map((name) => `wb-${name}`));
   for (const [key, value] of Object.entries(props ?? {})) {
-    // A listener, because an `onkeydown` property that returns false would cancel the key.
+    // This adds a listener, because an `onkeydown` property that returns false would cancel the key.
     if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
     else if (key === "value") node.value = value;
     else if (value !== false) node.setAttribute(key, value === true ? "" : value);
@@ -35,16 +38,39 @@ window.addEventListener("keydown", (globalThis.workbenchRouteKey ??= routeKey), 
 const percent = (share) => `${(share * 100).toFixed(1)}%`;
 const count = (number) => number.toLocaleString("en");
 const empty = (text) => h("p.empty", null, text);
+const section = (title, ...content) => h("div", null, h("div.heading", null, title), ...content);
+const fileNameInput = (value) =>
+  h("input.file", { type: "text", value, "aria-label": "File to export to", spellcheck: "false" });
 
-/** A button. A double click acts once, because its second click may land on what has taken the button's place. */
-function button(label, act, primary) {
-  const onclick = (event) => event.detail > 1 || act(event);
+/** Creates a drop-down list from pairs of a value and its text. */
+function dropdown(label, options, onchange) {
+  const items = options.map(([value, text]) => h("option", { value }, text));
+  return h("select", { "aria-label": label, onchange }, items);
+}
+
+/** Creates a button. A double click acts once, because its second click may land on what has taken the button's place. */
+function button(label, action, primary) {
+  const onclick = (event) => {
+    if (event.detail <= 1) action(event);
+  };
   return h(primary ? "button.button.primary" : "button.button", { type: "button", onclick }, label);
 }
 
-const tile = (label, value, detail, over) => h(over ? "div.tile.over" : "div.tile", null, h("div.quiet", null, label), h("div.value", null, value), h("div.quiet", null, detail));
+/** Creates a box with one large figure. `isOverLimit` marks the figure as a warning. */
+function tile(label, value, detail, isOverLimit) {
+  return h(
+    isOverLimit ? "div.tile.over" : "div.tile",
+    null,
+    h("div.quiet", null, label),
+    h("div.value", null, value),
+    h("div.quiet", null, detail),
+  );
+}
 
-/** Tabs over one panel. A tab has a `name` and a `build`, is built again when what it `follows` changes, and may have `opened`. */
+/**
+ * Creates tabs over one panel. Each tab has a `name` and a function `build` that returns its content.
+ * It may have `rebuildOn`, the trait whose changes rebuild it, and `onOpen`, which runs when the user opens it.
+ */
 function tabbed(model, tabs, signal, first = tabs[0]) {
   const panel = h("div.panel", { role: "tabpanel" });
   let active;
@@ -57,51 +83,77 @@ function tabbed(model, tabs, signal, first = tabs[0]) {
     panel.replaceChildren(tab.build(model, shown.signal));
   }
   for (const tab of tabs) {
-    tab.button = h("button.tab", { type: "button", role: "tab", onclick: () => (show(tab), tab.opened?.(panel)) }, tab.name);
-    if (tab.follows) listen(model, `change:${tab.follows}`, () => tab === active && show(tab), signal);
+    const onclick = () => {
+      show(tab);
+      tab.onOpen?.(panel);
+    };
+    const rebuild = () => {
+      if (tab === active) show(tab);
+    };
+    tab.button = h("button.tab", { type: "button", role: "tab", onclick }, tab.name);
+    if (tab.rebuildOn) listen(model, `change:${tab.rebuildOn}`, rebuild, signal);
   }
   signal.addEventListener("abort", () => shown.abort());
   show(first);
-  return { list: h("div.row", { role: "tablist" }, tabs.map((tab) => tab.button)), panel };
+  return {
+    list: h(
+      "div.row",
+      { role: "tablist" },
+      tabs.map((tab) => tab.button),
+    ),
+    panel,
+  };
 }
 
-function marked(pieces) {
-  return h("div.question", { dir: "auto" }, pieces.map(([text, differs]) => (differs ? h("mark", null, text) : text)));
+/** Shows a question with the words that differ highlighted. */
+function highlighted(pieces) {
+  return h(
+    "div.question",
+    { dir: "auto" },
+    pieces.map(([text, differs]) => (differs ? h("mark", null, text) : text)),
+  );
 }
 
+/** Shows two questions, with a label and their score at the side. */
 function pairCard(pair, tone, label, detail) {
   return h(
     `li.pair.${tone}`,
     null,
-    h("div.texts", null, marked(pair.a), marked(pair.b), detail && h("div.quiet", null, detail)),
-    h("div.facts", null, h("span.tag", null, label), pair.score !== undefined && h("span.quiet", null, pair.score.toFixed(3))),
+    h("div.texts", null, highlighted(pair.a), highlighted(pair.b), detail && h("div.quiet", null, detail)),
+    h(
+      "div.facts",
+      null,
+      h("span.tag", null, label),
+      pair.score !== undefined && h("span.quiet", null, `score ${pair.score.toFixed(3)}`),
+    ),
   );
 }
 
-/** Plotly comes from the kernel, once for the page. Each widget asks until one has had an answer. */
-function plotly(model) {
+/** Returns a promise of Plotly. The kernel sends it once for the page, and each widget asks until one has it. */
+function loadPlotly(model) {
   const shared = (globalThis.workbenchPlotly ??= {});
   shared.ready ??= new Promise((resolve) => (shared.resolve = resolve));
-  if (!shared.library && !plotly.asked) {
-    plotly.asked = true;
+  if (!shared.library && !loadPlotly.asked) {
+    loadPlotly.asked = true;
     model.on("msg:custom", (message, buffers) => {
       if (message.is !== "plotly" || shared.library) return;
       const module = { exports: {} };
-      const page = globalThis.Plotly;
+      const pagePlotly = globalThis.Plotly; // Running the script overwrites the page's own copy.
       new Function("module", "exports", "define", new TextDecoder().decode(buffers[0]))(module, module.exports);
-      globalThis.Plotly = page;
-      shared.resolve((shared.library = module.exports));
+      globalThis.Plotly = pagePlotly;
+      shared.library = module.exports;
+      shared.resolve(shared.library);
     });
     model.send({ do: "plotly" });
   }
   return shared.ready;
 }
 
-/** A chart that follows its width. It is drawn once it has one, so it also works in a hidden tab. */
+/** Creates a chart that is drawn whenever its width changes, so it also works in a tab that starts hidden. */
 function chart(model, figure, label, signal, config = { staticPlot: true }) {
   const plot = h("div.plot", { role: "img", "aria-label": label, style: `height:${figure.layout.height}px` });
   const observer = new ResizeObserver(async () => {
-    const Plotly = await plotly(model);
+    const Plotly = await loadPlotly(model);
     if (!plot.clientWidth || signal.aborted) return;
     const { data, layout } = structuredClone(figure);
     await Plotly.react(plot, data, { ...layout, width: plot.clientWidth }, config);
@@ -115,17 +167,20 @@ function chart(model, figure, label, signal, config = { staticPlot: true }) {
   return plot;
 }
 
+/** Calls `handler` on an event of the model, until `signal` is aborted. */
 function listen(model, event, handler, signal) {
   model.on(event, handler);
   signal.addEventListener("abort", () => model.off(event, handler));
 }
 
-function request(model, message, waiting) {
-  model.set("status", { text: waiting, kind: "busy" });
+/** Sends a message to the kernel, and shows `busyText` in the status line until it is answered. */
+function request(model, message, busyText) {
+  model.set("status", { text: busyText, kind: "busy" });
   model.save_changes();
   model.send(message);
 }
 
+/** Creates the line that shows the kernel's progress, results and errors. */
 function statusLine(model, signal) {
   const status = h("span.status", { role: "status" });
   const report = () => {
@@ -137,24 +192,30 @@ function statusLine(model, signal) {
   return status;
 }
 
-/** A widget's outer box, and the style that hides its static view while it lives. */
-function frame(model, kind, ...parts) {
+/** Returns the style that hides a widget's static view, and the widget's outer box. */
+function widgetBox(model, kind, ...parts) {
   return [h("style", null, `.${model.get("marker")} { display: none; }`), h(`div.widget.${kind}`, null, parts)];
 }
 
-/** Wraps `send` so that at most one request is under way. The newest wish follows when that one is answered. */
-function paced(model, send, signal) {
+/** Wraps `send` so that only one request runs at a time. Calls made meanwhile become one more request after it. */
+function throttled(model, send, signal) {
   let busy = false;
-  let again = false;
+  let pending = false;
   function update() {
-    if (busy) return void (again = true);
+    if (busy) {
+      pending = true;
+      return;
+    }
     busy = true;
     send();
   }
   const answered = () => {
     if (model.get("status").kind === "busy") return;
     busy = false;
-    if (again) (again = false), update();
+    if (pending) {
+      pending = false;
+      update();
+    }
   };
   listen(model, "change:status", answered, signal);
   return update;
