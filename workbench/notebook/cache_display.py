@@ -10,12 +10,12 @@ from typing import Any
 from markdown_it import MarkdownIt
 
 from workbench._core.html import FAINT, QUIET, RIGHT, WRONG, quiet, shortened, table
-from workbench.cache.decision_record import Review
+from workbench.cache.decision_record import CandidateReview, DecisionStep
 from workbench.cache.invalidation import StoredEntry
 from workbench.cache.result import Result
 from workbench.notebook import display
 from workbench.notebook.display import Bundle, counted, dotted, duration
-from workbench.text.checks import marked
+from workbench.text.checks import highlight_differences
 
 _BADGES = {"Hit": ("●", RIGHT), "Miss": ("○", QUIET), "Stale": ("▲", WRONG)}
 _STAGE_LABELS = {
@@ -110,12 +110,25 @@ def _answer_details(result: Result) -> list[str]:
         lines = [f"A hit: the answer came from the cache, in {duration(result.seconds)}."]
     else:
         lines = ["A miss: no cached answer could be used, so your model or function was called."]
-    if result.similarity is not None:
-        lines.append(f"Similarity to the closest cached question: {result.similarity:.2f} (1 means identical).")
+    if result.reviews:
+        # The reviews end with the match. On a miss, the first one is of the closest question.
+        candidate = result.reviews[-1] if result.hit else result.reviews[0]
+        lines.append(f"Compared with the cached question “{shortened(candidate.question)}”.")
+        lines += _scores(candidate)
     lines.append("Run %semcache explain to see each step of the decision for the last question.")
     if result.hit:
         lines.append("To replace this answer, run the cell again with --refresh.")
     return lines
+
+
+def _scores(candidate: CandidateReview) -> list[str]:
+    """Return the scores and thresholds behind each stage's finding."""
+    return [f"{_stage_label(step)} {step.detail}" for step in candidate.steps if step.detail]
+
+
+def _stage_label(step: DecisionStep) -> str:
+    sign = "✓" if step.passed else "✗"
+    return f"{sign} {_STAGE_LABELS.get(step.stage, step.stage)}"
 
 
 def explanation(result: Result) -> Bundle:
@@ -139,20 +152,22 @@ def explanation(result: Result) -> Bundle:
     return display.bundle(html + display.small_print(notes), "\n".join(lines + notes))
 
 
-def _candidate(question: str, candidate: Review) -> tuple[str, list[str]]:
+def _candidate(question: str, candidate: CandidateReview) -> tuple[str, list[str]]:
     """Return the comparison with one cached question, as HTML and as lines of plain text."""
-    asked, cached = marked(question, candidate.question)
+    asked, cached = highlight_differences(question, candidate.question)
     rows = [("Your question", display.highlighted(asked), ""), ("Cached question", display.highlighted(cached), "")]
     lines = [f"Cached question: {candidate.question}"]
     for step in candidate.steps:
         findings = [str(difference) for difference in step.differences] or [step.finding]
-        sign = "✓" if step.passed else "✗"
-        label = f"{sign} {_STAGE_LABELS.get(step.stage, step.stage)}"
+        label = _stage_label(step)
         elapsed = duration(step.seconds) if step.seconds else ""
         rows.append((f"<b>{label}</b>", "<br>".join(map(escape, findings)), f'<span style="{FAINT}">{elapsed}</span>'))
-        lines.append(f"  {label} {'; '.join(findings)} {elapsed}")
+        lines.append(f"  {label} {dotted(*findings, step.detail, elapsed)}")
+    html = table(rows)
+    if scores := _scores(candidate):
+        html += display.details(scores)
     colour = RIGHT if candidate.accepted else QUIET
-    return f'<div style="border-left:3px solid {colour};padding-left:10px;margin:8px 0">{table(rows)}</div>', lines
+    return f'<div style="border-left:3px solid {colour};padding-left:10px;margin:8px 0">{html}</div>', lines
 
 
 def describe_entry(entry: StoredEntry) -> str:

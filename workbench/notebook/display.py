@@ -9,7 +9,7 @@ import IPython.display
 from IPython.core.getipython import get_ipython
 
 from workbench._core.html import FAINT, quiet, table
-from workbench.text.checks import Marked
+from workbench.text.checks import Highlighted
 
 # A MIME bundle: the same output by MIME type.
 Bundle = dict[str, str]
@@ -79,7 +79,7 @@ def details(lines: Iterable[str]) -> str:
     return f'<details style="margin-top:2px">{summary}{small_print(lines)}</details>'
 
 
-def highlighted(pieces: Marked) -> str:
+def highlighted(pieces: Highlighted) -> str:
     """Return the HTML of a text whose marked pieces are highlighted."""
     html = []
     for text, is_marked in pieces:

@@ -83,7 +83,7 @@ class Session:
     last_verdict: "Verdict | None" = None
     lab: "AttentionLab | None" = None
     learned_bias: "Bias | None" = None
-    report: "Report | None" = None
+    report: "GapReport | None" = None
     _cache: SemanticCache | None = None
     _agent: "Agent | None" = None
 
@@ -109,7 +109,7 @@ class Session:
         if self._agent is None:
             self._agent = self._open_in_notebook_folder(lambda folder: Agent(folder=folder))
         public_values = [value for name, value in list(self.variables.items()) if not name.startswith("_")]
-        self._agent.setup.use(value for value in public_values if type(value) is Tool)
+        self._agent.configuration.use(value for value in public_values if type(value) is Tool)
         return self._agent
 
     @property

@@ -6,16 +6,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from workbench._core.html import FAINT, QUIET, RIGHT, WRONG, shortened
-from workbench.agent.arbiter import Fact, Position
-from workbench.agent.configuration import Rules
-from workbench.agent.evidence import CALCULATION, Evidence, Value, shown
+from workbench.agent.arbiter import CandidateValue, ResolvedFact
+from workbench.agent.configuration import RuleSet
+from workbench.agent.evidence import CALCULATION, Evidence, Value, format_value
 from workbench.agent.review_store import Rates
 from workbench.agent.tools.decorator import Tool
 from workbench.agent.verdict import Verdict
 from workbench.config.agent import Intent
 from workbench.notebook import display
 from workbench.notebook.display import Bundle, counted, dotted, duration
-from workbench.retrieval.corpus import Contents
+from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document
 from workbench.text.sentences import occurrences
 from workbench.tracing import Span
@@ -41,7 +41,7 @@ _REVIEW_BADGES = {
 }
 _PROPOSAL_LABELS = {"overturned": "Overturned answer", "accepted": "Accepted answer"}
 _MAX_FILES = 30
-_MAX_POSITIONS = 4
+_MAX_CANDIDATES = 4
 _MAX_QUOTES = 6
 _MAX_HINTS = 5
 
@@ -94,7 +94,7 @@ def source_metadata(evidence: Evidence) -> str:
 
 def quote_text(evidence: Evidence) -> str:
     """Return the quote. That of a calculation is followed by its inputs."""
-    inputs = ", ".join(f"{name} = {shown(value)}" for name, value in evidence.inputs.items())
+    inputs = ", ".join(f"{name} = {format_value(value)}" for name, value in evidence.inputs.items())
     return f"{evidence.quote}, with {inputs}" if inputs else evidence.quote
 
 
@@ -147,11 +147,15 @@ def _verdict_details(verdict: Verdict) -> list[str]:
     number = f"Verdict {verdict.id}" if verdict.id else None
     intent = f"handled by the intent “{verdict.intent.name}”" if verdict.intent else None
     lines = [dotted(number, intent, f"took {duration(verdict.trace.seconds)}")]
-    positions = [position for fact in verdict.facts.values() for position in fact.positions[:_MAX_POSITIONS]]
-    for position in positions:
-        tools = " and ".join(dict.fromkeys(claim.tool for claim in position.claims))
-        lines.append(f"“{shortened(shown(position.value))}” has the score {position.score:.2f}. Found by: {tools}.")
-    if positions and verdict.arbiter:
+    if verdict.detail:
+        lines.append(verdict.detail)
+    candidates = [candidate for fact in verdict.facts.values() for candidate in fact.candidates[:_MAX_CANDIDATES]]
+    for candidate in candidates:
+        tools = " and ".join(dict.fromkeys(claim.tool for claim in candidate.claims))
+        lines.append(
+            f"“{shortened(format_value(candidate.value))}” has the score {candidate.score:.2f}. Found by: {tools}."
+        )
+    if candidates and verdict.arbiter:
         lines.append(
             "A score is the tool's confidence, from 0 to 1, and is lower for an older source. "
             f"An answer needs {verdict.arbiter.threshold:g} to be verified."
@@ -166,39 +170,39 @@ def _reviewer_hints(verdict: Verdict) -> list[str]:
         if claim.problem:
             if claim.problem not in verdict.reason:
                 hints.append(f"The answer of the tool “{claim.tool}” was rejected: {claim.problem}.")
-        elif not verdict.facts[claim.fact].positions and claim.finding.evidence:
+        elif not verdict.facts[claim.fact].candidates and claim.finding.evidence:
             passage = claim.finding.evidence[-1]
             hints.append(f"Closest passage: “{shortened(passage.quote, 300)}” ({passage.place})")
     return list(dict.fromkeys(hints))[:_MAX_HINTS]
 
 
-def _fact_html(fact: Fact, verdict: Verdict) -> str:
+def _fact_html(fact: ResolvedFact, verdict: Verdict) -> str:
     """Return the values that the sources give for a fact, side by side."""
-    if not fact.positions:
+    if not fact.candidates:
         return ""
     prefix = f"{fact.name}: " if len(verdict.facts) > 1 else ""
     columns = []
-    for rank, position in enumerate(fact.positions[:_MAX_POSITIONS]):
+    for rank, candidate in enumerate(fact.candidates[:_MAX_CANDIDATES]):
         if fact.problem or objection(verdict):
-            columns.append(_position_html(prefix, position, WRONG))
+            columns.append(_candidate_html(prefix, candidate, WRONG))
         elif rank == 0:
-            columns.append(_position_html(prefix, position, RIGHT))
+            columns.append(_candidate_html(prefix, candidate, RIGHT))
         else:
-            columns.append(_position_html(prefix, position, QUIET, "not used: another source ranks higher"))
+            columns.append(_candidate_html(prefix, candidate, QUIET, "not used: another source ranks higher"))
     style = "display:flex;flex-wrap:wrap;gap:8px 18px;margin:8px 0;overflow-wrap:anywhere"
     return f'<div style="{style}">{"".join(columns)}</div>'
 
 
-def _position_html(prefix: str, position: Position, colour: str, remark: str = "") -> str:
+def _candidate_html(prefix: str, candidate: CandidateValue, colour: str, remark: str = "") -> str:
     """Return one value with the quotes that support it."""
-    title = f"{escape(prefix)}<b>{escape(shortened(shown(position.value)))}</b>"
+    title = f"{escape(prefix)}<b>{escape(shortened(format_value(candidate.value)))}</b>"
     if remark:
         title += f' <span style="{FAINT}">· {remark}</span>'
     by_location = {}
-    for claim in position.claims:
+    for claim in candidate.claims:
         for evidence in claim.finding.evidence:
             by_location[evidence.source, evidence.row, evidence.start] = evidence
-    quotes = "".join(_quote_html(evidence, position.value) for evidence in list(by_location.values())[:_MAX_QUOTES])
+    quotes = "".join(_quote_html(evidence, candidate.value) for evidence in list(by_location.values())[:_MAX_QUOTES])
     style = f"flex:1 1 260px;min-width:0;border-left:3px solid {colour};padding-left:10px"
     return f'<div style="{style}"><div>{title}</div>{quotes}</div>'
 
@@ -206,7 +210,7 @@ def _position_html(prefix: str, position: Position, colour: str, remark: str = "
 def _quote_html(evidence: Evidence, value: Value) -> str:
     """Return a quote and its source. The value is highlighted, unless it is the whole quote."""
     text = shortened(quote_text(evidence), 700)
-    start, end = (0, 0) if evidence.source == CALCULATION else next(occurrences(shown(value), text), (0, 0))
+    start, end = (0, 0) if evidence.source == CALCULATION else next(occurrences(format_value(value), text), (0, 0))
     is_part = end > 0 and end - start < len(text)
     quote = display.highlighted([(text[:start], False), (text[start:end], is_part), (text[end:], False)])
     source = dotted(evidence.place, evidence.heading, source_metadata(evidence))
@@ -231,7 +235,7 @@ def tools_table(tools: Mapping[str, Tool], intents: Sequence[Intent]) -> Bundle:
     return display.rows(lines, notes)
 
 
-def sources_table(contents: Contents) -> Bundle:
+def sources_table(contents: CorpusSnapshot) -> Bundle:
     """Return the agent's sources, with the size of each and what is declared about it."""
     files: dict[str, list[Document]] = {}
     for document in contents.documents:

@@ -231,5 +231,5 @@ def _config(options: argparse.Namespace, session: Session) -> display.Bundle:
 
 def _export(options: argparse.Namespace, session: Session) -> display.Bundle:
     path = session.agent.export(options.file)
-    call = verdict_display.production_call(path, session.agent.setup.rules())
+    call = verdict_display.production_call(path, session.agent.configuration.rules())
     return display.note(f"Wrote {path}. In production: {call}")

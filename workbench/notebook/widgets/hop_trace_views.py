@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from workbench._core.html import RIGHT, WRONG, shortened
-from workbench.agent.arbiter import GUESS
-from workbench.agent.evidence import Claim, Evidence, shown
+from workbench.agent.arbiter import MIN_CONFIDENCE
+from workbench.agent.evidence import Claim, Evidence, format_value
 from workbench.agent.verdict import Verdict
 from workbench.gaps.hops import Chain
 from workbench.notebook import verdict_display
@@ -51,6 +51,7 @@ def verdict_view(verdict: Verdict) -> _View:
         "tone": _TONES.get(colour, "quiet"),
         "answer": verdict.answer or verdict_display.proposal_line(verdict),
         "reason": "" if verdict_display.reason_repeats_review(verdict) else verdict.reason,
+        "detail": verdict.detail,
         "notes": [note for note in (verdict.review_summary, *verdict.notes) if note],
         "paths": paths + _paths_of_silent_tools(verdict),
         "evidence": evidence,
@@ -63,15 +64,15 @@ def shown_claims(verdict: Verdict) -> list[ShownClaim]:
     rows: list[ShownClaim] = []
     objection = verdict_display.objection(verdict)
     for fact in verdict.facts.values():
-        for rank, position in enumerate(fact.positions):
+        for rank, candidate in enumerate(fact.candidates):
             if fact.problem:
-                rows += [ShownClaim(claim, "wrong", fact.problem) for claim in position.claims]
+                rows += [ShownClaim(claim, "wrong", fact.problem) for claim in candidate.claims]
             elif rank > 0:
-                rows += [ShownClaim(claim, "quiet", "another source ranks higher") for claim in position.claims]
+                rows += [ShownClaim(claim, "quiet", "another source ranks higher") for claim in candidate.claims]
             elif objection:
-                rows += [ShownClaim(claim, "wrong", objection) for claim in position.claims]
+                rows += [ShownClaim(claim, "wrong", objection) for claim in candidate.claims]
             else:
-                rows += [ShownClaim(claim, "right", "supported") for claim in position.claims]
+                rows += [ShownClaim(claim, "right", "supported") for claim in candidate.claims]
         for claim in verdict.claims:
             if claim.fact == fact.name and all(_identity(claim) != _identity(row.claim) for row in rows):
                 rows.append(ShownClaim(claim, "wrong" if claim.problem else "quiet", _why_not_counted(claim)))
@@ -87,7 +88,7 @@ def _is_only_a_passage(claim: Claim) -> bool:
 def _why_not_counted(claim: Claim) -> str:
     if reason := claim.problem or claim.finding.doubt:
         return reason
-    if claim.notices and claim.finding.confidence >= GUESS:
+    if claim.notices and claim.finding.confidence >= MIN_CONFIDENCE:
         return "the source does not apply today"
     return "too uncertain to count"
 
@@ -124,7 +125,7 @@ def _claim_steps(claim: Claim, claim_index: int) -> list[_View]:
         steps.append(
             {
                 "edge": "gives" if claim.fact == "answer" else claim.fact,
-                "node": shown(finding.value) or "nothing",
+                "node": format_value(finding.value) or "nothing",
                 "cites": [claim_index, len(finding.evidence) - 1] if finding.evidence else None,
                 "broken": bool(claim.problem),
             }
@@ -175,18 +176,18 @@ def chain_view(chain: Chain) -> _View:
     start = {"edge": "names", "node": chain.path[0].subject}
     hops = [{"edge": hop.relation, "node": hop.object, "cites": [0, index]} for index, hop in enumerate(chain.path)]
     paths = [{"steps": [start, *hops], "tone": "right", "remark": "the answer" if chain.right else "the right answer"}]
-    if chain.broke:
-        broken_index = chain.broke - 1
+    if chain.failed_hop:
+        broken_index = chain.failed_hop - 1
         detour = [
             {"edge": edge.relation, "node": edge.object, "broken": index == 0}
-            for index, edge in enumerate(chain.astray)
+            for index, edge in enumerate(chain.wrong_path)
         ]
         if not detour:
             detour = [{"edge": chain.path[broken_index].relation, "node": "not followed", "broken": True}]
-        remark = f"the model went wrong at hop {chain.broke}"
+        remark = f"the model went wrong at hop {chain.failed_hop}"
         paths.append({"steps": [start, *hops[:broken_index], *detour], "tone": "wrong", "remark": remark})
     evidence = []
-    single_hops = zip(chain.path, chain.alone, chain.trace.children, strict=False)
+    single_hops = zip(chain.path, chain.hop_answers, chain.trace.children, strict=False)
     for number, (hop, (answer, is_right), span) in enumerate(single_hops, 1):
         evidence.append(
             {

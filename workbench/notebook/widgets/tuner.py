@@ -202,7 +202,8 @@ class Tuner(BaseWidget):
         self._last_live_settings = self.cache.config.cache
         self._chosen_policies.clear()
         self._redraw_static_view()
-        return f"Applied. The cache now uses {_describe_threshold(self.cache.config)}. Export it to keep it after a restart."
+        threshold = _describe_threshold(self.cache.config)
+        return f"Applied. The cache now uses {threshold}. Press Export to keep it beyond a kernel restart."
 
     def _do_export(self, file: str) -> str:
         config = self._tuned_config()

@@ -25,7 +25,7 @@ View = dict[str, Any]
 
 def pair_view(stored: str, asked: str, **fields: Any) -> View:
     """Return two questions with the words that differ marked, together with the other fields."""
-    a, b = marked(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
+    a, b = highlight_differences(stored[:LONGEST_COMPARED], asked[:LONGEST_COMPARED])
     return {"a": a, "b": b, **fields}
 
 

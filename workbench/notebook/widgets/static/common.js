@@ -42,6 +42,12 @@ const section = (title, ...content) => h("div", null, h("div.heading", null, tit
 const fileNameInput = (value) =>
   h("input.file", { type: "text", value, "aria-label": "File to export to", spellcheck: "false" });
 
+/** Creates lines that stay folded until the user opens "Details". Scores belong here. */
+function details(lines) {
+  const content = lines.map((line) => h("div.quiet", null, line));
+  return h("details", null, h("summary", null, "Details"), content);
+}
+
 /** Creates a drop-down list from pairs of a value and its text. */
 function dropdown(label, options, onchange) {
   const items = options.map(([value, text]) => h("option", { value }, text));

@@ -11,13 +11,7 @@ function quotePane(evidence) {
       h("span.context", null, evidence.after),
     ),
     h("div.quiet", null, evidence.summary),
-    evidence.details &&
-      h(
-        "details",
-        null,
-        h("summary", null, "Details"),
-        evidence.details.map((line) => h("div.quiet", null, line)),
-      ),
+    evidence.details && details(evidence.details),
     evidence.pdf && h("div.pages", { tabindex: 0, role: "group", "aria-label": "The quoted page" }),
   ].filter(Boolean);
 }
@@ -113,12 +107,13 @@ function render({ model, el }) {
   });
   function drawVerdict() {
     withdraw.hidden = !model.get("view").reviewed;
-    const { answer, reason, notes: lines = [], tone, badge: label } = model.get("view");
+    const { answer, reason, detail: scores, notes: lines = [], tone, badge: label } = model.get("view");
     badge.replaceChildren(h(`span.badge.${tone}-hop`, null, label));
     notes.replaceChildren(
       answer ? h("div.reading.question", { dir: "auto" }, answer) : "",
       ...[reason, ...lines].map((note) => h("div.quiet", null, note)),
     );
+    if (scores) notes.append(details([scores]));
   }
   listen(model, "change:view", drawVerdict, lifetime.signal);
   drawVerdict();
