@@ -37,7 +37,7 @@ book = nbformat.read("playground/notebooks/tour.ipynb", 4)
 nbclient.execute(book, cwd="playground/notebooks", timeout=900)
 print(nbformat.writes(book))"""
     shown = run(python, "-c", execute)
-    assert shown.count("[Hit") == 2
+    assert shown.count("[Hit") == 3
     assert "Certified" in shown
     assert "It is in York." in shown
     assert (tmp_path / "playground/extensions/policies/semcache.yaml").exists()

@@ -164,7 +164,7 @@ def test_the_magics_load_code_only_with_their_flag_and_share_one_file(folder):
     with kernel_in(folder) as kernel:
         for line in ("%semcache load prod.yaml", "%agent load prod.yaml", "%gaps drift missing.csv --on prod.yaml"):
             assert "would run the Python code" in kernel.run(line)
-            assert re.search("now decides|Loaded|cannot read missing.csv", kernel.run(f"{line} --trust-code"))
+            assert re.search("Loaded|cannot read missing.csv", kernel.run(f"{line} --trust-code"))
         kernel.run("%semcache config knowledge_version=2.10\n%agent config threshold=0.9")
         assert kernel.run("%agent export prod.yaml\n%semcache export prod.yaml").count("Wrote") == 2
     config = read_config("prod.yaml", trust_code=True)

@@ -24,7 +24,7 @@ def test_feedback_buttons_and_the_dashboard(lab):
     lab.open("shop.ipynb")
     lab.run("%load_ext")
     board = lab.run("%semcache stats").locator(".wb-dashboard")
-    expect(board).to_contain_text("Nothing was looked up")
+    expect(board).to_contain_text("No questions were asked")
     expect(board.locator(".wb-tile", has_text="Wrong hits")).to_contain_text("unknown")
     lab.shoot("dashboard-empty", board)
     expect(lab.run("How do I settle").get_by_role("button")).to_have_count(0)
@@ -49,7 +49,7 @@ def test_feedback_buttons_and_the_dashboard(lab):
     expect(board.locator(".wb-pair")).to_have_count(50)
 
     held = board.locator(".wb-top > .wb-quiet")
-    entries = int(held.inner_text().split()[-1])
+    entries = int(held.inner_text().split()[0])
     board.get_by_role("button", name="Delete").nth(1).click(click_count=2, delay=150)
     expect(board.get_by_role("status")).to_contain_text("Deleted “")
     lab.page.mouse.down()  # A third, separate click on the same spot.
@@ -57,7 +57,7 @@ def test_feedback_buttons_and_the_dashboard(lab):
     lab.shoot("dashboard-deleted", board)
     board.get_by_role("button", name="Refresh").click()
     expect(board.get_by_role("status")).to_have_text("")
-    assert int(held.inner_text().split()[-1]) == entries - 1
+    assert int(held.inner_text().split()[0]) == entries - 1
 
     board.get_by_role("searchbox").click()
     lab.page.keyboard.type("dd x")
@@ -73,7 +73,7 @@ def test_feedback_buttons_and_the_dashboard(lab):
     board.get_by_role("button", name="Delete").click()
     expect(board.get_by_role("status")).to_contain_text("Deleted “Say")
     board.get_by_role("searchbox").press("Enter")
-    expect(board).to_contain_text("No entry.")
+    expect(board).to_contain_text("No entries were found.")
 
     board.get_by_role("tab", name="Overview").click()
     with lab.dark_and_narrow():

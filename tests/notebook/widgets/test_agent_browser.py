@@ -31,7 +31,7 @@ def test_the_agents_tour(lab):
     expect(trace.locator(".wb-detail")).to_contain_text("sections")
     trace.get_by_label("The right answer").fill("1963")
     trace.get_by_role("button", name="Overturn").click()
-    expect(trace).to_contain_text("1 of 1 reviewed were overturned")
+    expect(trace).to_contain_text("1 of 1 reviewed verdicts were overturned")
     broken = lab.run("Ember grill").locator(".wb-trace")
     expect(broken.locator(".wb-broken").first).to_have_text(re.compile("owner✗ not found"))
     lab.shoot("hop-trace-broken", broken)
@@ -123,6 +123,7 @@ def test_every_view_of_a_verdict_shows_its_review(lab):
     trace = lab.run("What is the price").locator(".wb-trace")
     withdraw = trace.get_by_role("button", name="Withdraw review")
     expect(trace.locator(".wb-badge")).to_have_text("✓ Verified")
+    expect(trace).to_contain_text("supported")
     expect(withdraw).to_be_hidden()
     trace.get_by_role("button", name="Accept").click()
     expect(trace.locator(".wb-badge")).to_have_text("✓ Verified and accepted")
@@ -136,7 +137,7 @@ def test_every_view_of_a_verdict_shows_its_review(lab):
     expect(trace.get_by_role("status")).to_contain_text("Saved as an overturn")
     expect(trace.locator(".wb-badge")).to_have_text("✗ Overturned")
     expect(trace).to_contain_text(f"whose answer is: {typed}")
-    expect(trace).not_to_contain_text("holds")
+    expect(trace).not_to_contain_text("supported")
     assert trace.locator("img").count() == 0
 
     reopened = lab.run("%agent trace first").locator(".wb-trace")

@@ -18,7 +18,7 @@ def send(tuner, action, **arguments):
 
 
 def mark(tuner, same):
-    send(tuner, "mark", at=tuner.labelling["queue"][0]["at"], same=same)
+    send(tuner, "mark", position=tuner.labelling["queue"][0]["position"], same=same)
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def test_policies_keep_the_dragged_threshold_and_can_be_taken_back(tuner, cache,
     send(tuner, "patterns")
     tuner.threshold = 0.85
     for treat, exported in (("never", ["never"]), ("strict", ["strict"]), ("", [])):
-        send(tuner, "policy", at=0, treat=treat)
+        send(tuner, "policy", position=0, treat=treat)
         send(tuner, "export", file=file)
         send(tuner, "apply")
         for settings in (read_config(file).cache, cache.config.cache):

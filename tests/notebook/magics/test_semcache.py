@@ -43,8 +43,8 @@ def test_each_notebook_has_its_own_cache(tmp_path):
     "prompt", ['{"a": 1} $HOME {echo} it\'s "so"?', "什么是 %s？", ">>> x = 1\n... y\n\n  !ls", "  a\n  b"]
 )
 def test_a_prompt_arrives_unchanged(kernel, prompt):
-    kernel.run(f"%%semcache --call echo -o said\n{prompt}\n")
-    assert kernel.run("said") == repr(prompt)
+    kernel.run(f"%%semcache --call echo -o answer\n{prompt}\n")
+    assert kernel.run("answer") == repr(prompt)
     if "\n" not in prompt:
         assert f"Hit for “{prompt}”" in kernel.run(f"%semcache explain {prompt}")
 
@@ -65,6 +65,16 @@ def test_options_narrow_what_hits(kernel, option):
     assert all(part in line for part in ("[Hit", "matched “How do I pay?”", "saved", "tokens"))
     assert kernel.run("r.tier") == "'semantic'"
     assert "[Miss" in kernel.run(f"%%semcache --call echo {option}\nHow can I pay?")
+
+
+def test_scores_are_in_the_detail_view_and_not_in_the_status_line(kernel):
+    kernel.run("%%semcache --call echo\nHow do I pay?")
+    kernel.run("%%semcache --call echo --result r\nHow can I pay?")
+    (html,) = (data["text/html"] for data in kernel.data if "wb-answer" in data["text/html"])
+    score = kernel.run("print(f'{r.similarity:.2f}')")
+    card, details = html.split("<details")
+    assert f"imilarity {score}" in details
+    assert "imilarity" not in card
 
 
 def test_own_functions_keep_their_values_and_edits_start_afresh(kernel):
@@ -124,9 +134,9 @@ def test_a_real_model_streams_markdown(kernel):
 )
 def test_bad_input_is_one_line_and_changes_nothing(kernel, cell, message):
     kernel.run("%%semcache --call echo\nKept")
-    said = kernel.run(cell)
-    assert (kernel.status, said.count("\n")) == ("error", 0)
-    assert message in said
+    output = kernel.run(cell)
+    assert (kernel.status, output.count("\n")) == ("error", 0)
+    assert message in output
     assert "Entries: 1\n" in kernel.run("%semcache stats")
 
 
@@ -174,7 +184,7 @@ def test_state_is_tracked_invalidated_rated_and_warmed_from_the_magics(kernel):
     assert "the state has changed" in kernel.run(cell)
     assert "Would delete 1 entry" in kernel.run("%semcache invalidate --key order:48213 --dry-run")
     assert "Deleted 1 entry" in kernel.run("%semcache invalidate --tag orders")
-    assert "kept for 1 hour" in kernel.run("%%semcache --call echo\nWhat is the latest model?")
+    assert "cached for 1 hour" in kernel.run("%%semcache --call echo\nWhat is the latest model?")
     assert kernel.run("%semcache wrong") == "The answer is deleted."
     assert "Stored 1 answers" in kernel.run("log = ['Hi', 'Bye', 'Bye']\n%semcache warm log --call echo --calls 1")
     assert "[Hit" in kernel.run("%%semcache --call echo\nBye")
@@ -183,12 +193,12 @@ def test_state_is_tracked_invalidated_rated_and_warmed_from_the_magics(kernel):
 def test_a_cache_that_cannot_be_opened_does_not_stop_an_answer(tmp_path):
     (tmp_path / ".semcache").write_text("in the way")
     with kernel_in(tmp_path) as kernel:
-        assert "temporary folder" in kernel.run("%%semcache --call echo -o said\nHello")
-        assert kernel.run("said") == "'Hello'"
+        assert "temporary folder" in kernel.run("%%semcache --call echo -o answer\nHello")
+        assert kernel.run("answer") == "'Hello'"
 
 
 def test_memory_the_gate_and_live_facts_from_the_magics(kernel):
-    kernel.run("def bot(messages): return ' / '.join(one['content'] for one in messages)")
+    kernel.run("def bot(messages): return ' / '.join(message['content'] for message in messages)")
     kernel.run("%%semcache --model bot --chat monday --user ann\nI'm allergic to nuts.")
     cell = "%%semcache --model bot --chat {} --user {}\nSuggest a dessert."
     assert ["nuts" in kernel.run(cell.format(*who)) for who in (("tuesday", "ann"), ("monday", "bob"))] == [True, False]
@@ -199,8 +209,8 @@ def test_memory_the_gate_and_live_facts_from_the_magics(kernel):
     kernel.run("def rag(question, history, system=None): return f'{len(history)} before; {system}'")
     kernel.run("%%semcache --call rag --chat rag\nWhy do cats purr?")
     assert "2 before" in kernel.run("%%semcache --call rag --chat rag\nWhy is that?")
-    said = kernel.run("%%semcache --call rag --chat rag\nHow much is shipping from China to Brazil by sea?")
-    assert all(part in said for part in ("0 before", "12 euros", "history left out"))
+    output = kernel.run("%%semcache --call rag --chat rag\nHow much is shipping from China to Brazil by sea?")
+    assert all(part in output for part in ("0 before", "12 euros", "history left out"))
     kernel.run("%semcache config gate=false facts=[]")
 
 

@@ -26,10 +26,11 @@ def test_the_tour_shows_each_probe_before_and_after_its_remedy(lab):
     ):
         lab.run(text)
     trace = lab.run("%gaps trace").locator(".wb-trace")
-    expect(trace).to_contain_text("broke")
+    expect(trace).to_contain_text("went wrong at hop")
     expect(trace.locator(".wb-detail")).to_contain_text("alone")
     lab.shoot("gaps-trace", trace)
-    lab.run("%attention fit"), lab.run("def old")
+    lab.run("%attention fit")
+    lab.run("def old")
     report = lab.run("%gaps report").locator(".wb-report")
     scores = [int(text[:-1]) for text in report.locator("td > b").all_inner_texts() if text.endswith("%")]
     (loose, steady), (bled, gated), (stale, live), (plain, biased) = zip(scores[::2], scores[1::2], strict=True)

@@ -62,9 +62,9 @@ def test_options_come_before_the_question(kernel):
     ],
 )
 def test_bad_input_is_one_line(kernel, cell, cause):
-    said = kernel.run(cell)
-    assert cause in said
-    assert len(said.splitlines()) == 1
+    output = kernel.run(cell)
+    assert cause in output
+    assert len(output.splitlines()) == 1
 
 
 def test_from_a_pack_to_an_export_and_a_saved_trace(tmp_path):

@@ -29,16 +29,25 @@ def test_the_main_job_from_the_tour_to_production(lab):
     lab.run("%load_ext workbench")
     first = lab.run("How tall is Mount Everest?")
     expect(first).to_contain_text("Miss")
-    expect(first).to_contain_text("cache in .semcache/tour")
+    expect(first).to_contain_text("cache is in .semcache/tour")
     reworded = lab.run("What is the height of Mount Everest?")
-    expect(reworded).to_contain_text("Hit · a rewording")
+    expect(reworded).to_contain_text(re.compile("Hit · .*matched “How tall is Mount Everest"))
     assert reworded.locator("p").first.inner_text() == first.locator("p").first.inner_text()
     expect(lab.run("in 1900?")).to_contain_text("Miss · a number differs")
-    expect(lab.run("%semcache explain")).to_contain_text("✗ checks")
+    expect(lab.run("%semcache explain")).to_contain_text("✗ Same key details?")
     lab.shoot("asking")
     lab.run("def help_desk")
     lab.run("如何重置密码")
     expect(lab.run("请问怎么重置")).to_contain_text("Hit")
+    lab.run("def courier")
+    expect(lab.run("Where is order 48213")).to_contain_text("in Leeds")
+    expect(lab.run("Where's order 48213")).to_contain_text("Hit")
+    lab.run("in York")
+    moved = lab.run("order #48213")
+    expect(moved).to_contain_text(re.compile("in York.*Miss · .*changed", re.DOTALL))
+    moved.get_by_text("Details").click()
+    expect(moved.get_by_text("%semcache explain")).to_be_visible()
+    lab.shoot("freshness")
 
     tuner = lab.run("%semcache tune").locator(".wb-tuner")
     expect(tuner.locator(".wb-drawn")).to_have_count(2)
@@ -58,7 +67,7 @@ def test_the_main_job_from_the_tour_to_production(lab):
     shown = tuner.locator(".wb-value").first.inner_text()
 
     press(tuner, "Apply")
-    expect(tuner.get_by_role("status").last).to_contain_text("now decides at 0.94")
+    expect(tuner.get_by_role("status").last).to_contain_text("now uses the threshold 0.94")
     tuner.get_by_label("File to export to").fill("tuned.yaml")
     press(tuner, "Export")
     expect(tuner.get_by_role("status").last).to_contain_text("Wrote tuned.yaml")
@@ -80,7 +89,7 @@ print(cache.get("how can I cancel my subscription").hit, cache.get("How do I pau
 
     open_tab(tuner, "Pollution")
     press(tuner, "Run the test")
-    expect(tuner).to_contain_text("Stopped, for example")
+    expect(tuner).to_contain_text("Examples that rightly miss")
     lab.shoot("pollution", tuner)
     open_tab(tuner, "Patterns")
     expect(tuner.locator(".wb-drawn")).to_have_count(1)
@@ -127,23 +136,23 @@ for thing in "order parcel refund invoice coupon account".split():
     answer = lab.run("%%semcache")
     expect(answer).to_contain_text(f"Say {hostile}")
     expect(answer).to_contain_text("costs $5 or $6")
-    expect(answer).to_contain_text("cache in .semcache/first")
+    expect(answer).to_contain_text("cache is in .semcache/first")
 
     tuner = lab.run("%semcache tune").locator(".wb-tuner")
     expect(tuner.locator(".wb-card")).to_contain_text("<img src=x")
     tuner.locator(".wb-card").click()
     lab.page.keyboard.type("sddks")
-    expect(tuner).to_contain_text("4 marked and saved")
+    expect(tuner).to_contain_text("4 labelled and saved")
     lab.page.keyboard.type("u")
-    expect(tuner).to_contain_text("3 marked and saved")
+    expect(tuner).to_contain_text("3 labelled and saved")
     lab.save_with_keys()
     press(tuner, "Export")
     expect(tuner.get_by_role("status").last).to_contain_text("Wrote semcache.yaml")
     assert read_config(lab.folder / "semcache.yaml").tuning.labels == 3
     tuner.get_by_role("button", name="Same").dblclick()
-    expect(tuner).to_contain_text("4 marked and saved")
+    expect(tuner).to_contain_text("4 labelled and saved")
     lab.page.keyboard.type("u")
-    expect(tuner).to_contain_text("3 marked and saved")
+    expect(tuner).to_contain_text("3 labelled and saved")
     lab.shoot("labelling", tuner)
     assert [pair.same for pair in LabelBook(lab.folder / ".semcache" / "first").pairs()] == [True, False, False]
     open_tab(tuner, "Threshold")
@@ -206,7 +215,7 @@ display(*tuners[:16], tuners[0])""",
     assert len(saved) + state_size < 10_000_000
     assert json.loads(saved)["cells"][0]["outputs"]
     page, _ = HTMLExporter().from_notebook_node(nbformat.reads(saved, 4))
-    assert page.count("right hits, of requests") == 17
+    assert page.count("requests with a right hit") == 17
 
     assert lab.errors == []
     lab.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")

@@ -5,7 +5,7 @@ from workbench.config.loading import read_config
 
 LONG = f"""from workbench import AttentionLab, Bias
 from workbench.notebook import AttentionView
-triples = [(f"城市{{at}}", "邻居", f"城市{{at + 1}}") for at in range(44)]
+triples = [(f"城市{{number}}", "邻居", f"城市{{number + 1}}") for number in range(44)]
 triples.append(("城市0", "owner", "<img src=x onerror=alert(1)>"))
 looked = AttentionLab("{SMALL_MODEL}").look("城市0的邻居是谁？", triples, bias=Bias("hop_decay"), answer="城市1")
 view = AttentionView(looked)
@@ -24,8 +24,8 @@ def test_the_labs_tour(lab):
     lab.shoot("attention-compare", compared)
 
     widget = lab.run("%attention map").locator(".wb-attention")
-    before, after = (widget.locator(".wb-pass .wb-reading").nth(at) for at in (0, 1))
-    expect(widget).to_contain_text("After, it answers “Tariq Garnett”")
+    before, after = (widget.locator(".wb-pass .wb-reading").nth(index) for index in (0, 1))
+    expect(widget).to_contain_text("With the bias, it answers “Tariq Garnett”")
     expect(widget.locator(".wb-strong").last).to_contain_text("mayor")
     lab.shoot("attention-map", widget)
     widget.get_by_label("Show").select_option("difference")
@@ -39,7 +39,7 @@ def test_the_labs_tour(lab):
     widget.get_by_label("Strength").fill("0")
     expect(after).to_have_text(before.inner_text())
     widget.get_by_label("Strength").fill("1")
-    expect(widget).to_contain_text("After, it answers “Tariq Garnett”")
+    expect(widget).to_contain_text("With the bias, it answers “Tariq Garnett”")
 
     prose = lab.run("is a chemist")
     expect(prose.locator("b")).to_have_text("Porto")
