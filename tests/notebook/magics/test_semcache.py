@@ -43,7 +43,7 @@ def test_each_notebook_has_its_own_cache(tmp_path):
     "prompt", ['{"a": 1} $HOME {echo} it\'s "so"?', "什么是 %s？", ">>> x = 1\n... y\n\n  !ls", "  a\n  b"]
 )
 def test_a_prompt_arrives_unchanged(kernel, prompt):
-    kernel.run(f"%%semcache --call echo -o answer\n{prompt}\n")
+    kernel.run(f"%%semcache --call echo --ttl 600 -o answer\n{prompt}\n")
     assert kernel.run("answer") == repr(prompt)
     if "\n" not in prompt:
         assert f"Hit for “{prompt}”" in kernel.run(f"%semcache explain {prompt}")
@@ -133,7 +133,7 @@ def test_a_real_model_streams_markdown(kernel):
     ],
 )
 def test_bad_input_is_one_line_and_changes_nothing(kernel, cell, message):
-    kernel.run("%%semcache --call echo\nKept")
+    kernel.run("%%semcache --call echo\nWhat is tea?")
     output = kernel.run(cell)
     assert (kernel.status, output.count("\n")) == ("error", 0)
     assert message in output
