@@ -8,12 +8,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import wordfreq
+
 from workbench.conversation import gate
 from workbench.text.normalize import has_chinese
 
 FOLDER = Path(__file__).parent
 _HEADER = re.compile(r"\[([a-z]+)(?: ([a-z]+))?\]")
 _CHOICE = re.compile(r"\{([^{}]*\|[^{}]*)\}")
+_COMMON_WORDS = 1000
+_EXPLAINED_FAILURES = 60
+_LONG_ANSWERS = 100
+_LANGUAGE_CODES = {"english": "en", "chinese": "zh"}
 _ENDINGS = {"english": ("", "", "?", "?", "."), "chinese": ("", "", "？", "？", "。")}
 
 
@@ -53,7 +59,7 @@ def expand(line: str, rounds: int = 1) -> list[str]:
 
 def question_examples(language: str) -> list[Example]:
     """Return the questions of "english" or "chinese", each as written and inside the frames of frames.toml."""
-    frames = tomllib.loads((FOLDER / "questions" / "frames.toml").read_text(encoding="utf-8"))[language]
+    frames = _frames(language)
     examples = []
     for line, kind, form in read_lines(FOLDER / "questions" / f"{language}.txt"):
         generator = random.Random(line)
@@ -79,6 +85,11 @@ def question_examples(language: str) -> list[Example]:
     return examples
 
 
+def _frames(language: str) -> dict[str, list[str]]:
+    frames = tomllib.loads((FOLDER / "questions" / "frames.toml").read_text(encoding="utf-8"))
+    return dict(frames[language])
+
+
 def _standalone_questions() -> list[str]:
     """Return the context gate's examples that need no history. The example files list those that are not ordinary."""
     lines = gate.WEIGHTS.with_suffix(".jsonl").read_text(encoding="utf-8").splitlines()
@@ -86,10 +97,33 @@ def _standalone_questions() -> list[str]:
 
 
 def answer_examples() -> list[Example]:
-    """Return the answers, failures and refusals of both languages."""
-    return [
-        Example(text, kind, line)
-        for file in sorted((FOLDER / "answers").glob("*.txt"))
-        for line, kind, _ in read_lines(file)
-        for text in expand(line, rounds=2)
-    ]
+    """Return the answers, failures and refusals of both languages.
+
+    Example questions and common words are added as answers. They teach that other text is not a failure or a refusal.
+    Several questions in a row stand for a long answer.
+    """
+    examples = []
+    for language, code in _LANGUAGE_CODES.items():
+        written = [
+            Example(text, kind, line)
+            for line, kind, _ in read_lines(FOLDER / "answers" / f"{language}.txt")
+            for text in expand(line, rounds=2)
+        ]
+        questions = [
+            Example(text, "answer", line)
+            for line, kind, _ in read_lines(FOLDER / "questions" / f"{language}.txt")
+            for text in expand(line)[: 3 if kind == "ordinary" else 1]
+        ]
+        listed = {example.text.lower() for example in written}
+        words = [word for word in wordfreq.top_n_list(code, _COMMON_WORDS) if word not in listed]
+        examples += [*written, *questions, *(Example(word, "answer", word) for word in words)]
+
+        generator = random.Random(language)
+        explanations = _frames(language)["explanation"]
+        failures = [example for example in written if example.kind == "failure"]
+        for failure in generator.sample(failures, _EXPLAINED_FAILURES):
+            examples.append(Example(generator.choice(explanations).format(failure.text), "answer", failure.line))
+        for _ in range(_LONG_ANSWERS):
+            text = " ".join(question.text for question in generator.sample(questions, generator.randint(2, 8)))
+            examples.append(Example(text, "answer", text))
+    return examples

@@ -12,6 +12,7 @@ from workbench.models.linear import feature_matrix
 from workbench.text.normalize import Language
 
 LANGUAGES: dict[str, Language] = {"english": "english", "chinese": "multilingual"}
+MODELS = (*LANGUAGES, "answers")
 
 
 def fit_answers() -> NDArray[np.float16]:
@@ -19,17 +20,17 @@ def fit_answers() -> NDArray[np.float16]:
     examples = answer_examples()
     features = [answer_features(example.text) for example in examples]
     table = feature_matrix(features, ANSWER_BUCKETS, 1.0, [np.ones(1, np.float32)] * len(features))
-    model = LogisticRegression(C=0.5, fit_intercept=False, max_iter=500)
+    model = LogisticRegression(C=2, class_weight="balanced", fit_intercept=False, max_iter=500)
     model.fit(table, [ANSWER_KINDS.index(example.kind) for example in examples])
     return np.ascontiguousarray(model.coef_.T, np.float16)
 
 
-def fit_all() -> dict[str, NDArray[Any]]:
-    """Fit every model, and return the tensors by the names that the classifiers load them with."""
-    from training.network import fit_questions  # Only this function needs PyTorch, which is slow to import.
+def fit_model(model: str) -> dict[str, NDArray[Any]]:
+    """Fit one of `MODELS`, and return its tensors by the names that the classifiers load them with."""
+    if model == "answers":
+        return {"answers": fit_answers()}
+    from training.network import fit_questions  # Only the questions need PyTorch, which is slow to import.
 
-    tensors: dict[str, NDArray[Any]] = {"answers": fit_answers()}
-    for file_name, language in LANGUAGES.items():
-        for name, tensor in fit_questions(question_examples(file_name), language).items():
-            tensors[f"{language}.{name}"] = tensor
-    return tensors
+    language = LANGUAGES[model]
+    tensors = fit_questions(question_examples(model), language)
+    return {f"{language}.{name}": tensor for name, tensor in tensors.items()}

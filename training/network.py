@@ -28,9 +28,9 @@ from workbench.text.normalize import Language
 _COMMON_WORDS = 15_000
 _WORD_DIMENSIONS = 64
 _FILTERS = 160
-_HIDDEN_UNITS = 64
-_EMBEDDING_SCALE = 6.0
-_EPOCHS = 12
+_HIDDEN_UNITS = 128
+_EMBEDDING_SCALE = 12.0
+_EPOCHS = 24
 _BATCH_SIZE = 80
 _PADDING = -1
 
@@ -53,7 +53,7 @@ class TrainableNetwork(nn.Module):
         padded = pad_sequence([torch.tensor(one.words) for one in questions], batch_first=True, padding_value=_PADDING)
         positions = padded.clamp(min=0)
         if self.training:
-            positions = positions * (torch.rand(positions.shape) > 0.08)  # Some words become unknown.
+            positions = positions * (torch.rand(positions.shape) > 0.15)  # Some words become unknown.
         words = dropout(self.words(positions), 0.2, self.training)
         windows = torch.cat([words[:, :-2], words[:, 1:-1], words[:, 2:]], dim=2)
         pooled = (self.convolution(windows).relu() * (padded[:, 2:, None] != _PADDING)).amax(dim=1)
@@ -118,7 +118,7 @@ def _word_vectors(vocabulary: Sequence[str], language: Language, embedders: Embe
 
 
 def _train(network: TrainableNetwork, questions: Sequence[EncodedQuestion], embeddings: Tensor, labels: Tensor) -> None:
-    tables = [{"params": network.ngrams.parameters(), "lr": 1.0}, {"params": network.words.parameters(), "lr": 30.0}]
+    tables = [{"params": network.ngrams.parameters(), "lr": 0.25}, {"params": network.words.parameters(), "lr": 30.0}]
     layers = nn.ModuleList([network.convolution, network.hidden, network.embedding, network.output])
     optimizers = [torch.optim.SGD(tables), torch.optim.AdamW(layers.parameters(), lr=3e-3, weight_decay=0.1)]
     schedules = [torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.02, _EPOCHS - 1) for optimizer in optimizers]

@@ -1,13 +1,17 @@
 """The classifiers of questions and answers."""
 
+import csv
 import random
+from pathlib import Path
 
+import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 from training.examples import expand
 from training.kinds import fit_answers
 from workbench.cache.classifiers import ANSWER_KINDS, QUESTION_KINDS, WEIGHTS, classify_answer, classify_question
+from workbench.cache.question_network import QuestionNetwork
 from workbench.config.models import EmbedderSettings
 from workbench.models.embedder import Embedders
 
@@ -33,6 +37,12 @@ QUESTIONS = {
         "Write an email that cancels my gym membership",
         "What is electric current?",
         "如何查询余额",
+        "delivery timeframe?",
+        "What is the processing time for refunds?",
+        "Does the delivery price depend on how much I order?",
+        "Is there a link to follow my parcel?",
+        "whats the process for enabling two-step login",
+        "cant find the option to delete my profile",
     ],
 }
 MATERIAL = "The river rises in the mountains and flows north through three countries. " * 2000
@@ -89,6 +99,15 @@ def test_only_a_short_question_is_embedded_and_only_once():
         ({"errors": [{"message": "Unknown field"}], "data": None}, "failure"),
         ({"success": False, "message": "try later"}, "failure"),
         ({"statusCode": 503}, "failure"),
+        ({"errors": ["The upstream service timed out"]}, "failure"),
+        ({"errors": [{"code": "E17", "message": "Kaput"}]}, "failure"),
+        ({"errors": [{"word": "beleive", "suggestion": "believe"}]}, "answer"),
+        ({"errors": ["missing comma after 'However'"]}, "answer"),
+        ({"errors": []}, "answer"),
+        ({"estimate": 9.81, "error": 0.02}, "answer"),
+        ("Your payment failed because the card expired; please add another", "answer"),
+        ("Answer to: How tall is Mount Everest?", "answer"),
+        *((text, "answer") for text in ("a", "answer 17", "Leeds", "ok", "No.", "", "print(total)")),
         ("I don't know.", "refusal"),
         ("I'm sorry, but I can't help with that.", "refusal"),
         ("抱歉，我无法回答这个问题。", "refusal"),
@@ -105,6 +124,19 @@ def test_only_a_short_question_is_embedded_and_only_once():
 )
 def test_an_answer_has_its_kind(answer, kind):
     assert classify_answer(answer) == kind
+
+
+def test_hardly_any_line_of_the_support_log_is_a_failure_or_a_refusal():
+    with (Path(__file__).parents[2] / "data" / "support_log.csv").open(encoding="utf-8") as file:
+        kinds = [classify_answer(row["text"]) for row in csv.DictReader(file)]
+    assert kinds.count("answer") > 0.99 * len(kinds)
+
+
+@pytest.mark.parametrize(("ordinary", "kind"), [(0.7, "ordinary"), (0.3, "recent"), (0.05, "live")])
+def test_a_question_that_may_be_live_or_ordinary_is_recent(monkeypatch, ordinary, kind):
+    scores = np.log([ordinary, 1 - ordinary, 1e-6, 1e-6, 1e-6, 1e-6])
+    monkeypatch.setattr(QuestionNetwork, "scores", lambda *arguments: scores)
+    assert classify_question("Is it ready?") == kind
 
 
 def test_any_input_gets_a_kind():

@@ -34,18 +34,21 @@ _MOST_RESTRICTIVE_FIRST: tuple[QuestionKind, ...] = ("action", "random", "live",
 
 # A text counts as reusable if the probability of that is at least the threshold. One sentence of a longer message
 # needs stronger evidence against it, because each further sentence is another chance of a false alarm.
-_QUESTION_THRESHOLD = 0.5
+_QUESTION_THRESHOLDS: dict[Language, float] = {"english": 0.5, "multilingual": 0.75}
 _SENTENCE_THRESHOLD = 0.15
-_ANSWER_THRESHOLD = 0.4
+_ANSWER_THRESHOLD = 0.3
+# A question that seems live counts as recent if the probability that it is ordinary is at least this.
+_UNSURE_THRESHOLD = 0.15
 
 # A long prompt asks at its start or its end. What stands between is material to work on.
 _END_CHARACTERS = 300
 _END_SENTENCES = 2
 _ANSWER_CHARACTERS = 200
+_ANSWER_TOKENS = 32
 _ANSWER_OPENING_TOKENS = 8
 _JSON_CHARACTERS = 20_000
 _JSON_FIELDS = 12
-_JSON_DEPTH = 2
+_JSON_DEPTH = 3
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.?!;])\s+|[。？！；\n]")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
@@ -65,17 +68,18 @@ def classify_question(question: str, embed: Callable[[str], Vectors] | None = No
 
     Returns:
         "live" if the answer changes within minutes, as a price, a balance or the status of an order does; "recent"
-        if it changes within days; "personal" if it is other data of the asker's own; "action" if something is to be
-        done; "random" if a new result is wanted each time; and otherwise "ordinary".
+        if it changes within days, or if the question may be either live or ordinary; "personal" if it is other data
+        of the asker's own; "action" if something is to be done; "random" if a new result is wanted each time; and
+        otherwise "ordinary".
     """
     sentences = _outer_sentences(question)
     if len(question) <= _END_CHARACTERS:
-        kinds = {_question_kind(question, embed(question) if embed else None, _QUESTION_THRESHOLD)}
+        kinds = {_question_kind(question, embed(question) if embed else None)}
     else:
         # The first and the last sentence stand in for a message that is too long to read whole.
-        kinds = {_question_kind(end, None, _QUESTION_THRESHOLD) for end in {*sentences[:1], *sentences[-1:]}}
+        kinds = {_question_kind(end) for end in {*sentences[:1], *sentences[-1:]}}
     if len(sentences) > 1:
-        kinds.update(_question_kind(sentence, None, _SENTENCE_THRESHOLD) for sentence in sentences)
+        kinds.update(_question_kind(sentence, threshold=_SENTENCE_THRESHOLD) for sentence in sentences)
     return min(kinds, key=_MOST_RESTRICTIVE_FIRST.index, default="ordinary")
 
 
@@ -87,10 +91,11 @@ def classify_answer(answer: Any) -> AnswerKind:
 
     Returns:
         "failure" for an error message or an error object, "refusal" for a refusal or "I don't know", and otherwise
-        "answer". A text that explains an error is an answer.
+        "answer". A text that explains an error is an answer, and so is a list of the errors found in a user's text.
     """
     value = _parsed(answer)
-    if isinstance(value, Mapping) and (value.get("error") or value.get("errors")):
+    error = value.get("error") if isinstance(value, Mapping) else None
+    if error and not isinstance(error, float):  # A float is a measurement, such as the error of an estimate.
         return "failure"
     weights = _answer_weights()
     scores = weights.take(answer_features(value), axis=0).sum(axis=0) + weights[-1]
@@ -102,7 +107,7 @@ def answer_features(answer: Any) -> list[int]:
     value = _parsed(answer)
     text = " , ".join(islice(_fields(value, _JSON_DEPTH), _JSON_FIELDS))[:_ANSWER_CHARACTERS]
     tokens = tokenize(_ERROR_STATUS.sub(" errorstatus ", _CAMEL_CASE.sub(" ", text)))
-    names = ngrams(tokens)
+    names = ngrams(tokens[:_ANSWER_TOKENS])
     # An error or a refusal says so at once. An answer may mention one later.
     names += [f"opening {name}" for name in ngrams(tokens[:_ANSWER_OPENING_TOKENS])]
     names.append(f"length {len(tokens).bit_length()}")
@@ -119,9 +124,14 @@ def _outer_sentences(text: str) -> list[str]:
     return sentences
 
 
-def _question_kind(text: str, vector: Vectors | None, threshold: float) -> QuestionKind:
-    scores = _question_network(language_of(text)).scores(text, vector)
-    return QUESTION_KINDS[_choose(scores, threshold)]
+def _question_kind(text: str, vector: Vectors | None = None, threshold: float | None = None) -> QuestionKind:
+    """Classify a text as a whole. The threshold defaults to that of the text's language."""
+    language = language_of(text)
+    scores = _question_network(language).scores(text, vector)
+    kind = QUESTION_KINDS[_choose(scores, threshold or _QUESTION_THRESHOLDS[language])]
+    if kind == "live" and _choose(scores, _UNSURE_THRESHOLD) == 0:
+        return "recent"
+    return kind
 
 
 def _parsed(answer: Any) -> Any:
@@ -138,7 +148,7 @@ def _fields(value: Any, depth: int, name: str = "") -> Iterator[str]:
     """Yield the outer fields of a JSON value as "name: value". Empty fields, as in `"error": null`, are left out."""
     if isinstance(value, Mapping) and depth:
         for key, field in islice(value.items(), _JSON_FIELDS):
-            yield from _fields(field, depth - 1, f"{str(key)[:_ANSWER_CHARACTERS]}: ")
+            yield from _fields(field, depth - 1, f"{name}{str(key)[:_ANSWER_CHARACTERS]}: ")
     elif isinstance(value, list | tuple) and value and depth:
         yield from _fields(value[0], depth - 1, name)
     elif isinstance(value, str) and value:
