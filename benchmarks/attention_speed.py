@@ -52,9 +52,9 @@ def generate(lab: AttentionLab, example: GraphExample, bias: Bias | None) -> flo
     """Seconds from the text to the last token, linking and building the bias included."""
     started, runner = time.perf_counter(), lab.runner
     prompts = [runner.prompt(example)]
-    field = runner.field(prompts, bias)
-    run, token = BatchRun(runner, prompts, field, reuse=False), None
-    with runner.steering(field):
+    field = runner.bias_tensors(prompts, bias)
+    run, token = BatchRun(runner, prompts, field, use_prefix_cache=False), None
+    with runner.applying(field):
         for _ in range(NEW_TOKENS):
             token = run.feed(token)[:, -1:].argmax(-1)
     token.item()
@@ -65,10 +65,10 @@ def generate(lab: AttentionLab, example: GraphExample, bias: Bias | None) -> flo
 def parity(lab: AttentionLab, example: GraphExample) -> None:
     runner, logits = lab.runner, []
     prompts = [runner.prompt(example)]
-    field = runner.field(prompts, Bias("edge"))
+    field = runner.bias_tensors(prompts, Bias("edge"))
     for one in (None, BiasTensors(field.groups, field.table * 0, field.gains), field):
-        run = BatchRun(runner, prompts, one, reuse=False)
-        with runner.steering(one):
+        run = BatchRun(runner, prompts, one, use_prefix_cache=False)
+        with runner.applying(one):
             logits.append(run.feed().float())
     zero, real = (float((other - logits[0]).abs().max()) for other in logits[1:])
     print(f"Largest change of a logit: {zero:.3f} under a zero bias, and {real:.3f} under the edge bias.")

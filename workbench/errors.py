@@ -1,4 +1,4 @@
-"""Errors whose message is one line that a user can act on."""
+"""The package's exceptions. The message of each is one line that a user can act on."""
 
 import copy
 import logging
@@ -19,7 +19,12 @@ class ConfigError(InputError):
 
 
 class ModelError(WorkbenchError):
-    """A model could not be found, loaded or reached. `status` and `body` are an endpoint's, if it gave them."""
+    """A model could not be found, loaded or reached.
+
+    Attributes:
+        status: The HTTP status that an endpoint returned, if any.
+        body: The body of that response.
+    """
 
     status: int | None = None
     body: object = None
@@ -32,7 +37,11 @@ class ModelError(WorkbenchError):
 
 
 class ModelUnavailable(ModelError):
-    """A model is down, late or overloaded, so a retry or another model may help. `wait` is in seconds."""
+    """A model is down, slow or overloaded, so a retry or another model may help.
+
+    Attributes:
+        wait: The seconds to wait before a retry, if they are known.
+    """
 
     wait: float | None = None
 
@@ -42,7 +51,11 @@ class ModelTimeout(ModelUnavailable):
 
 
 class Throttled(ModelUnavailable):
-    """An endpoint's 429. `kind` is requests, tokens or quota."""
+    """An endpoint refused a request because of a rate limit (HTTP 429).
+
+    Attributes:
+        kind: Which limit was reached: "requests", "tokens" or "quota".
+    """
 
     kind = "requests"
 
@@ -52,12 +65,12 @@ class StoreError(WorkbenchError):
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of another library's error, to quote in one of ours."""
+    """Return the first line of another library's error, to quote in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0][:300] if lines else type(error).__name__
 
 
 @lru_cache(maxsize=256)
 def warn_once(message: str) -> None:
-    """Log a fault that was worked around."""
+    """Log a fault that was worked around. A message that was logged recently is not repeated."""
     logging.getLogger("workbench").warning("workbench: %s", message)

@@ -1,4 +1,4 @@
-"""The relation graph: entities, the relations between them, and where a text names them."""
+"""The relation graph (a knowledge graph): reading its triples, and finding its entities in a text."""
 
 import io
 import os
@@ -18,8 +18,13 @@ from workbench._core.tables import find_columns, find_separator, read_records, s
 from workbench.errors import InputError
 from workbench.text.normalize import HAN, simplified
 
-# Punctuation is no part of a name, except where it is all that tells two apart: -5, B+, B-, C++ and C#.
-_TOKEN = re.compile(rf"[{HAN}]|(?:(?<![\w-])-(?=\d))?(?:[^\W_{HAN}]|[\u0300-\u036f])+(?:\+\+?|#|(?<=\b[A-Z])-(?!\w))?")
+# A token is a Chinese character or a word. Punctuation counts only where it alone tells two names apart.
+_TOKEN = re.compile(
+    rf"[{HAN}]"
+    r"|(?:(?<![\w-])-(?=\d))?"  # A minus sign, as in -5.
+    rf"(?:[^\W_{HAN}]|[\u0300-\u036f])+"  # Letters, digits and combining accents.
+    r"(?:\+\+?|#|(?<=\b[A-Z])-(?!\w))?"  # A sign at the end, as in B+, B-, C++ and C#.
+)
 _RELATION = re.compile(r"[_/<]?[^\W\d][^\n]{0,200}")
 _COLUMNS = {
     "subject": ("subject", "head", "source", "from", "s", "entity1", "主体", "主语", "头实体"),
@@ -29,37 +34,41 @@ _COLUMNS = {
 
 
 class Triple(NamedTuple):
+    """One fact, such as ("Ann", "employer", "Acme"). It is an edge from the subject to the object."""
+
     subject: str
     relation: str
     object: str
 
 
 class EntityMention(NamedTuple):
+    """An entity, and the character offsets at which a text names it."""
+
     entity: str
     start: int
     end: int
 
 
 @lru_cache(maxsize=262_144)
-def _folded(token: str) -> str:
+def _normalize_token(token: str) -> str:
     letters = unicodedata.normalize("NFKD", simplified(token).casefold())
     return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 def name_key(name: str) -> tuple[str, ...]:
-    """A name without case, accents, punctuation or spacing."""
-    return tuple(map(_folded, _TOKEN.findall(name)))
+    """Return the form in which names are compared. It has no case, accents, punctuation or spacing."""
+    return tuple(map(_normalize_token, _TOKEN.findall(name)))
 
 
 def triple_columns(columns: Sequence[str]) -> list[int] | None:
-    """Where subject, relation and object are, if a table has all three."""
+    """Return the indices of the subject, relation and object columns, or None if a table lacks one of them."""
     return _triple_columns(tuple(columns))
 
 
 @lru_cache(maxsize=256)
 def _triple_columns(columns: tuple[str, ...]) -> list[int] | None:
-    places = find_columns(columns, _COLUMNS)
-    return list(places.values()) if len(places) == 3 else None
+    indices = find_columns(columns, _COLUMNS)
+    return list(indices.values()) if len(indices) == 3 else None
 
 
 def lacks_triple_header(rows: Sequence[Sequence[str]]) -> bool:
@@ -92,76 +101,116 @@ def _headerless_triples(path: Path) -> list[list[str]] | None:
 
 
 def read_triples(source: Any) -> list[Triple]:
-    """From a file, a DataFrame, rows of three or of named fields, or a networkx graph whose edges have a relation."""
+    """Return the triples of anything that `RelationGraph` takes.
+
+    Raises:
+        InputError: The source cannot be read, is too large, or has a malformed triple.
+    """
     if isinstance(source, RelationGraph):
         return list(source.triples)
     if isinstance(source, nx.Graph):
-        edges = source.edges(data=True)
-        rows = [(one, data.get("relation") or data.get("label") or "related to", other) for one, other, data in edges]
-        source = rows if source.is_directed() else rows + [row[::-1] for row in rows]
+        return _triples_from_rows(_edges_as_rows(source))
     if isinstance(source, str | os.PathLike):
-        source = _headerless_triples(Path(source).expanduser()) or source
-    if not (isinstance(source, str | os.PathLike) or hasattr(source, "columns")):
-        if not isinstance(source, Iterable):
-            raise InputError(f"triples should be rows, a file or a networkx graph, not {type(source).__name__}")
-        source = list(islice(source, limits.TRIPLES + 1))
-        limits.check_size("the graph", len(source), limits.TRIPLES, "triples")
-        if not any(isinstance(row, Mapping) for row in source):
-            return [_triple(row, f"triple {number}") for number, row in enumerate(source, 1)]
+        rows = _headerless_triples(Path(source).expanduser())
+        return _triples_from_rows(rows) if rows else _triples_from_table(source)
+    if hasattr(source, "columns"):
+        return _triples_from_table(source)
+    if not isinstance(source, Iterable):
+        raise InputError(f"triples should be rows, a file or a networkx graph, not {type(source).__name__}")
+    return _triples_from_rows(source)
+
+
+def _edges_as_rows(network: nx.Graph) -> list[tuple[Any, ...]]:
+    """Return the edges of a networkx graph. An undirected edge gives a row for each direction."""
+    rows: list[tuple[Any, ...]] = []
+    for source, target, attributes in network.edges(data=True):
+        relation = attributes.get("relation") or attributes.get("label") or "related to"
+        rows.append((source, relation, target))
+    if not network.is_directed():
+        rows += [row[::-1] for row in rows]
+    return rows
+
+
+def _triples_from_rows(source: Iterable[Any]) -> list[Triple]:
+    rows = list(islice(source, limits.TRIPLES + 1))
+    limits.check_size("the graph", len(rows), limits.TRIPLES, "triples")
+    if any(isinstance(row, Mapping) for row in rows):
+        return _triples_from_table(rows)
+    return [_parse_triple(row, f"triple {number}") for number, row in enumerate(rows, 1)]
+
+
+def _triples_from_table(source: Any) -> list[Triple]:
     table, records = read_records(source, _COLUMNS, Triple._fields)
     limits.check_size(table.source, len(records), limits.TRIPLES, "triples")
-    return [_triple(row.values(), f"{table.source}, {table.unit} {number}") for number, row in records]
+    return [_parse_triple(row.values(), f"{table.source}, {table.unit} {number}") for number, row in records]
 
 
-def _triple(row: Any, place: str) -> Triple:
-    parts = (
-        []
-        if isinstance(row, str) or not isinstance(row, Iterable)
-        else [" ".join(text_of(cell).split()) for cell in row]
-    )
-    if parts and any(isinstance(cell, list | tuple | set | dict) for cell in row):
-        raise InputError(f"{place}: a part is a list; give one triple for each of its items")
+def _parse_triple(row: Any, location: str) -> Triple:
+    """Return a row as a triple with normalised spaces. `location` names the row in messages."""
+    is_row = isinstance(row, Iterable) and not isinstance(row, str)
+    cells = list(row) if is_row else []
+    if any(isinstance(cell, list | tuple | set | dict) for cell in cells):
+        raise InputError(f"{location}: a part is a list; give one triple for each of its items")
+    parts = [" ".join(text_of(cell).split()) for cell in cells]
     if len(parts) != 3 or not all(parts):
-        raise InputError(f"{place}: expected a subject, a relation and an object")
+        raise InputError(f"{location}: expected a subject, a relation and an object")
     return Triple(*parts)
 
 
 class RelationGraph:
-    """Directed, with any number of relations between two entities. `aliases` maps an entity to its other names."""
+    """A directed graph of entities, with any number of relations between two of them.
+
+    Args:
+        triples: Rows of (subject, relation, object); a file, DataFrame or list of dicts with those columns; a networkx
+            graph whose edges have a `relation`; or another `RelationGraph`.
+        aliases: The other names of entities, such as `{"中国": ["China", "PRC"]}`.
+
+    Attributes:
+        triples: The distinct triples, in order.
+        aliases: The other names of each entity that has any.
+        network: The same graph as a networkx `MultiDiGraph`, whose edge keys are the relations.
+
+    Raises:
+        InputError: The triples cannot be read, or an alias is given for an entity that is not in the graph.
+    """
 
     def __init__(self, triples: Any = (), aliases: Mapping[str, Iterable[str] | str] | None = None) -> None:
         self.network = nx.MultiDiGraph()
         self.triples: list[Triple] = []
-        self._names: dict[tuple[str, ...], list[str]] = {}
-        self._longest: dict[str, int] = {}
         self.aliases: dict[str, list[str]] = {}
+        self._entities_by_name: dict[tuple[str, ...], list[str]] = {}
+        self._longest_name: dict[str, int] = {}  # For each token, the length of the longest name that starts with it.
         for triple in read_triples(triples):
             self.add(*triple)
-        known = dict(triples.aliases) if isinstance(triples, RelationGraph) else {}
-        if isinstance(triples, nx.Graph):
-            known = {text_of(node): names for node, names in triples.nodes(data="aliases") if names}
-        for entity, names in (*known.items(), *(aliases or {}).items()):
+        for entity, names in (*_aliases_in(triples).items(), *(aliases or {}).items()):
             if entity not in self.network:
                 raise InputError(f"aliases are given for {entity!r}, which is not in the graph")
             self.add_entity(entity, [names] if isinstance(names, str) else names)
 
     @classmethod
     def of(cls, source: Any) -> Self:
+        """Return `source` itself if it is a `RelationGraph`, and otherwise a new graph of its triples."""
         return source if isinstance(source, cls) else cls(source)
 
     def add_entity(self, entity: str, aliases: Iterable[str] = ()) -> None:
-        names = [*aliases]
+        """Add an entity if it is new, and add further names for it."""
+        names = list(aliases)
         if names:
             self.aliases.setdefault(entity, []).extend(names)
         if entity not in self.network:
             self.network.add_node(entity)
             names.append(entity)
-        for key in filter(None, map(name_key, names)):
-            if entity not in self._names.setdefault(key, []):
-                self._names[key].append(entity)
-            self._longest[key[0]] = max(len(key), self._longest.get(key[0], 0))
+        for name in names:
+            key = name_key(name)
+            if not key:  # The name is all punctuation.
+                continue
+            entities = self._entities_by_name.setdefault(key, [])
+            if entity not in entities:
+                entities.append(entity)
+            self._longest_name[key[0]] = max(len(key), self._longest_name.get(key[0], 0))
 
     def add(self, subject: str, relation: str, object: str) -> None:
+        """Add a triple, unless the graph already has it."""
         self.add_entity(subject)
         self.add_entity(object)
         if not self.network.has_edge(subject, object, relation):
@@ -169,26 +218,61 @@ class RelationGraph:
             self.triples.append(Triple(subject, relation, object))
 
     def named(self, name: str) -> list[str]:
-        """The entities that go by this name."""
-        return self._names.get(name_key(name), [])
+        """Return the entities that have this name or alias, apart from case, accents and punctuation."""
+        return self._entities_by_name.get(name_key(name), [])
 
     def edges_from(self, entity: str) -> list[Triple]:
-        return [Triple(entity, relation, other) for _, other, relation in self.network.out_edges(entity, keys=True)]
+        """Return the triples whose subject is this entity."""
+        return [Triple(entity, relation, target) for _, target, relation in self.network.out_edges(entity, keys=True)]
 
     def mentions(self, text: str, start: int = 0, end: int | None = None) -> Iterator[EntityMention]:
-        """Each name in the text, as whole words. The longest wins: "New York City" is no mention of York."""
+        """Yield each mention of an entity in `text[start:end]`, with offsets into the whole text.
+
+        Names match as whole words, and the longest wins: "New York City" is not a mention of York. A name that several
+        entities share mentions all of them, unless the text spells one of them exactly.
+        """
         tokens = list(_TOKEN.finditer(text, start, len(text) if end is None else end))
-        keys, at = [_folded(token[0]) for token in tokens], 0
-        while at < len(keys):
-            sizes = range(min(self._longest.get(keys[at], 0), len(keys) - at), 0, -1)
-            size = next((size for size in sizes if tuple(keys[at : at + size]) in self._names), 0)
-            if size:
-                first, last = tokens[at].start(), tokens[at + size - 1].end()
-                entities = self._names[tuple(keys[at : at + size])]
-                for entity in [text[first:last]] if text[first:last] in entities else entities:
-                    sign = entity[: found.start()] if (found := _TOKEN.search(entity)) else ""  # as in $5 and #12
-                    yield EntityMention(entity, first - len(sign) * text.endswith(sign, start, first), last)
-            at += size or 1
+        keys = [_normalize_token(token[0]) for token in tokens]
+        position = 0
+        while position < len(keys):
+            name = self._longest_name_at(keys, position)
+            if not name:
+                position += 1
+                continue
+            name_start = tokens[position].start()
+            name_end = tokens[position + len(name) - 1].end()
+            entities = self._entities_by_name[name]
+            if text[name_start:name_end] in entities:
+                entities = [text[name_start:name_end]]
+            for entity in entities:
+                symbol = _leading_symbol(entity)
+                symbol_length = len(symbol) if text.endswith(symbol, start, name_start) else 0
+                yield EntityMention(entity, name_start - symbol_length, name_end)
+            position += len(name)
+
+    def _longest_name_at(self, keys: list[str], position: int) -> tuple[str, ...]:
+        """Return the key of the longest name that starts at this token. It is empty if there is none."""
+        max_length = min(self._longest_name.get(keys[position], 0), len(keys) - position)
+        for length in range(max_length, 0, -1):
+            name = tuple(keys[position : position + length])
+            if name in self._entities_by_name:
+                return name
+        return ()
 
     def __repr__(self) -> str:
         return f"<RelationGraph of {len(self.network):,} entities and {len(self.triples):,} triples>"
+
+
+def _aliases_in(source: Any) -> Mapping[str, Any]:
+    """Return the aliases that a source of triples brings with it."""
+    if isinstance(source, RelationGraph):
+        return source.aliases
+    if isinstance(source, nx.Graph):
+        return {text_of(node): names for node, names in source.nodes(data="aliases") if names}
+    return {}
+
+
+def _leading_symbol(name: str) -> str:
+    """Return what stands before the first token of a name, such as the $ of $5."""
+    first_token = _TOKEN.search(name)
+    return name[: first_token.start()] if first_token else ""

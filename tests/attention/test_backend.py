@@ -88,7 +88,7 @@ class Case:
 
 @pytest.fixture(params=FAMILIES)
 def case(request, monkeypatch):
-    monkeypatch.setattr(backend, "_BLOCK", 5)
+    monkeypatch.setattr(backend, "_QUERY_BLOCK", 5)
     return Case(request.param)
 
 

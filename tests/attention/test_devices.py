@@ -36,8 +36,8 @@ def test_the_query_requires_a_gradient_whenever_the_mask_does(lab, chains, monke
 
 def test_the_bias_moves_to_the_device_of_its_layer():
     query = torch.zeros(1, 2, 3, 4, device="meta")
-    call = backend.Call(query, query, None, None, 1.0, False, range(3), range(3))
-    assert call.added(slice(0, 3), 3, torch.ones(1, 2, 3, 3)).device.type == "meta"
+    call = backend.AttentionCall(query, query, None, None, 1.0, False, range(3), range(3))
+    assert call.additive_mask(slice(0, 3), 3, torch.ones(1, 2, 3, 3)).device.type == "meta"
 
 
 @pytest.mark.parametrize("kind", ["span", "hop_decay"])
@@ -55,7 +55,7 @@ def test_batches_shrink_with_the_free_memory(lab, chains, monkeypatch):
         monkeypatch.setattr(runner, "free_memory", lambda device, free=free: free)
         sizes.append([len(batch) for batch in lab.runner.batches(prompts)])
     assert (len(sizes[0]) < 3, sizes[1]) == (True, [1] * 6)
-    assert lab.runner.past([tuple(prompts[0].ids)] * 2).get_seq_length() == len(prompts[0].ids)
+    assert lab.runner.prefix_kv_cache([tuple(prompts[0].ids)] * 2).get_seq_length() == len(prompts[0].ids)
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_entities_are_linked_in_prose_after_the_chat_template(small):
         "中國",
         "Ms Lee",
     ]
-    assert spelt(prompt, prompt.places[triples[0]][0].sentence) == "She works for ACME Inc. in Lima."
+    assert spelt(prompt, prompt.fact_locations[triples[0]][0].sentence) == "She works for ACME Inc. in Lima."
     assert prompt.unlinked == (["Bo"], [triples[2]])
     assert "".join(word for word, _ in prompt.words()) == prompt.text
     assert prompt.ids.count(small.runner.tokenizer.eos_token_id) == 2
@@ -108,7 +108,9 @@ def test_it_carries_over_to_prose_new_relations_and_chinese(small, learned):
 
 def test_the_bias_does_not_see_the_answer(small, learned, chains):
     rows = [chains[0], chains[0] | {"answer": "Nobody", "gold_path": [["a", "b", "c"]]}]
-    one, other = (small.runner.field([small.runner.prompt(example)], learned).table for example in read_examples(rows))
+    one, other = (
+        small.runner.bias_tensors([small.runner.prompt(example)], learned).table for example in read_examples(rows)
+    )
     assert torch.equal(one, other)
 
 
@@ -167,7 +169,8 @@ def test_an_encoder_decoder_learns_through_its_cross_attention(chains):
     ]
     assert right[1] >= 9 > right[0]
     assert lab.look(QUESTION, GRAPH, bias=bias).weights(12, 0).sum(1).tolist() == pytest.approx(
-        [1] * len(lab.runner.target(lab.runner.prompt(GraphExample.of(QUESTION, GRAPH)), "Tariq Garnett")), abs=1e-3
+        [1] * len(lab.runner.answer_tokens(lab.runner.prompt(GraphExample.of(QUESTION, GRAPH)), "Tariq Garnett")),
+        abs=1e-3,
     )
 
 
@@ -184,12 +187,12 @@ def test_an_encoder_picks_an_entity(chains):
 def test_an_interrupted_experiment_resumes_and_gives_the_same_result(random_model, chains, tmp_path, monkeypatch):
     lab, options = AttentionLab(random_model), {"biases": {"edge": Bias("edge")}, "seed": 3}
     monkeypatch.setattr(lab.runner, "batches", lambda prompts: ([at] for at in range(len(prompts))))
-    monkeypatch.setattr("workbench.attention.runner.LONGEST_ANSWER", 3)
-    monkeypatch.setattr("workbench.attention.training._FEWEST_STEPS", 1)
+    monkeypatch.setattr("workbench.attention.runner.MAX_ANSWER_TOKENS", 3)
+    monkeypatch.setattr("workbench.attention.training._MIN_STEPS", 1)
     whole = lab.compare(pd.DataFrame(chains[:12]), folder=tmp_path / "a", **options)
     assert list(whole.right) == ["learned bias", "edge", *experiment.CONTROLS]
     assert whole.right[experiment.WALK] == [True] * 4
-    walked, real = [], experiment._walked
+    walked, real = [], experiment._end_of_best_path
 
     def interrupted(*given):
         walked.append(given)
@@ -197,7 +200,7 @@ def test_an_interrupted_experiment_resumes_and_gives_the_same_result(random_mode
             raise KeyboardInterrupt
         return real(*given)
 
-    monkeypatch.setattr(experiment, "_walked", interrupted)
+    monkeypatch.setattr(experiment, "_end_of_best_path", interrupted)
     with pytest.raises(KeyboardInterrupt):
         lab.compare(chains[:12], folder=tmp_path / "b", **options)
     monkeypatch.setattr(experiment, "fit_bias", None)

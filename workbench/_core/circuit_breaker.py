@@ -13,37 +13,40 @@ class Breaker:
     def __init__(self) -> None:
         self._lock = fork_safe_lock()
         self._failures = 0
-        self._opened: float | None = None
+        self._opened_at: float | None = None
 
-    def wait(self, rest: float) -> float:
-        """Return 0 if a call may go ahead, or else the seconds until one may. One probe passes every `rest` seconds."""
-        if self._opened is None:
+    def wait(self, cooldown: float) -> float:
+        """Return 0 if a call may go ahead, or else the seconds until one may. This never blocks.
+
+        While the breaker is open, it lets one probe through every `cooldown` seconds.
+        """
+        if self._opened_at is None:
             return 0.0
         with self._lock:
-            if self._opened is None:
+            if self._opened_at is None:
                 return 0.0
-            if (remaining := self._opened + rest - monotonic()) > 0:
+            if (remaining := self._opened_at + cooldown - monotonic()) > 0:
                 return remaining
-            self._opened = monotonic()  # A probe that never reports back then costs only one more rest.
+            self._opened_at = monotonic()  # A probe that never reports back then costs only one more cooldown.
             return 0.0
 
     def succeeded(self) -> None:
         """Record a success, which closes the breaker."""
         with self._lock:
             self._failures = 0
-            self._opened = None
+            self._opened_at = None
 
     def failed(self, limit: int) -> None:
         """Record a failure. The breaker opens at `limit` failures in a row."""
         with self._lock:
             self._failures += 1
             if self._failures >= limit:
-                self._opened = monotonic()
+                self._opened_at = monotonic()
 
     @property
     def open(self) -> bool:
         """Whether calls are being held back."""
-        return self._opened is not None
+        return self._opened_at is not None
 
 
 class BreakerRegistry:

@@ -1,4 +1,4 @@
-"""Calls that run side by side, each under a time limit."""
+"""Threads: calls under a time limit, objects that are loaded only once, and a parallel map."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -14,21 +14,26 @@ from workbench._core.fork import fork_safe_lock
 T = TypeVar("T")
 U = TypeVar("U")
 
-_GLANCE = 0.1
-_enclosing: ContextVar[tuple["Job[Any]", ...]] = ContextVar("jobs", default=())
+_POLL_SECONDS = 0.1
+_enclosing_jobs: ContextVar[tuple["Job[Any]", ...]] = ContextVar("enclosing_jobs", default=())
 
 
 class Job(Generic[T]):
-    """Starts at once. Python cannot stop a thread, so a call that is late is left behind and cannot delay an exit."""
+    """A call that starts at once in its own thread, with a time limit of `seconds`.
+
+    Python cannot stop a thread, so a late call keeps running. It is a daemon, and does not delay the program's exit.
+    """
 
     def __init__(self, call: Callable[[], T], seconds: float) -> None:
-        self.deadline, self.pauses = monotonic() + seconds, 0
-        self._seconds, self._done = seconds, Event()
+        self.deadline = monotonic() + seconds
+        self.pauses = 0  # The number of `time_limit_paused` blocks that the call is in.
+        self._seconds = seconds
+        self._done = Event()
         self._error: BaseException | None = None
         Thread(target=copy_context().run, args=(self._run, call), daemon=True, name="workbench-job").start()
 
     def _run(self, call: Callable[[], T]) -> None:
-        _enclosing.set((*_enclosing.get(), self))
+        _enclosing_jobs.set((*_enclosing_jobs.get(), self))
         try:
             self._value = call()
         except BaseException as error:
@@ -36,8 +41,8 @@ class Job(Generic[T]):
         self._done.set()
 
     def result(self) -> T:
-        """What the call returned. Raises what it raised, or `TimeoutError`."""
-        while not self._done.wait(_GLANCE if self.pauses else max(0.0, self.deadline - monotonic())):
+        """Wait for the call and return its result. Raise its exception, or `TimeoutError` after the time limit."""
+        while not self._done.wait(_POLL_SECONDS if self.pauses else max(0.0, self.deadline - monotonic())):
             if not self.pauses and monotonic() >= self.deadline:
                 raise TimeoutError(f"no answer within {self._seconds:g} s")
         if self._error:
@@ -47,8 +52,9 @@ class Job(Generic[T]):
 
 @contextmanager
 def time_limit_paused() -> Iterator[None]:
-    """Work that is done once, such as a download or indexing, does not count against a time limit."""
-    jobs, started = _enclosing.get(), monotonic()
+    """Stop the clock of every enclosing `Job`. This is for work that is done once, such as a download or indexing."""
+    jobs = _enclosing_jobs.get()
+    started = monotonic()
     for job in jobs:
         job.pauses += 1
     try:
@@ -60,7 +66,7 @@ def time_limit_paused() -> Iterator[None]:
 
 
 def loaded_once(load: Callable[[T], U]) -> Callable[[T], U]:
-    """Remembers what it loaded. Threads that ask at the same time wait for one load, and that wait is unhurried."""
+    """Memoise a slow function of one argument. Concurrent callers wait for one load, with their time limits paused."""
     loaded: dict[T, U] = {}
     lock = fork_safe_lock()
 
@@ -75,7 +81,7 @@ def loaded_once(load: Callable[[T], U]) -> Callable[[T], U]:
 
 
 def once_per_process(create: Callable[[T], U]) -> Callable[[T], U]:
-    """Like `loaded_once`, for what a forked child cannot use: thread pools, event loops and network clients.
+    """Memoise as `loaded_once` does, but anew in a forked child. This is for thread pools, event loops and clients.
 
     The child keeps the parent's objects alive, because finalising them would close what the parent still uses.
     """
@@ -84,14 +90,18 @@ def once_per_process(create: Callable[[T], U]) -> Callable[[T], U]:
 
 
 @once_per_process
-def _pool(name: str) -> ThreadPoolExecutor:
+def _thread_pool(name: str) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(os.cpu_count(), name)
 
 
 def parallel_map(function: Callable[[T], U], items: Sequence[T]) -> list[U]:
-    """For short calls into a library that releases the GIL. `function` must not call this in turn."""
+    """Apply a function to each item on a shared thread pool, and return the results in order.
+
+    This is for short calls into a library that releases the GIL. `function` must not call `parallel_map` itself,
+    because the pool could then deadlock.
+    """
     if len(items) < 2:
         return list(map(function, items))
-    pool = _pool("workbench-core")
+    pool = _thread_pool("workbench-core")
     futures = [pool.submit(copy_context().run, function, item) for item in items]
     return [future.result() for future in futures]

@@ -19,9 +19,15 @@ def _round(number: Decimal, places: Decimal = Decimal(0)) -> Decimal:
     return number.quantize(Decimal(10) ** -int(places), "ROUND_HALF_UP")
 
 
+def _years_between(first: datetime, last: datetime) -> int:
+    """Return the number of whole years, as for an age."""
+    is_before_anniversary = (last.month, last.day) < (first.month, first.day)
+    return last.year - first.year - int(is_before_anniversary)
+
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "days_between": lambda first, last: (last.date() - first.date()).days,
-    "years_between": lambda first, last: last.year - first.year - ((last.month, last.day) < (first.month, first.day)),
+    "years_between": _years_between,
     "add_days": lambda day, days: day + timedelta(int(days)),
     "add_months": _add_months,
     "round": _round,
@@ -39,12 +45,20 @@ def _compiled(expression: str) -> Any:
 
 
 def names_in(expression: str) -> set[str]:
-    """The variables that it reads. Raises `InputError` if it cannot be parsed."""
+    """Return the variables that an expression reads. Raise `InputError` if it cannot be parsed."""
     return set(_compiled(expression).context.symbols) - _FUNCTIONS.keys()
 
 
 def evaluate(expression: str, values: Mapping[str, Any]) -> str | Decimal | date | bool | None:
-    """Numbers are decimals of 28 digits, so 0.1 + 0.2 is 0.3."""
+    """Return the value of an expression. Numbers are decimals of 28 digits, so 0.1 + 0.2 is exactly 0.3.
+
+    Args:
+        expression: The expression. The difference of two dates gives a number of days.
+        values: The values of its variables.
+
+    Raises:
+        InputError: The expression cannot be parsed or evaluated, or its result is of another type.
+    """
     import rule_engine
 
     try:

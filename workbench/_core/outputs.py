@@ -32,11 +32,10 @@ def write_output(
         target = path.resolve()
         draft = target.with_name(f".{target.name}.{os.getpid()}")
         old = path.read_bytes() if path.exists() else b""
-        if backup and not data.startswith(old) and not (signature and old.startswith(signature.encode())):
-            names = (Path(f"{path}.bak{number or ''}") for number in count())
-            copy = next(name for name in names if not name.exists())
-            shutil.copy(path, copy)
-            announce(f"Kept the earlier {path.name} as {copy.name}.")
+        loses_content = not data.startswith(old)
+        has_signature = signature and old.startswith(signature.encode())
+        if backup and loses_content and not has_signature:
+            _back_up(path)
         try:
             draft.write_bytes(data)
             if target.exists():
@@ -46,3 +45,11 @@ def write_output(
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _back_up(path: Path) -> None:
+    """Copy a file to the first free name of NAME.bak, NAME.bak1, NAME.bak2 and so on."""
+    names = (Path(f"{path}.bak{number or ''}") for number in count())
+    copy = next(name for name in names if not name.exists())
+    shutil.copy(path, copy)
+    announce(f"Kept the earlier {path.name} as {copy.name}.")

@@ -1,4 +1,4 @@
-"""Progress for any wait that turns out to be long. It goes to standard error, unless a face takes it."""
+"""Progress bars and status lines for long waits. They go to standard error, unless a listener is set."""
 
 import io
 import sys
@@ -12,8 +12,8 @@ T = TypeVar("T")
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("progress", default=None)
 
 
-class _Lines(io.TextIOBase):
-    """Hands each state of a bar to a listener."""
+class _ListenerStream(io.TextIOBase):
+    """A text stream that passes each state of a progress bar to a listener."""
 
     def __init__(self, listener: Callable[[str], None]) -> None:
         self._listener = listener
@@ -35,27 +35,32 @@ def reporting(listener: Callable[[str], None]) -> Iterator[None]:
 
 
 def announce(text: str) -> None:
-    """For a wait whose length is unknown."""
-    (_listener.get() or (lambda line: print(line, file=sys.stderr, flush=True)))(text)
+    """Show a status line, such as one before a wait of unknown length."""
+    if listener := _listener.get():
+        listener(text)
+    else:
+        print(text, file=sys.stderr, flush=True)
 
 
-def bar_class(doing: str) -> Any:
-    """A tqdm that appears once it has taken a second, for libraries that make their own bars."""
+def bar_class(description: str) -> Any:
+    """Return a tqdm class whose bars appear only after a second. Libraries that make their own bars can be given it."""
     from tqdm import tqdm
 
-    listener = _listener.get()
-    options = {"desc": doing, "delay": 1, "leave": False, "position": 0}  # a notebook cannot move the cursor up
-    if listener:
-        options |= {"file": _Lines(listener), "mininterval": 0.3, "ncols": len(doing) + 60, "ascii": "░█"}
+    # The position is fixed, because a notebook cannot move the cursor up.
+    options = {"desc": description, "delay": 1, "leave": False, "position": 0}
+    if listener := _listener.get():
+        width = len(description) + 60
+        options |= {"file": _ListenerStream(listener), "mininterval": 0.3, "ncols": width, "ascii": "░█"}
 
-    class Bar(tqdm):  # type: ignore[misc]
-        def __init__(self, *given: Any, name: str | None = None, **theirs: Any) -> None:
-            super().__init__(*given, **theirs | options)
+    class DelayedBar(tqdm):  # type: ignore[misc]
+        # The hub client passes `name`, which tqdm does not take.
+        def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs | options)
 
-    return Bar
+    return DelayedBar
 
 
-def progress(items: Iterable[T], doing: str, total: int | None = None) -> Iterable[T]:
-    """The same items, with a bar, or with the time so far if their number is unknown."""
-    shape = None if total or isinstance(items, Sized) else "{desc}: {elapsed}"
-    return cast("Iterable[T]", bar_class(doing)(items, total=total, unit="", bar_format=shape))
+def progress(items: Iterable[T], description: str, total: int | None = None) -> Iterable[T]:
+    """Iterate over the items with a progress bar. If their number is unknown, only the elapsed time is shown."""
+    bar_format = None if total or isinstance(items, Sized) else "{desc}: {elapsed}"
+    return cast("Iterable[T]", bar_class(description)(items, total=total, unit="", bar_format=bar_format))

@@ -14,7 +14,7 @@ from workbench._core.fork import register_hooks
 from workbench.errors import StoreError
 
 _BUSY_TIMEOUT = 60.0
-_OURS = re.compile(r"(/\w+\.sqlite\*\n)+")
+_GENERATED_GITIGNORE = re.compile(r"(/\w+\.sqlite\*\n)+")
 _READ_ONLY = "; is the folder read-only? Make it writable, or copy it to where it is"
 _ADVICE = {
     sqlite3.SQLITE_FULL: "; make room, and what was stored before is still there",
@@ -28,15 +28,18 @@ _ADVICE = {
 Migrations = list[tuple[str, list[str | Callable[[sqlite3.Connection], None]]]]
 
 
-def _make_room_for(file: Path) -> None:
+def _prepare_folder(file: Path) -> None:
     """Make the folder, and keep the file out of git."""
     file.parent.mkdir(parents=True, exist_ok=True)
-    ignore, line = file.with_name(".gitignore"), f"/{file.name}*\n"
+    ignore = file.with_name(".gitignore")
+    line = f"/{file.name}*\n"
     if not ignore.exists():
         # A folder that holds other things, such as a project's root, must not vanish from git.
-        others = any(not other.name.startswith((file.name, ".gitignore")) for other in file.parent.iterdir())
-        ignore.write_text(line if others else "*\n")
-    elif _OURS.fullmatch(listed := ignore.read_text("latin-1")) and line not in listed:
+        has_other_files = any(not other.name.startswith((file.name, ".gitignore")) for other in file.parent.iterdir())
+        ignore.write_text(line if has_other_files else "*\n")
+        return
+    listed = ignore.read_text("latin-1")
+    if _GENERATED_GITIGNORE.fullmatch(listed) and line not in listed:  # A file that the user wrote is left alone.
         ignore.write_text(listed + line)
 
 
@@ -60,7 +63,7 @@ class Database:
         durable: bool = True,
         functions: Mapping[str, Callable[..., Any]] | None = None,
     ) -> None:
-        self._file = file and file.absolute()
+        self._file = file.absolute() if file else None
         self._migrations = migrations
         self._functions = functions or {}
         self._name = f"the {noun} in {file.parent}" if file else f"the {noun}"
@@ -77,7 +80,7 @@ class Database:
             raise StoreError(f"{self._name} is closed")
         try:
             if self._file:
-                _make_room_for(self._file)
+                _prepare_folder(self._file)
             connection = sqlite3.connect(
                 self._file or ":memory:", timeout=_BUSY_TIMEOUT, isolation_level=None, check_same_thread=False
             )
@@ -163,7 +166,7 @@ class Database:
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
-    """Changing the journal mode does not wait for other processes the way other statements do."""
+    """Turn on WAL mode. It needs its own retries, because this statement ignores the busy timeout."""
     deadline = time.monotonic() + _BUSY_TIMEOUT
     while True:
         try:

@@ -80,7 +80,8 @@ def run_checks(device: torch.device, dtype: torch.dtype) -> Iterator[HardwareChe
 def byte_tokenizer() -> Any:
     """Return a tokeniser that has one token for each byte."""
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: at for at, letter in enumerate(alphabet)}, []))
+    vocabulary = {letter: index for index, letter in enumerate(alphabet)}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, []))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
     return transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, mask_token="~")
@@ -95,11 +96,12 @@ def tiny_model(family: str) -> Any:
 
 
 @torch.no_grad()
-def _logits(runner: Runner, bias: Bias | None, reuse: bool) -> Tensor:
+def _logits(runner: Runner, bias: Bias | None, use_prefix_cache: bool) -> Tensor:
+    """Return the logits after the example prompts, and after one further token if the model can generate."""
     prompts = [runner.prompt(example) for example in read_examples(_EXAMPLES)]
-    field = runner.field(prompts, bias)
-    run = BatchRun(runner, prompts, field, reuse)
-    with runner.steering(field):
+    tensors = runner.bias_tensors(prompts, bias)
+    run = BatchRun(runner, prompts, tensors, use_prefix_cache)
+    with runner.applying(tensors):
         steps = [run.feed()]
         if runner.kind != "encoder":
             steps.append(run.feed(torch.full((len(prompts), 1), 5, device=runner.device)))
@@ -113,9 +115,9 @@ def _check_parity(family: str, device: torch.device, dtype: torch.dtype) -> tupl
     runner = Runner(byte_tokenizer(), model.to(device))
     biases = (None, Bias("hop_decay", strength=12))
     with sdpa_kernel(SDPBackend.MATH):
-        expected = [_logits(reference, bias, reuse=False) for bias in biases]
-    found = [_logits(runner, bias, reuse=True) for bias in biases]
-    error = max(float(one.dist(other) / other.norm()) for one, other in zip(found, expected, strict=True))
+        expected = [_logits(reference, bias, use_prefix_cache=False) for bias in biases]
+    actual = [_logits(runner, bias, use_prefix_cache=True) for bias in biases]
+    error = max(float(logits.dist(exact) / exact.norm()) for logits, exact in zip(actual, expected, strict=True))
     effect = float(expected[1].dist(expected[0]) / expected[0].norm())
     return error <= _TOLERANCES[dtype], f"the logits are off by {error:.2%}, and the bias moves them by {effect:.0%}"
 
@@ -124,8 +126,9 @@ def _check_fitting(family: str, device: torch.device, dtype: torch.dtype) -> tup
     """Fit a bias to one example, which must make its answer more likely."""
     lab = AttentionLab(tiny_model(family).to(device, dtype), byte_tokenizer())
     bias = lab.fit([_EXAMPLES[0] | {"text": "Ann reports to Bo."}], blind=True, epochs=8)
-    looked = lab.look(str(_EXAMPLES[0]["question"]), _TRIPLES, bias=bias, text="Ann reports to Bo.", answer="Bo")
-    gain = looked.after.probability / looked.before.probability
+    question = str(_EXAMPLES[0]["question"])
+    attention_map = lab.look(question, _TRIPLES, bias=bias, text="Ann reports to Bo.", answer="Bo")
+    gain = attention_map.after.probability / attention_map.before.probability
     return gain > 1.1, f"the answer became {gain:.1f} times as likely"
 
 

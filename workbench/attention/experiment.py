@@ -6,6 +6,7 @@ import random
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,54 +24,55 @@ from workbench.attention.runner import Runner
 from workbench.attention.training import fit_bias
 from workbench.errors import InputError
 
-# Part of a saved run's name. Raise it whenever fitting or a condition would give other answers.
-RECIPE = 1
-CONTROLS = PLAIN, MAJORITY, WALK, SHUFFLED, AS_TEXT, BLIND, PRUNED = (
-    "no bias",
-    "majority answer",
-    "graph walk, no language model",
-    "shuffled graph",
-    "graph as text",
-    "blind bias",
-    "blind bias, pruned",
-)
-_HELD_OUT = 0.3
+# This is part of a saved run's name. Raise it whenever fitting or a condition would give other answers.
+METHOD_VERSION = 1
+NO_BIAS = "no bias"
+MAJORITY = "majority answer"
+WALK = "graph walk, no language model"
+SHUFFLED = "shuffled graph"
+AS_TEXT = "graph as text"
+BLIND = "blind bias"
+PRUNED = "blind bias, pruned"
+CONTROLS = (NO_BIAS, MAJORITY, WALK, SHUFFLED, AS_TEXT, BLIND, PRUNED)
+_TEST_SHARE = 0.3
+
+# A condition gives its answers to a batch of examples.
+_Condition = Callable[[list[GraphExample]], list[str]]
 
 
-def shuffled(example: GraphExample, draw: random.Random) -> GraphExample:
-    """Each edge leads to another edge's object. The text stays."""
+def shuffled(example: GraphExample, rng: random.Random) -> GraphExample:
+    """Return the example with the objects of its edges shuffled. The text is unchanged."""
     triples = example.graph.triples
-    objects = draw.sample([triple.object for triple in triples], len(triples))
-    return example.with_graph([(*triple[:2], other) for triple, other in zip(triples, objects, strict=True)])
+    objects = rng.sample([triple.object for triple in triples], len(triples))
+    return example.with_graph([triple._replace(object=name) for triple, name in zip(triples, objects, strict=True)])
 
 
 def as_text(example: GraphExample) -> GraphExample:
-    """The edges that can be reached, nearest first, after the text."""
+    """Return the example with the reachable edges listed after its text, nearest first."""
     edges = sorted(example.reachable, key=lambda triple: example.distances[triple.subject])
-    return replace(
-        example, text=example.text + "\n\nGraph:\n" + "\n".join("{} -[{}]-> {}".format(*one) for one in edges)
-    )
+    listing = "\n".join(f"{edge.subject} -[{edge.relation}]-> {edge.object}" for edge in edges)
+    return replace(example, text=f"{example.text}\n\nGraph:\n{listing}")
 
 
 def pruned(example: GraphExample, runner: Runner) -> GraphExample:
-    """Without the facts, or the sentences of prose, that cannot be reached from the question's entity."""
-    if not example.reachable:
+    """Return the example without the facts and sentences that cannot be reached from the question's entities."""
+    reachable = example.reachable
+    if not reachable:
         return example
     if example.text == render_triples(example.graph.triples):
-        return replace(example.with_graph(example.reachable), text=render_triples(example.reachable))
+        return replace(example.with_graph(reachable), text=render_triples(reachable))
     prompt = runner.prompt(example)
-    kept = {place.sentence for triple in example.reachable for place in prompt.places[triple]}
-    spans = (
-        prompt.text[prompt.offsets[one.start][0] : prompt.offsets[one[-1]][1]]
-        for one in prompt.sentences
-        if one in kept
-    )
-    return replace(example.with_graph(example.reachable), text=" ".join(map(str.strip, spans)) or example.text)
+    kept = {location.sentence for triple in reachable for location in prompt.fact_locations[triple]}
+    text = " ".join(prompt.text_at(sentence).strip() for sentence in prompt.sentences if sentence in kept)
+    return replace(example.with_graph(reachable), text=text or example.text)
 
 
-def _walked(example: GraphExample, scorer: PathScorer | None) -> str:
-    paths, odds = (scorer or PathScorer())(parse_question(example))
-    return paths[int(odds.argmax())][-1].end if paths else ""
+def _end_of_best_path(example: GraphExample, scorer: PathScorer | None) -> str:
+    paths, log_probabilities = (scorer or PathScorer())(parse_question(example))
+    if not paths:
+        return ""
+    end: str = paths[int(log_probabilities.argmax())][-1].end
+    return end
 
 
 def _digest(*parts: Any) -> str:
@@ -78,113 +80,154 @@ def _digest(*parts: Any) -> str:
 
 
 def _content(examples: Sequence[GraphExample]) -> list[Any]:
-    return [(one.question, one.graph.triples, one.graph.aliases, one.text, one.answer) for one in examples]
+    """Return the parts of the examples that go into the name of a saved run."""
+    return [
+        (example.question, example.graph.triples, example.graph.aliases, example.text, example.answer)
+        for example in examples
+    ]
+
+
+def _split_key(example: GraphExample) -> object:
+    """Return what makes two examples the same question, so that they must not be on both sides of the split."""
+    return example.question, frozenset(example.graph.triples)
 
 
 @dataclass
 class Experiment:
+    """The inputs of `AttentionLab.compare`. Fitted weights and answers are saved in folders below `root`."""
+
     runner: Runner
-    name: str
-    version: str
+    model_name: str
+    model_version: str
     train: list[GraphExample]
     test: list[GraphExample] | None
-    others: Mapping[str, Bias]
+    extra_biases: Mapping[str, Bias]
     seed: int
-    home: Path
+    root: Path
 
     def run(self) -> ExperimentResult:
+        """Fit the biases and answer the test questions, skipping all that an earlier run has saved."""
         train, test = self._split()
-        if taken := self.others.keys() & {LEARNED, *CONTROLS}:
-            raise InputError(f"a condition is already called {min(taken)}")
-        model = self.runner.model
-        fitted = self.home / _digest(RECIPE, self.version, str(model.dtype), self.seed, _content(train))
-        others = {
-            name: (bias.settings, bias.weights and weights.to_bytes(bias.weights)) for name, bias in self.others.items()
-        }
-        folder = fitted / _digest(_content(test), others)
-        settings = {
-            "model": self.name,
-            "revision": self.version,
-            "seed": self.seed,
-            "examples": {"train": len(train), "test": len(test)},
-            "biases": {name: bias.settings.model_dump() for name, bias in self.others.items()},
-            "machine": [str(model.device), str(model.dtype), torch.__version__, transformers.__version__],
-        }
-        if not (folder / "settings.json").exists():
-            write_output(folder / "settings.json", json.dumps(settings, indent=1, ensure_ascii=False), (".json",))
-        learned = self._fitted(fitted / "learned.safetensors", train, False)
-        blind = self._fitted(fitted / "blind.safetensors", train, True)
-        blind_pruned = self._fitted(fitted / "pruned.safetensors", [pruned(one, self.runner) for one in train], True)
-        self.runner.forget()
-        commonest = Counter(example.answer for example in train).most_common(1)[0][0]
-        scorer = learned.weights and learned.weights.scorer
+        self._check(train, test)
+        # The fits depend only on the training set, so other test sets share them.
+        dtype = str(self.runner.model.dtype)
+        fit_folder = self.root / _digest(METHOD_VERSION, self.model_version, dtype, self.seed, _content(train))
+        test_folder = fit_folder / _digest(_content(test), self._extra_bias_content())
+        self._write_settings(test_folder / "settings.json", len(train), len(test))
 
-        def asked(
-            bias: Bias | None, change: Callable[[GraphExample], GraphExample] = lambda one: one
-        ) -> Callable[[list[GraphExample]], list[str]]:
-            def answers(examples: list[GraphExample]) -> list[str]:
-                prompts = [self.runner.prompt(change(example)) for example in examples]
-                return [text for text, _, _ in self.runner.answers(prompts, bias, reuse=True)]
-
-            return answers
-
-        conditions: dict[str, Callable[[list[GraphExample]], list[str]]] = {
-            LEARNED: asked(learned),
-            **{name: asked(bias) for name, bias in self.others.items()},
-            PLAIN: asked(None),
-            MAJORITY: lambda examples: [commonest] * len(examples),
-            WALK: lambda examples: [_walked(example, scorer or None) for example in examples],
-            SHUFFLED: asked(learned, lambda one: shuffled(one, random.Random(f"{self.seed} {one.question}"))),
-            AS_TEXT: asked(None, as_text),
-            BLIND: asked(blind),
-            PRUNED: asked(blind_pruned, lambda one: pruned(one, self.runner)),
-        }
-        answers = self._answers(test, conditions, folder / "answers.json")
-        right = {name: list(map(GraphExample.is_right, test, said)) for name, said in answers.items()}
-        return ExperimentResult(
-            [one.question for one in test], [one.hops for one in test], answers, right, learned, folder
-        )
+        conditions, learned = self._fit_conditions(train, fit_folder)
+        answers = self._answer_all(test, conditions, test_folder / "answers.json")
+        right = {name: list(map(GraphExample.is_right, test, texts)) for name, texts in answers.items()}
+        questions = [example.question for example in test]
+        hops = [example.hops for example in test]
+        return ExperimentResult(questions, hops, answers, right, learned, test_folder)
 
     def _split(self) -> tuple[list[GraphExample], list[GraphExample]]:
-        """All is checked before the first fit, so that a bad example does not show up minutes later."""
+        if self.test is not None:
+            return self.train, self.test
+        keys = list(dict.fromkeys(map(_split_key, self.train)))
+        held_out = set(random.Random(self.seed).sample(keys, round(len(keys) * _TEST_SHARE)))
+        train = [example for example in self.train if _split_key(example) not in held_out]
+        test = [example for example in self.train if _split_key(example) in held_out]
+        return train, test
 
-        def key(example: GraphExample) -> object:
-            return example.question, frozenset(example.graph.triples)
-
-        train, test = self.train, self.test
-        if test is None:
-            keys = list(dict.fromkeys(map(key, train)))
-            held = set(random.Random(self.seed).sample(keys, round(len(keys) * _HELD_OUT)))
-            train, test = ([one for one in self.train if (key(one) in held) == side] for side in (False, True))
+    def _check(self, train: list[GraphExample], test: list[GraphExample]) -> None:
+        """Check every input before the first fit, so that a bad example does not fail minutes later."""
         if not (train and test):
-            raise InputError("there are too few examples to hold any out")
-        seen = set(map(key, train))
-        if leaked := [one for one in test if key(one) in seen]:
+            raise InputError("there are too few examples to hold any out for testing: give more")
+        trained_on = set(map(_split_key, train))
+        if leaked := [example for example in test if _split_key(example) in trained_on]:
             raise InputError(f"{len(leaked)} test questions are also trained on, such as “{leaked[0].question:.80}”")
         for example in (*train, *test):
             prompt = self.runner.prompt(example)
             prompt.check_links()
-            self.runner.prompt(as_text(example))
-            for bias in self.others.values() if key(example) not in seen else ():
-                self.runner.field([prompt], bias)
-        return train, test
+            self.runner.prompt(as_text(example))  # This is the longest prompt, and it has to fit too.
+            if _split_key(example) not in trained_on:
+                for bias in self.extra_biases.values():
+                    self.runner.bias_tensors([prompt], bias)
+        if taken := self.extra_biases.keys() & {LEARNED, *CONTROLS}:
+            raise InputError(f"a condition is already called {min(taken)}: choose another name")
 
-    def _fitted(self, file: Path, examples: list[GraphExample], blind: bool) -> Bias:
+    def _extra_bias_content(self) -> dict[str, Any]:
+        return {
+            name: (bias.settings, weights.to_bytes(bias.weights) if bias.weights else None)
+            for name, bias in self.extra_biases.items()
+        }
+
+    def _write_settings(self, file: Path, train_count: int, test_count: int) -> None:
         if file.exists():
-            return Bias("learned", weights=weights.from_bytes(file.read_bytes(), str(file)), model=self.version)
-        bias = fit_bias(self.runner, examples, self.version, blind=blind, epochs=None, seed=self.seed)
+            return
+        model = self.runner.model
+        settings = {
+            "model": self.model_name,
+            "revision": self.model_version,
+            "seed": self.seed,
+            "examples": {"train": train_count, "test": test_count},
+            "biases": {name: bias.settings.model_dump() for name, bias in self.extra_biases.items()},
+            "machine": [str(model.device), str(model.dtype), torch.__version__, transformers.__version__],
+        }
+        write_output(file, json.dumps(settings, indent=1, ensure_ascii=False), (".json",))
+
+    def _fit_conditions(self, train: list[GraphExample], folder: Path) -> tuple[dict[str, _Condition], Bias]:
+        """Fit the three biases. Return every condition by name, and the learned bias."""
+        prune = partial(pruned, runner=self.runner)
+        learned = self._load_or_fit(folder / "learned.safetensors", train, blind=False)
+        blind = self._load_or_fit(folder / "blind.safetensors", train, blind=True)
+        blind_pruned = self._load_or_fit(folder / "pruned.safetensors", list(map(prune, train)), blind=True)
+        self.runner.clear_prefix_cache()
+        majority_answer, _ = Counter(example.answer for example in train).most_common(1)[0]
+        scorer = learned.weights.scorer if learned.weights else None
+
+        def shuffle(example: GraphExample) -> GraphExample:
+            return shuffled(example, random.Random(f"{self.seed} {example.question}"))
+
+        conditions: dict[str, _Condition] = {
+            LEARNED: partial(self._model_answers, bias=learned),
+            **{name: partial(self._model_answers, bias=bias) for name, bias in self.extra_biases.items()},
+            NO_BIAS: partial(self._model_answers, bias=None),
+            MAJORITY: lambda examples: [majority_answer] * len(examples),
+            WALK: lambda examples: [_end_of_best_path(example, scorer) for example in examples],
+            SHUFFLED: partial(self._model_answers, bias=learned, transform=shuffle),
+            AS_TEXT: partial(self._model_answers, bias=None, transform=as_text),
+            BLIND: partial(self._model_answers, bias=blind),
+            PRUNED: partial(self._model_answers, bias=blind_pruned, transform=prune),
+        }
+        return conditions, learned
+
+    def _load_or_fit(self, file: Path, examples: list[GraphExample], *, blind: bool) -> Bias:
+        if file.exists():
+            return Bias("learned", weights=weights.from_bytes(file.read_bytes(), str(file)), model=self.model_version)
+        bias = fit_bias(self.runner, examples, self.model_version, blind=blind, epochs=None, seed=self.seed)
         write_output(file, weights.to_bytes(bias.weights) if bias.weights else b"", (".safetensors",))
         return bias
 
-    def _answers(
-        self, test: list[GraphExample], conditions: Mapping[str, Callable[[list[GraphExample]], list[str]]], file: Path
+    def _model_answers(
+        self,
+        examples: list[GraphExample],
+        bias: Bias | None,
+        transform: Callable[[GraphExample], GraphExample] | None = None,
+    ) -> list[str]:
+        if transform is not None:
+            examples = [transform(example) for example in examples]
+        prompts = [self.runner.prompt(example) for example in examples]
+        return [answer.text for answer in self.runner.answers(prompts, bias, use_prefix_cache=True)]
+
+    def _answer_all(
+        self, test: list[GraphExample], conditions: Mapping[str, _Condition], file: Path
     ) -> dict[str, list[str]]:
-        """Batch by batch under all conditions, since most of them share the work on the unbiased part of a prompt."""
-        done: dict[str, dict[str, str]] = json.loads(file.read_bytes()) if file.exists() else {}
-        batches = self.runner.batches(list(map(self.runner.prompt, test)))
-        for batch in progress([batch for batch in batches if any(str(at) not in done for at in batch)], "Comparing"):
-            said = {name: answer([test[at] for at in batch]) for name, answer in conditions.items()}
-            done |= {str(at): {name: said[name][place] for name in said} for place, at in enumerate(batch)}
-            write_output(file, json.dumps(done, ensure_ascii=False, indent=1), (".json",), "{")
-            self.runner.forget()
-        return {name: [done[str(at)][name] for at in range(len(test))] for name in conditions}
+        """Return each condition's answers, and save them after each batch.
+
+        A batch runs under all conditions in turn, because most of them share its cached prefixes.
+        """
+        # The file holds the answers by the question's index and then by condition.
+        saved: dict[str, dict[str, str]] = json.loads(file.read_bytes()) if file.exists() else {}
+        batches = self.runner.batches([self.runner.prompt(example) for example in test])
+        unfinished = [batch for batch in batches if any(str(index) not in saved for index in batch)]
+        for batch in progress(unfinished, "Comparing"):
+            examples = [test[index] for index in batch]
+            answers = {name: condition(examples) for name, condition in conditions.items()}
+            for position, index in enumerate(batch):
+                saved[str(index)] = {name: texts[position] for name, texts in answers.items()}
+            write_output(file, json.dumps(saved, ensure_ascii=False, indent=1), (".json",), signature="{")
+            self.runner.clear_prefix_cache()
+        return {name: [saved[str(index)][name] for index in range(len(test))] for name in conditions}

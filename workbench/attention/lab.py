@@ -1,4 +1,4 @@
-"""`AttentionLab`: one frozen model, and biases to try on it."""
+"""`AttentionLab`: one frozen model, on which biases are fitted, tried, compared and exported."""
 
 from __future__ import annotations
 
@@ -14,24 +14,32 @@ from workbench.attention.bias import Bias
 from workbench.attention.comparison import ExperimentResult
 from workbench.attention.examples import GraphExample, read_examples
 from workbench.attention.experiment import Experiment
-from workbench.attention.export import Export, read_export, write_export
+from workbench.attention.export import ExportedBias, read_export, write_export
 from workbench.attention.maps import AttentionMap
 from workbench.attention.prompts import Unlinked
-from workbench.attention.runner import LONGEST_ANSWER, Runner
+from workbench.attention.runner import MAX_ANSWER_TOKENS, Runner
 from workbench.attention.training import fit_bias, head_gradients
 from workbench.config.models import ModelRef
 from workbench.errors import InputError, ModelError
 from workbench.graph import RelationGraph
+from workbench.models.chat import CUT_BY_LENGTH
 from workbench.models.hub import version_of
 from workbench.models.local import load
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-Pathlike = str | os.PathLike[str]
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Answer:
-    """`probability` is that of these tokens. `unlinked` is what of the graph was not found in the text."""
+class LabAnswer:
+    """What `AttentionLab.answer` returns.
+
+    Attributes:
+        text: The greedy short answer.
+        probability: The model's probability of the answer's tokens.
+        unlinked: The entities and triples of the graph that were not found in the text.
+        input_tokens: The length of the prompt.
+        output_tokens: The length of the answer.
+    """
 
     text: str
     probability: float
@@ -41,46 +49,73 @@ class Answer:
 
     @property
     def cut(self) -> str | None:
-        return "the length limit cut the answer" if self.output_tokens == LONGEST_ANSWER else None
+        """Why the answer is incomplete, or None if it is complete."""
+        return CUT_BY_LENGTH if self.output_tokens == MAX_ANSWER_TOKENS else None
 
     def __repr__(self) -> str:
-        missing = f"; {len(self.unlinked.triples)} facts not linked" * bool(self.unlinked.triples)
-        return f"<Answer {self.text!r} at {self.probability:.2f}{missing}>"
+        summary = f"Answer {self.text!r} with probability {self.probability:.2f}"
+        if self.unlinked.triples:
+            summary += f"; {len(self.unlinked.triples)} facts were not found in the text"
+        return f"<{summary}>"
 
 
 class RankedHead(NamedTuple):
+    """An attention head, and how fast the bias in that head raises the log-probability of the correct answers."""
+
     layer: int
     head: int
     gradient: float
 
 
 class AttentionLab:
-    """`model` is a hub name or a folder, or a loaded model with its `tokenizer`. It runs on a GPU if there is one.
+    """Adds a relation graph, as a bias, to the attention of a frozen model, and measures whether that helps.
 
-    `bias` and `graph` are those of a loaded export, or of the notebook. Only `export` uses one unasked: the graph.
+    Args:
+        model: A Hugging Face name or a folder, which is loaded on a GPU if there is one. It may also be a loaded model.
+        tokenizer: The tokeniser of a loaded model.
+        revision: The revision of a Hugging Face model.
+
+    Attributes:
+        bias: The bias of a loaded export, or the notebook's present bias. Methods use only the bias that you pass.
+        graph: The graph of a loaded export, or the notebook's present graph. Only `export` uses it by default.
+
+    Raises:
+        InputError: A loaded model comes without its tokeniser.
+        ModelError: The model cannot be loaded, or its attention cannot take a bias.
     """
 
     def __init__(self, model: Any = DEFAULT_MODEL, tokenizer: Any = None, *, revision: str | None = None) -> None:
         self.bias: Bias | None = None
         self.graph: RelationGraph | None = None
-        self.name, self._revision = os.fspath(model) if isinstance(model, str | os.PathLike) else None, revision
-        if self.name is None and tokenizer is None:
+        self.name = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+        self._revision = revision
+        if self.name is not None:
+            tokenizer, model = load(self.name, revision)
+        elif tokenizer is None:
             raise InputError("give the name of a model, or a model and its tokenizer")
-        self.runner = Runner(*(load(self.name, revision) if self.name is not None else (tokenizer, model)))
+        self.runner = Runner(tokenizer, model)
 
     @classmethod
-    def from_yaml(cls, file: Pathlike) -> Self:
-        """The exported model at its revision, with `.bias` and `.graph`."""
-        return cls.of(read_export(file))
+    def from_yaml(cls, file: str | os.PathLike[str]) -> Self:
+        """Open a lab on the model of an export, at its revision. The lab has the export's `bias` and `graph`.
+
+        Raises:
+            InputError: The export cannot be read, or is damaged.
+            ModelError: The model cannot be loaded, or has changed since the export.
+        """
+        return cls.from_export(read_export(file))
 
     @classmethod
-    def of(cls, export: Export) -> Self:
-        ref, saved = export.settings.model, export.settings.weights
-        lab = cls(ref.model, revision=ref.revision)
-        if ref.sha256 and lab.version != ref.sha256:
-            raise ModelError(f"the model in {ref.model} is not the one that this bias was made for")
-        learned = weights.from_bytes(export.weights, saved.file) if export.weights and saved else None
-        lab.bias = Bias(**export.settings.bias.model_dump(), weights=learned, model=lab.version)
+    def from_export(cls, export: ExportedBias) -> Self:
+        """Do what `from_yaml` does, for an export that has been read."""
+        settings = export.settings
+        lab = cls(settings.model.model, revision=settings.model.revision)
+        if settings.model.sha256 and lab.version != settings.model.sha256:
+            raise ModelError(f"the model in {settings.model.model} is not the one that this bias was made for")
+        learned = None
+        if export.weights and settings.weights:
+            learned = weights.from_bytes(export.weights, settings.weights.file)
+        lab.bias = Bias(**settings.bias.model_dump(), weights=learned, model=lab.version)
         lab.graph = export.graph
         return lab
 
@@ -94,37 +129,73 @@ class AttentionLab:
     def fit(
         self, examples: Any, *, graph: Any = None, blind: bool = False, epochs: int | None = None, seed: int = 0
     ) -> Bias:
-        """Learn a bias from about 200 examples, with the model frozen.
+        """Learn a bias, with the model frozen. About 200 examples are enough.
 
-        They are a file, DataFrame or rows with `question`, `triples` and `answer`, and optionally `text` and `aliases`.
-        `graph` serves rows that have no triples. A `blind` bias sees no edges.
+        Args:
+            examples: A file, DataFrame or rows with `question`, `triples` and `answer`, and optionally `text` and
+                `aliases`.
+            graph: The graph for rows that have no triples.
+            blind: Whether to hide the edges from the bias, as a control.
+            epochs: The number of passes over the examples. By default it depends on their number.
+            seed: The random seed.
+
+        Returns:
+            The learned bias. It works only with this model.
+
+        Raises:
+            InputError: An example is malformed, is too long, or names no entity of its graph.
         """
         if epochs is not None and not (isinstance(epochs, int) and epochs > 0):
             raise InputError(f"epochs should be a positive whole number, not {epochs!r}")
+        rows = read_examples(examples, graph)
         try:
-            return fit_bias(
-                self.runner, read_examples(examples, graph), self.version, blind=blind, epochs=epochs, seed=seed
-            )
+            return fit_bias(self.runner, rows, self.version, blind=blind, epochs=epochs, seed=seed)
         finally:
-            self.runner.forget()
+            self.runner.clear_prefix_cache()
 
     def answer(
         self, question: str, triples: Any, *, bias: Bias | None = None, text: str | None = None, aliases: Any = None
-    ) -> Answer:
-        """The model's short answer. It reads `text` if that is given, and otherwise the triples as sentences."""
+    ) -> LabAnswer:
+        """Return the model's greedy short answer to a question.
+
+        Args:
+            question: The question. A bias that uses the graph needs it to name an entity.
+            triples: The graph, in any form that `RelationGraph` takes.
+            bias: The bias, or None for the plain model.
+            text: The prose that the model reads. By default it reads one sentence for each triple.
+            aliases: Other names of entities, such as `{"中国": ["China"]}`.
+
+        Raises:
+            InputError: The prompt is too long, or the bias does not suit the model or the prompt.
+        """
         prompt = self.runner.prompt(GraphExample.of(question, triples, text, aliases))
-        ((said, probability, count),) = self.runner.answers([prompt], self._checked(bias))
-        return Answer(said, probability, prompt.unlinked, len(prompt.ids), count)
+        self._check_bias(bias)
+        answer = self.runner.answers([prompt], bias)[0]
+        return LabAnswer(answer.text, answer.probability, prompt.unlinked, len(prompt.ids), answer.token_count)
 
     def rank_heads(self, examples: Any, bias: Bias, *, graph: Any = None) -> list[RankedHead]:
-        """Best first, by the gradient of the answers' log-probability. One backward pass serves all heads."""
+        """Rank all heads by how much the bias helps in each. One backward pass for each batch serves all heads.
+
+        Args:
+            examples: Examples as `fit` takes them.
+            bias: The bias to try.
+            graph: The graph for rows that have no triples.
+
+        Returns:
+            The heads, best first.
+
+        Raises:
+            InputError: An example is malformed, or the bias does not suit the model.
+        """
+        rows = read_examples(examples, graph)
+        self._check_bias(bias)
         try:
-            gradients = head_gradients(
-                self.runner, read_examples(examples, graph), self._checked(bias) or bias
-            ).tolist()
+            gradients = head_gradients(self.runner, rows, bias).tolist()
         finally:
-            self.runner.forget()
-        heads = (RankedHead(layer, head, one) for layer, row in enumerate(gradients) for head, one in enumerate(row))
+            self.runner.clear_prefix_cache()
+        heads = []
+        for layer, layer_gradients in enumerate(gradients):
+            heads += [RankedHead(layer, head, gradient) for head, gradient in enumerate(layer_gradients)]
         return sorted(heads, key=lambda head: -head.gradient)
 
     def compare(
@@ -135,18 +206,41 @@ class AttentionLab:
         graph: Any = None,
         biases: Mapping[str, Bias] | None = None,
         seed: int = 0,
-        folder: Pathlike = ".semcache/_experiments",
+        folder: str | os.PathLike[str] = ".semcache/_experiments",
     ) -> ExperimentResult:
-        """Fit on `train`, then run the learned bias, any other `biases` and every control on `test`.
+        """Fit a bias, and compare it with every control on held-out questions.
 
-        With no `test`, 30% of `train` is held out. Work is saved in `folder` as it goes, and the same call resumes it.
+        Args:
+            train: The examples to fit on, as `fit` takes them.
+            test: The examples to score. By default 30% of `train` is held out.
+            graph: The graph for rows that have no triples.
+            biases: Further biases to score, by name.
+            seed: The random seed.
+            folder: Where the work is saved as it goes. The same call resumes an interrupted run.
+
+        Returns:
+            The answers and the accuracy of each condition, and the learned bias.
+
+        Raises:
+            InputError: An example or a bias is unusable, or a test question is also in `train`.
         """
-        others = {name: self._checked(bias) or bias for name, bias in (biases or {}).items()}
-        parts = read_examples(train, graph), None if test is None else read_examples(test, graph)
+        extra_biases = dict(biases or {})
+        for bias in extra_biases.values():
+            self._check_bias(bias)
+        experiment = Experiment(
+            runner=self.runner,
+            model_name=self.name or "",
+            model_version=self.version,
+            train=read_examples(train, graph),
+            test=None if test is None else read_examples(test, graph),
+            extra_biases=extra_biases,
+            seed=seed,
+            root=Path(folder),
+        )
         try:
-            return Experiment(self.runner, self.name or "", self.version, *parts, others, seed, Path(folder)).run()
+            return experiment.run()
         finally:
-            self.runner.forget()
+            self.runner.clear_prefix_cache()
 
     def look(
         self,
@@ -158,41 +252,61 @@ class AttentionLab:
         aliases: Any = None,
         answer: str | None = None,
     ) -> AttentionMap:
-        """The attention before and after the bias, and the probability of `answer`, by default the biased one."""
+        """Return the model's attention on one question, before and after a bias.
+
+        Args:
+            question: The question.
+            triples: The graph, in any form that `RelationGraph` takes.
+            bias: The bias.
+            text: The prose that the model reads. By default it reads one sentence for each triple.
+            aliases: Other names of entities.
+            answer: The answer whose probability is shown. By default it is the answer under the bias.
+
+        Raises:
+            InputError: The prompt is too long, or the bias does not suit the model or the prompt.
+        """
         prompt = self.runner.prompt(GraphExample.of(question, triples, text, aliases))
-        return AttentionMap(self.runner, prompt, self._checked(bias) or bias, answer)
+        self._check_bias(bias)
+        return AttentionMap(self.runner, prompt, bias, answer)
 
-    def export(self, bias: Bias, file: Pathlike, *, graph: Any = None) -> Path:
-        """YAML, with the weights beside it. With a `graph`, the file can also be named as a chat model."""
+    def export(self, bias: Bias, file: str | os.PathLike[str], *, graph: Any = None) -> Path:
+        """Write a bias as YAML, with its weights and its graph in files beside it.
+
+        Args:
+            bias: The bias.
+            file: The YAML file.
+            graph: The graph, by default `self.graph`. With a graph, the file can be named as a chat model.
+
+        Returns:
+            The path of the YAML file.
+
+        Raises:
+            InputError: The model has no name, the bias does not suit it, or the file cannot be written.
+        """
         if self.name is None:
-            raise InputError("an export names its model: save it to a folder, and open the lab on that")
-        self._checked(bias)
-        graph = self.graph if graph is None else graph
-        local = Path(self.name).is_dir()
-        ref = (
-            ModelRef(model=self.name, sha256=self.version)
-            if local
-            else ModelRef(model=self.name, revision=self.version)
-        )
-        learned, facts = (
-            bias.weights and weights.to_bytes(bias.weights),
-            None if graph is None else RelationGraph.of(graph),
-        )
-        return write_export(Path(file).expanduser(), ref, bias.settings, learned or None, facts)
+            raise InputError("an export names its model: save the model to a folder, and open the lab on that folder")
+        self._check_bias(bias)
+        if Path(self.name).is_dir():
+            model = ModelRef(model=self.name, sha256=self.version)
+        else:
+            model = ModelRef(model=self.name, revision=self.version)
+        saved_weights = weights.to_bytes(bias.weights) if bias.weights else None
+        saved_graph = self.graph if graph is None else graph
+        if saved_graph is not None:
+            saved_graph = RelationGraph.of(saved_graph)
+        return write_export(Path(file).expanduser(), model, bias.settings, saved_weights, saved_graph)
 
-    def _checked(self, bias: Bias | None) -> Bias | None:
-        if bias is not None and not isinstance(bias, Bias):
+    def _check_bias(self, bias: Bias | None) -> None:
+        """Raise `InputError` if a bias cannot be used with this model."""
+        if bias is None:
+            return
+        if not isinstance(bias, Bias):
             raise InputError(f'bias should come from lab.fit or be like Bias("edge"), not {bias!r:.40}')
-        if (
-            bias
-            and bias.weights
-            and (bias.model != self.version or bias.weights.projection.shape[:2] != self.runner.shape)
-        ):
+        if bias.weights and (bias.model != self.version or bias.weights.projection.shape[:2] != self.runner.shape):
             raise InputError("this bias was fitted to another model, or another revision: fit it again")
-        if bias:
-            bias.gains(*self.runner.shape)
-        return bias
+        bias.gains(*self.runner.shape)  # This raises for a layer or a head that the model does not have.
 
     def __repr__(self) -> str:
-        (layers, heads), device = self.runner.shape, self.runner.device
-        return f"<AttentionLab on {self.name or 'a loaded model'}: {layers} layers of {heads} heads, {device}>"
+        layers, heads = self.runner.shape
+        name = self.name or "a loaded model"
+        return f"<AttentionLab on {name}: {layers} layers of {heads} heads, {self.runner.device}>"

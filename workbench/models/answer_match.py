@@ -28,8 +28,8 @@ from workbench.text.tokenize import tokenize
 Outcome = Literal["right", "wrong", "unsure"]
 
 _BEST_FIRST: tuple[Outcome, ...] = ("right", "unsure", "wrong")
-_LONGEST_PHRASE = 6  # in content words
-_MOST_SENTENCES = 60
+_MAX_PHRASE_WORDS = 6  # An expected answer with more content words is compared as sentences.
+_MAX_SENTENCES = 60
 _ENTAILED = 0.85
 _CONTRADICTED = 0.9
 _RELATED = 0.5  # Below this similarity two texts are about different things.
@@ -86,12 +86,12 @@ class AnswerMatcher:
             return AnswerMatch("unsure", "it gives no answer")
         if plain(answer).casefold().rstrip(".!") == plain(expected).casefold().rstrip(".!"):
             return AnswerMatch("right", "it is the expected answer")
-        return _Comparison(self, answer, expected, plain(question)).result()
+        return _AnswerComparison(self, answer, expected, plain(question)).result()
 
     def match_any(self, answer: str, alternatives: str, question: str = "") -> AnswerMatch:
         """Compare an answer with expected answers that are separated by "|", and return the best match."""
-        expected = [one for one in alternatives.split("|") if one.strip()] or [""]
-        matches = (self.match(answer, one, question) for one in expected)
+        expected = [text for text in alternatives.split("|") if text.strip()] or [""]
+        matches = (self.match(answer, text, question) for text in expected)
         return min(matches, key=_rank)
 
     def infer(self, premise: str, hypothesis: str) -> tuple[float, float]:
@@ -102,32 +102,33 @@ class AnswerMatcher:
         probabilities = model.probabilities(premise, hypothesis)
         return probabilities["entailment"], probabilities.get("contradiction", 0.0)
 
-    def similarity(self, one: str, other: str) -> float:
+    def similarity(self, first: str, second: str) -> float:
         """Return the cosine similarity of two texts. Texts in different languages go to the multilingual model."""
-        if has_chinese(one) == has_chinese(other):
-            return similarity(one, other, self._embedders)
-        first, second = self._embedders.read_as("multilingual", [one, other])
-        return float(first.astype("float32") @ second.astype("float32"))
+        if has_chinese(first) == has_chinese(second):
+            return similarity(first, second, self._embedders)
+        vectors = self._embedders.read_as("multilingual", [first, second])
+        return float(vectors[0].astype("float32") @ vectors[1].astype("float32"))
 
 
-class _Comparison:
+class _AnswerComparison:
     """One answer against one expected answer."""
 
     def __init__(self, matcher: AnswerMatcher, answer: str, expected: str, question: str) -> None:
         self._matcher = matcher
         self._question = question
-        self._sentences = sentences_of(answer)[:_MOST_SENTENCES]
+        self._sentences = sentences_of(answer)[:_MAX_SENTENCES]
         self._committed = [sentence for sentence in self._sentences if not sentence.is_doubted]
         self._answer = " ".join(sentence.text for sentence in self._sentences)
-        self._expected_sentences = sentences_of(expected)[:_MOST_SENTENCES]
+        self._expected_sentences = sentences_of(expected)[:_MAX_SENTENCES]
         self._expected = " ".join(sentence.text for sentence in self._expected_sentences).rstrip(".!")
         self._values = quantities_in(self._expected)
         self._words = _words_outside(self._expected, self._values)
 
     def result(self) -> AnswerMatch:
+        """Choose the kind of comparison from the expected answer, and run it."""
         if (polarity := self._expected_polarity()) is not None:
             return self._match_polarity(polarity)
-        if len(self._expected_sentences) > 1 or len(self._words) > _LONGEST_PHRASE:
+        if len(self._expected_sentences) > 1 or len(self._words) > _MAX_PHRASE_WORDS:
             return self._match_text()
         return self._match_values() if self._values else self._match_phrase()
 
@@ -145,17 +146,17 @@ class _Comparison:
         stated = stated_polarities(self._sentences)
         if len(stated) > 1 or (stated and self._sentences[0].is_doubted):
             return AnswerMatch("unsure", "it does not commit to yes or no")
-        said = stated.pop() if stated else self._implied_polarity()
-        if said is None and shared_terms(self._answer, self._question) and not abstains(self._answer):
+        polarity = stated.pop() if stated else self._implied_polarity()
+        if polarity is None and shared_terms(self._answer, self._question) and not abstains(self._answer):
             return AnswerMatch("unsure", "it is about the question, but says neither yes nor no")
-        if said is None:
+        if polarity is None:
             return self._unmatched("it says neither yes nor no", topic=self._question or self._expected)
-        reason = f"it says {'yes' if said else 'no'}"
-        if said != expected:
+        reason = f"it says {'yes' if polarity else 'no'}"
+        if polarity != expected:
             return AnswerMatch("wrong", reason)
         if self._has_other_value():
             return AnswerMatch("wrong", f"{reason}, but gives another value")
-        both_explain = min(len(self._words), len(content_words(self._answer))) > _LONGEST_PHRASE
+        both_explain = min(len(self._words), len(content_words(self._answer))) > _MAX_PHRASE_WORDS
         if both_explain and self._matcher.similarity(self._answer, self._expected) < _RELATED:
             return AnswerMatch("unsure", f"{reason}, but explains something else")
         return AnswerMatch("right", reason)
@@ -184,8 +185,8 @@ class _Comparison:
     def _stated(self) -> list[tuple[Quantity, Mention]]:
         """Each quantity of the answer."""
         return [
-            (quantity, self._mention(at, (quantity.start, quantity.end)))
-            for at, sentence in enumerate(self._sentences)
+            (quantity, self._mention(index, (quantity.start, quantity.end)))
+            for index, sentence in enumerate(self._sentences)
             for quantity in quantities_in(sentence.text)
         ]
 
@@ -193,7 +194,7 @@ class _Comparison:
     def _unexpected(self) -> list[tuple[Quantity, Mention]]:
         """The quantities of the answer that neither the question nor the expected answer has."""
         known = [*self._values, *quantities_in(self._question)]
-        return [(one, mention) for one, mention in self._stated if not any(map(one.equals, known))]
+        return [(quantity, mention) for quantity, mention in self._stated if not any(map(quantity.equals, known))]
 
     def _match_values(self) -> AnswerMatch:
         matches = []
@@ -207,7 +208,7 @@ class _Comparison:
         return worst
 
     def _match_value(self, value: Quantity) -> AnswerMatch:
-        equal = [(one, mention) for one, mention in self._stated if one.states(value)]
+        equal = [(quantity, mention) for quantity, mention in self._stated if quantity.states(value)]
         if not equal:
             return self._match_missing_value(value)
         kinds = (value, equal[0][0])
@@ -215,35 +216,38 @@ class _Comparison:
         match = self._weigh([mention for _, mention in equal], rivals)
         if match.outcome != "right":
             return match
-        if all(one.bound not in ("", value.bound) and not cue(one.bound).search(self._question) for one, _ in equal):
+        bounds = [quantity.bound for quantity, _ in equal]
+        if all(bound not in ("", value.bound) and not cue(bound).search(self._question) for bound in bounds):
             return AnswerMatch("unsure", "it gives the expected value only as a bound")
-        if value.dimension and rivals and not any(one.dimension for one, _ in equal):
+        if value.dimension and rivals and not any(quantity.dimension for quantity, _ in equal):
             return AnswerMatch("unsure", "it gives the expected number without its unit")
         return match
 
     def _match_missing_value(self, value: Quantity) -> AnswerMatch:
-        if any(one.is_close_to(value) for one, _ in self._unexpected):
+        if any(quantity.is_close_to(value) for quantity, _ in self._unexpected):
             return AnswerMatch("unsure", "it gives a similar duration in a unit that does not convert exactly")
-        if any(one.equals(value) for one, _ in self._stated):
+        if any(quantity.equals(value) for quantity, _ in self._stated):
             return AnswerMatch("unsure", "it gives only part of the date")
-        if any(mention.stance == "asserted" and one.competes_with(value) for one, mention in self._unexpected):
+        if any(
+            mention.stance == "asserted" and quantity.competes_with(value) for quantity, mention in self._unexpected
+        ):
             return AnswerMatch("wrong", "it gives another value")
         return self._unmatched("it does not give the expected value")
 
     def _has_other_value(self) -> bool:
-        """Whether an expected value is missing, and the answer asserts another of its kind."""
-        missing = [value for value in self._values if not any(one.equals(value) for one, _ in self._stated)]
-        return any(
-            mention.stance == "asserted" and one.competes_with(value) and not one.is_close_to(value)
-            for one, mention in self._unexpected
-            for value in missing
-            if one.dimension or one.noun
-        )
+        """Return whether an expected value is missing, and the answer asserts another of its kind."""
+        asserted = [quantity for quantity, mention in self._unexpected if mention.stance == "asserted"]
+        rivals = [quantity for quantity in asserted if quantity.dimension or quantity.noun]
+        for value in self._values:
+            is_missing = not any(quantity.equals(value) for quantity, _ in self._stated)
+            if is_missing and any(rival.competes_with(value) and not rival.is_close_to(value) for rival in rivals):
+                return True
+        return False
 
     # Names and short phrases
 
     def _match_phrase(self) -> AnswerMatch:
-        mentions = [mention for at in range(len(self._sentences)) for mention in self._phrase_mentions(at)]
+        mentions = [mention for index in range(len(self._sentences)) for mention in self._phrase_mentions(index)]
         if not mentions:
             return self._match_missing_phrase()
         is_name = any(word.kind in ("name", "id") or word.text.istitle() for word in self._words[1:] or self._words)
@@ -253,16 +257,16 @@ class _Comparison:
             return AnswerMatch("unsure", "it names the expected answer, but seems to say something else")
         return match
 
-    def _phrase_mentions(self, at: int) -> list[Mention]:
+    def _phrase_mentions(self, index: int) -> list[Mention]:
         """Find the expected phrase in a sentence: as it is written, or else its words close together."""
-        text = self._sentences[at].text
+        text = self._sentences[index].text
         if spans := list(occurrences(self._expected, text)):
-            return [self._mention(at, span) for span in spans]
+            return [self._mention(index, span) for span in spans]
         spans = [span for word in self._words if (span := find_word(word, text))]
         if not spans or len(spans) < len(self._words):
             return []
         whole = min(start for start, _ in spans), max(end for _, end in spans)
-        mention = self._mention(at, whole, is_negated(self._expected))
+        mention = self._mention(index, whole, is_negated(self._expected))
         is_scattered = len(content_words(mention.text)) > 2 * len(self._words) + 2
         return [] if is_scattered or contradicts(self._expected, mention.text, ("roles",)) else [mention]
 
@@ -284,12 +288,12 @@ class _Comparison:
     def _rival_words(self, is_name: bool) -> list[Mention]:
         """Return the new words that may be another answer: names against a name, and any that describe the present."""
         rivals = []
-        for at, sentence in enumerate(self._sentences):
+        for index, sentence in enumerate(self._sentences):
             describes_present = cue("present").search(sentence.text)
             for word in self._missing(content_words(sentence.text), self._expected):
                 is_other_name = is_name and word.kind == "name"
                 if is_other_name or describes_present:
-                    mention = self._mention(at, (word.start, word.end))
+                    mention = self._mention(index, (word.start, word.end))
                     if is_other_name or cue("present").search(mention.clause):
                         rivals.append(mention)
         return rivals
@@ -311,14 +315,14 @@ class _Comparison:
     def _match_sentence(self, sentence: Sentence) -> Outcome:
         """Tell whether the answer implies or contradicts one sentence of the expected answer."""
         expected = sentence.text
-        candidates = [one.text for one in (self._sentences if sentence.is_doubted else self._committed)]
+        candidates = [candidate.text for candidate in (self._sentences if sentence.is_doubted else self._committed)]
         if not candidates:
             return "unsure"
         nearest = max(candidates, key=lambda candidate: shared_terms(candidate, expected))
         is_same_fact = _coverage(expected, nearest) >= _SAME_SENTENCE
         values = quantities_in(expected)
         words = _words_outside(expected, values)
-        known = [*(one for one, _ in self._stated), *quantities_in(self._question)]
+        known = [*(quantity for quantity, _ in self._stated), *quantities_in(self._question)]
         has_values = all(any(map(value.equals, known)) for value in values)
         if has_chinese(expected):
             if is_same_fact and contradicts(expected, nearest, ("negation", "opposite")):
@@ -335,9 +339,9 @@ class _Comparison:
 
     # Shared steps
 
-    def _mention(self, at: int, span: Range, negated: bool = False) -> Mention:
-        sentence = self._sentences[at]
-        following = self._sentences[at + 1].text if at + 1 < len(self._sentences) else ""
+    def _mention(self, index: int, span: Range, negated: bool = False) -> Mention:
+        sentence = self._sentences[index]
+        following = self._sentences[index + 1].text if index + 1 < len(self._sentences) else ""
         return Mention(sentence, span, stance_of(sentence, span, following, self._question, negated))
 
     def _missing(self, words: list[Term], text: str) -> list[Term]:
@@ -395,5 +399,5 @@ def _coverage(expected: str, text: str) -> float:
 
 def _words_outside(text: str, values: list[Quantity]) -> list[Term]:
     """Return the content words that are not part of one of the values."""
-    inside = {at for value in values for at in range(value.start, value.end)}
+    inside = {offset for value in values for offset in range(value.start, value.end)}
     return [word for word in content_words(text) if word.start not in inside and word.end - 1 not in inside]

@@ -21,10 +21,13 @@ class FunctionModel(ChatModel):
 
     @property
     def name(self) -> str:  # type: ignore[override]
+        """The function's name and its present fingerprint."""
         return self.fingerprint().name
 
     def fingerprint(self) -> Fingerprint:
+        """Return the fingerprint of the function and of the values that it reads."""
         return fingerprint(self._function, ignore=self._ignore)
 
     def stream(self, messages: Sequence[Message], params: Mapping[str, Any]) -> Generator[Any, None, None]:
+        """Call the function, and yield its result or the items that it streams."""
         yield from pieces_of(self._function(list(messages), **params))

@@ -1,8 +1,7 @@
-"""Finding a model's files: on disk if they are there, and from the hub if not."""
+"""Finding a model's files on disk, or downloading them from the Hugging Face hub."""
 
 import os
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
@@ -12,18 +11,24 @@ from workbench._core.progress import announce, bar_class
 from workbench.config.models import ModelRef
 from workbench.errors import ModelError, first_line
 
-_WEIGHTS = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors", "?_*/*.safetensors"]
+_MODEL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "model*.safetensors", "?_*/*.safetensors"]
 
 
 def home() -> Path:
-    """Where converted models and freshly learned weights are kept. All of it can be made again."""
+    """Return the folder for converted models and freshly trained weights. All that is in it can be rebuilt."""
     return Path(os.environ.get("WORKBENCH_HOME") or platformdirs.user_cache_dir("semcache-workbench"))
 
 
 def fetch(model: str, revision: str | None = None, files: list[str] | None = None) -> Path:
-    """The folder that holds `files`, by default the configuration, tokeniser and weights.
+    """Return the folder of a model's files. The network is used only if they are not on disk.
 
-    A hub model's folder is named after its revision. Nothing is requested when the files are on disk.
+    Args:
+        model: A Hugging Face name, or a local folder, which is returned as it is.
+        revision: A branch, tag or commit. The returned folder is named after the commit.
+        files: The files that are needed. By default they are the configuration, the tokeniser and the weights.
+
+    Raises:
+        ModelError: The model does not exist, or cannot be downloaded.
     """
     if Path(model).is_dir():
         return Path(model)
@@ -32,21 +37,22 @@ def fetch(model: str, revision: str | None = None, files: list[str] | None = Non
     import huggingface_hub as hub
 
     try:
-        config = hub.try_to_load_from_cache(model, "config.json", revision=revision)
-        if isinstance(config, str) and _complete(Path(config).parent, files):
-            return Path(config).parent
-        hub.model_info(model, revision=revision)  # fails before any progress bar is drawn
+        folder = _downloaded_folder(model, revision)
+        if folder and _has_all_files(folder, files):
+            return folder
+        hub.model_info(model, revision=revision)  # For an unknown model, this fails before a progress bar is drawn.
         announce(f"Downloading {model}, once …")
-        wanted, bar = files or _WEIGHTS, bar_class(f"Downloading {model}")
-        return Path(str(hub.snapshot_download(model, revision=revision, allow_patterns=wanted, tqdm_class=bar)))
-    except Exception as error:  # the hub client passes on its HTTP library's errors, which share no base
+        bar = bar_class(f"Downloading {model}")
+        snapshot = hub.snapshot_download(model, revision=revision, allow_patterns=files or _MODEL_FILES, tqdm_class=bar)
+        return Path(str(snapshot))
+    except Exception as error:  # The hub client passes on its HTTP library's errors, which have no common base.
         status = getattr(getattr(error, "response", None), "status_code", None)
         cause = "the hub has no such model, or it is private" if status in (401, 403, 404) else first_line(error)
         raise ModelError(f"cannot get model {model!r}: {cause}") from None
 
 
 def version_of(ref: ModelRef) -> str:
-    """What identifies a model's weights: a folder's checksum, or the hub's commit."""
+    """Return what identifies a model's weights: a folder's checksum, or the hub's commit. It may download the model."""
     if ref.sha256:
         return ref.sha256
     if ref.revision and re.fullmatch(r"[0-9a-f]{40}", ref.revision):
@@ -57,21 +63,30 @@ def version_of(ref: ModelRef) -> str:
 
 
 def version_on_disk(model: str, revision: str | None) -> str | None:
-    """A quick stand-in that reads no weights and downloads nothing. None if the model is not here."""
+    """Return a cheap version, for which no weights are read or downloaded. It is None if the model is not on disk."""
     if Path(model).is_dir():
-        files = sorted(Path(model).glob("*.safetensors"))
-        return " ".join(f"{file.stat().st_size}:{file.stat().st_mtime_ns}" for file in files) or None
+        stats = [file.stat() for file in sorted(Path(model).glob("*.safetensors"))]
+        return " ".join(f"{stat.st_size}:{stat.st_mtime_ns}" for stat in stats) or None
+    try:
+        folder = _downloaded_folder(model, revision)
+    except ValueError:  # The name is not valid. Loading the model will report that.
+        return None
+    return folder.name if folder else None
+
+
+def _downloaded_folder(model: str, revision: str | None) -> Path | None:
     import huggingface_hub as hub
 
-    with suppress(ValueError):  # no valid name, which loading will say
-        config = hub.try_to_load_from_cache(model, "config.json", revision=revision)
-        return Path(config).parent.name if isinstance(config, str) else None
-    return None
+    config = hub.try_to_load_from_cache(model, "config.json", revision=revision)
+    return Path(config).parent if isinstance(config, str) else None
 
 
-def _complete(folder: Path, files: list[str] | None) -> bool:
+def _has_all_files(folder: Path, files: list[str] | None) -> bool:
+    """Return whether a download is complete. An interrupted one leaves the folder with only some of its files."""
     if files:
         return all((folder / file).exists() for file in files)
     shards = sorted(folder.glob("model*.safetensors"))
-    count = re.search(r"-of-(\d+)", shards[0].name) if shards else None
-    return len(shards) >= (int(count[1]) if count else 1) and (folder / "tokenizer_config.json").exists()
+    if not shards or not (folder / "tokenizer_config.json").exists():
+        return False
+    shard_count = re.search(r"-of-(\d+)", shards[0].name)
+    return shard_count is None or len(shards) >= int(shard_count[1])

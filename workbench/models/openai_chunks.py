@@ -8,11 +8,11 @@ from dataclasses import replace
 from typing import Any
 
 from workbench.errors import ModelUnavailable
-from workbench.models.chat import Message, Usage, estimate_usage
+from workbench.models.chat import CUT_BY_LENGTH, Message, Usage, estimate_usage
 
 _COMPLETE_FINISH_REASONS = ("stop", "end_turn", "stop_sequence", "eos", "eos_token")
 _INCOMPLETE_FINISH_REASONS = {
-    "length": "the length limit cut the answer",
+    "length": CUT_BY_LENGTH,
     "content_filter": "the endpoint's content filter cut the answer",
     "tool_calls": "the answer is a tool call",
     "function_call": "the answer is a tool call",

@@ -1,4 +1,4 @@
-"""The cross-encoder that says how well a passage answers a question."""
+"""The reranker: a cross-encoder that scores how well a passage answers a question."""
 
 from functools import lru_cache
 
@@ -8,14 +8,21 @@ from workbench.models.onnx import Encoder, convert_once
 
 
 class Reranker:
+    """A quantised cross-encoder.
+
+    Attributes:
+        relevance: `relevance(question, passage)` returns a logit. Above zero, the passage more likely answers the
+            question than not. It is memoised.
+    """
+
     def __init__(self, ref: ModelRef) -> None:
         folder = convert_once(ref, "classify")
-        self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", 500)
+        self._encoder = Encoder(folder / "model.onnx", folder / "tokenizer.json", window=500)
         self.relevance = lru_cache(maxsize=65_536)(self._relevance)
 
     def _relevance(self, question: str, passage: str) -> float:
-        """A logit: above zero, the passage more likely answers than not."""
         return float(self._encoder(question, passage)[-1])
 
 
+# Returns the reranker for a `ModelRef`. It is loaded once, and then shared.
 reranker = loaded_once(Reranker)

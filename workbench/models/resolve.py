@@ -1,7 +1,6 @@
-"""From the way a user names a chat model to the model."""
+"""`chat_model`: turning a name, an endpoint or a function into a `ChatModel`."""
 
 from collections.abc import Callable, Collection
-from importlib import import_module
 from typing import Any
 
 from workbench.config.base import validated
@@ -9,16 +8,24 @@ from workbench.config.models import EndpointSettings
 from workbench.models.chat import ChatModel
 from workbench.models.function import FunctionModel
 from workbench.models.local import LocalModel
+from workbench.models.registry import loader_for
 from workbench.models.remote import RemoteModel
 
 
 def chat_model(
     model: str | EndpointSettings | ChatModel | Callable[..., Any], *, ignore: Collection[str] = (), **endpoint: str
 ) -> ChatModel:
-    """A transformers name or folder, `openai:NAME`, a name at `base_url=`, an exported bias, or a function.
+    """Return a chat model. No weights are loaded and no endpoint is contacted until the first answer.
 
-    `api_key_env=` names another variable than OPENAI_API_KEY. Nothing is loaded or contacted until the first answer.
-    `ignore` names the variables of a function that do not shape its answers, such as a call counter.
+    Args:
+        model: A Hugging Face name or a folder, `openai:NAME`, a name at `base_url`, the YAML file of an exported bias,
+            or a function that takes `(messages, **params)`.
+        ignore: For a function, the variables that do not shape its answers, such as a call counter.
+        **endpoint: `base_url` is the address of an OpenAI-compatible server. `api_key_env` is the environment variable
+            that holds the key, by default OPENAI_API_KEY.
+
+    Raises:
+        InputError: A keyword is unknown or has a bad value, or an exported bias cannot be read.
     """
     if isinstance(model, ChatModel):
         return model
@@ -26,8 +33,8 @@ def chat_model(
         return FunctionModel(model, ignore)
     if not isinstance(model, EndpointSettings):
         model = validated(EndpointSettings, {"model": model, **endpoint})
-    if not model.base_url and model.model.lower().endswith((".yaml", ".yml")):
-        # The attention lab lies a floor above, so the package's root hands its loader down.
-        biased: ChatModel = import_module("workbench").biased_model(model.model)
-        return biased
-    return RemoteModel(model) if model.base_url or model.model.startswith("openai:") else LocalModel(model.model)
+    if not model.base_url and (loader := loader_for(model.model)):
+        return loader(model.model)
+    if model.base_url or model.model.startswith("openai:"):
+        return RemoteModel(model)
+    return LocalModel(model.model)

@@ -1,4 +1,4 @@
-"""What a function returns as the pieces of an answer, whether it is plain, async or a generator."""
+"""Reading a function's result as a stream of pieces, whether the function is plain, async or a generator."""
 
 import asyncio
 import inspect
@@ -12,16 +12,17 @@ from typing import Any
 from workbench._core.concurrency import once_per_process
 
 _END = object()
-# Set in the threads that work for an async asker: its async functions use connections that belong to its loop.
-caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("askers_loop", default=None)
-_depth = ContextVar("depth", default=0)
+# This is set in the threads that work for an async caller, whose async functions use connections of that event loop.
+caller_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("caller_loop", default=None)
+_nesting_depth = ContextVar("nesting_depth", default=0)
 
 
 @once_per_process
 def background_loop(name: str) -> asyncio.AbstractEventLoop:
-    """A notebook's own loop is busy running the cell. These last, since async clients stay bound to their first.
+    """Return the event loop of this name, which runs in its own thread.
 
-    Endpoints have their own, which no user's code can block.
+    A notebook's own loop is busy running the cell. These loops never end, because an async client stays bound to the
+    first loop that it used. Endpoints have a separate one, which no user's code can block.
     """
     loop = asyncio.new_event_loop()
     Thread(target=loop.run_forever, name=f"workbench-{name}", daemon=True).start()
@@ -29,16 +30,24 @@ def background_loop(name: str) -> asyncio.AbstractEventLoop:
 
 
 def loop_for_functions() -> asyncio.AbstractEventLoop:
-    """An async function that asks the cache in turn blocks its loop, so what it waits for runs one loop further in."""
-    if (running := asyncio._get_running_loop()) and running is background_loop(f"functions-{_depth.get()}"):
-        _depth.set(_depth.get() + 1)
-    return background_loop(f"functions-{_depth.get()}")
+    """Return the background loop for users' async functions.
+
+    Such a function blocks its loop if it calls the cache in turn, so each level of nesting has a loop of its own.
+    """
+    running = asyncio._get_running_loop()
+    if running and running is background_loop(f"functions-{_nesting_depth.get()}"):
+        _nesting_depth.set(_nesting_depth.get() + 1)
+    return background_loop(f"functions-{_nesting_depth.get()}")
 
 
-def _free_loop() -> asyncio.AbstractEventLoop:
-    if (own := caller_loop.get()) and own is asyncio._get_running_loop():
-        caller_loop.set(own := None)  # it is about to be blocked
-    return own if own and own.is_running() else loop_for_functions()
+def _unblocked_loop() -> asyncio.AbstractEventLoop:
+    """Return a loop that keeps running while this thread waits. The caller's loop is preferred."""
+    loop = caller_loop.get()
+    if loop and loop is asyncio._get_running_loop():
+        caller_loop.set(None)  # This thread is about to block it.
+    elif loop and loop.is_running():
+        return loop
+    return loop_for_functions()
 
 
 def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None, seconds: float | None = None) -> Any:
@@ -49,74 +58,80 @@ def awaited(value: Any, loop: asyncio.AbstractEventLoop | None = None, seconds: 
     async def run(awaitable: Awaitable[Any]) -> Any:
         return await awaitable
 
-    future = asyncio.run_coroutine_threadsafe(run(value), loop or _free_loop())
+    future = asyncio.run_coroutine_threadsafe(run(value), loop or _unblocked_loop())
     try:
         return future.result(seconds)
     finally:
         future.cancel()
 
 
-def pieces_of(returned: Any, loop: asyncio.AbstractEventLoop | None = None) -> Generator[Any, None, None]:
-    """One piece, unless it is a stream. Closing this closes the stream."""
-    returned = awaited(returned)
-    if isinstance(returned, AsyncIterator):
-        while (piece := awaited(anext(returned, _END), loop)) is not _END:
+def pieces_of(result: Any, loop: asyncio.AbstractEventLoop | None = None) -> Generator[Any, None, None]:
+    """Yield the items of an iterator or an async iterator, or else the result itself. Closing this closes it too."""
+    result = awaited(result)
+    if isinstance(result, AsyncIterator):
+        while (piece := awaited(anext(result, _END), loop)) is not _END:
             try:
                 yield piece
             except GeneratorExit:
-                if isinstance(returned, AsyncGenerator):
-                    asyncio.run_coroutine_threadsafe(returned.aclose(), loop or _free_loop())
+                if isinstance(result, AsyncGenerator):
+                    asyncio.run_coroutine_threadsafe(result.aclose(), loop or _unblocked_loop())
                 raise
-    elif isinstance(returned, Iterator):
-        yield from returned
+    elif isinstance(result, Iterator):
+        yield from result
     else:
-        yield returned
+        yield result
 
 
-class _Errands:
-    """One thread for all the blocking steps of one answer. A pool would be used up by calls that hang."""
+class _WorkerThread:
+    """A daemon thread for all the blocking steps of one answer. A pool would be used up by calls that hang."""
 
     def __init__(self) -> None:
-        self._waiting = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]()
+        self._queue = SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None]()
         Thread(target=copy_context().run, args=(self._work,), name="workbench-answer", daemon=True).start()
 
     def _work(self) -> None:
-        for future, call in iter(self._waiting.get, None):
+        for future, call in iter(self._queue.get, None):
             try:
                 future.set_result(call())
+            except StopIteration:  # An asyncio future cannot hold this exception.
+                future.set_exception(RuntimeError("StopIteration"))
             except BaseException as error:
-                future.set_exception(RuntimeError("StopIteration") if isinstance(error, StopIteration) else error)
+                future.set_exception(error)
 
-    def run(self, call: Callable[[], Any]) -> Future[Any]:
+    def submit(self, call: Callable[[], Any]) -> Future[Any]:
+        """Queue a call. Its future cannot be cancelled."""
         future = Future[Any]()
         future.set_running_or_notify_cancel()
-        self._waiting.put((future, call))
+        self._queue.put((future, call))
         return future
 
-    def end(self) -> None:
-        self._waiting.put(None)
+    def shutdown(self) -> None:
+        """Let the thread end after the queued calls. This does not wait."""
+        self._queue.put(None)
 
 
 async def async_pieces_of(call: Callable[[], Any]) -> AsyncGenerator[Any, None]:
-    """The same without blocking the running loop: async code runs on it, and blocking code in a thread."""
-    errands, returned = _Errands(), None
+    """Yield the pieces of `call()`, as `pieces_of` does. Async code runs on this loop, other code in a thread."""
+    worker = _WorkerThread()
+    result = None
     try:
-        returned = await asyncio.wrap_future(errands.run(call))
-        if inspect.isawaitable(returned):
-            errands.end()
-            returned, errands = await returned, _Errands()
-        if isinstance(returned, AsyncIterator):
-            errands.end()
-            async for piece in returned:
+        result = await asyncio.wrap_future(worker.submit(call))
+        if inspect.isawaitable(result):
+            worker.shutdown()  # No thread is held during the wait.
+            result = await result
+            worker = _WorkerThread()
+        if isinstance(result, AsyncIterator):
+            worker.shutdown()
+            async for piece in result:
                 yield piece
-        elif isinstance(returned, Iterator):
-            while (piece := await asyncio.wrap_future(errands.run(lambda: next(returned, _END)))) is not _END:
+        elif isinstance(result, Iterator):
+            while (piece := await asyncio.wrap_future(worker.submit(lambda: next(result, _END)))) is not _END:
                 yield piece
         else:
-            yield returned
+            yield result
     finally:
-        if isinstance(returned, Generator):
-            errands.run(returned.close)
-        errands.end()
-        if isinstance(returned, AsyncGenerator):
-            await returned.aclose()
+        if isinstance(result, Generator):
+            worker.submit(result.close)
+        worker.shutdown()
+        if isinstance(result, AsyncGenerator):
+            await result.aclose()
