@@ -180,6 +180,78 @@ def test_inner_imports_the_environment_and_pandas_queries_count(tmp_path, monkey
     assert len(seen) == len(edits) + 1
 
 
+@pytest.mark.parametrize("decorator", ["cache", "lru_cache", "lru_cache(maxsize=2)"])
+def test_a_modified_result_of_a_memoised_function_counts(decorator):
+    function = defined(
+        f"import functools\n@functools.{decorator}\ndef settings(shop): return ({{'price': 10}},)\n"
+        "def answer(shop): return settings(shop)[0]['price']"
+    )
+    for shop in "abcb":
+        function(shop)
+    before = identity(function)
+    function("c")
+    assert identity(function) == before
+    function.__globals__["settings"]("b")[0]["price"] = 12
+    assert identity(function) != before
+
+
+@pytest.fixture
+def shop_package(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "own_shop").mkdir()
+    (tmp_path / "own_shop" / "__init__.py").write_text("")
+    (tmp_path / "own_shop" / "config.py").write_text("PRICE = 10\nCALLS = 0")
+    importlib.import_module("own_shop.config")
+    yield sys.modules["own_shop"]
+    del sys.modules["own_shop"], sys.modules["own_shop.config"]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from own_shop import config\ndef answer(q): return '{c.PRICE}'.format(c=config)",
+        "import own_shop\ndef answer(q): return '{c.PRICE}'.format(c=own_shop.config)",
+        "import own_shop\ndef answer(q): return '{p.config.PRICE}'.format(p=own_shop)",
+        "from own_shop import config\nALL = [config]\ndef answer(q): return '{0.PRICE}'.format(*ALL)",
+        "from own_shop import config\ndef answer(q, c=config): return '{0.PRICE}'.format(c)",
+        "def answer(q):\n    from own_shop import config as c\n    return '{0.PRICE}'.format(c)",
+        "def answer(q):\n    import own_shop.config as c\n    return '{0.PRICE}'.format(c)",
+    ],
+)
+def test_all_of_a_module_counts_if_it_is_passed_on_as_a_value(shop_package, source):
+    function = defined(source)
+    before = identity(function)
+    assert (function("q"), identity(function)) == ("10", before)
+    shop_package.config.PRICE = 12
+    assert identity(function) != before
+
+
+def test_only_the_named_variables_of_a_module_count_otherwise(shop_package):
+    function = defined("import own_shop\ndef answer(q): return own_shop.config.PRICE")
+    before = identity(function)
+    shop_package.config.CALLS = 1
+    assert identity(function) == before
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import threading\ndef answer(q): return threading.current_thread().tenant",
+        "import threading as t\ndef answer(q): return getattr(t.current_thread(), 'tenant', None)",
+        "from threading import current_thread as me\ndef answer(q): return me().tenant",
+        "def answer(q):\n    from threading import current_thread\n    return current_thread().tenant",
+        "import asyncio\nasync def answer(q): return asyncio.current_task().tenant",
+    ],
+)
+def test_a_function_that_reads_the_running_thread_or_task_is_not_cached(source):
+    assert "current_t" in fingerprint(defined(source)).problem
+    assert fingerprint(defined(source), ignore=["current_thread", "current_task"]).problem is None
+
+
+def test_a_user_s_own_attribute_named_current_task_is_cached():
+    assert fingerprint(lambda board: board.current_task).problem is None
+
+
 class Slotted:
     __slots__ = ("__number",)
 

@@ -6,7 +6,6 @@ installed libraries counts by its name. Nothing is ever unpickled.
 """
 
 import copyreg
-import dis
 import functools
 import hashlib
 import importlib.util
@@ -14,7 +13,6 @@ import io
 import marshal
 import os
 import pickle
-import re
 import sys
 import sysconfig
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -24,7 +22,8 @@ from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from workbench._core.object_state import NoStableContent, attributes_of, state_reader
+from workbench._core.code_references import CodeReferences, code_references
+from workbench._core.object_state import NoStableContent, attributes_of, mutable_cached_results, state_reader
 from workbench.errors import first_line
 
 _LIBRARY_FOLDERS = (
@@ -39,19 +38,19 @@ _SHORT_LIST = 32
 _MAX_VALUES = 1_000_000
 _MAX_BYTES = 2**30
 _CLASS_DATA = ("__doc__", "__annotations__", "__pydantic_fields__")  # These become prompts and output schemas.
+_LRU_CACHE = type(functools.cache(len))
+# These library functions return the running thread, task or process, on which any code can set attributes.
+_CONTEXT_FUNCTIONS = (
+    ("threading", "current_thread"),
+    ("threading", "currentThread"),
+    ("threading", "main_thread"),
+    ("asyncio", "current_task"),
+    ("multiprocessing", "current_process"),
+)
 
 
 class UnidentifiableValue(Exception):
     """A value cannot be identified by its content. The message names the value."""
-
-
-class _References(NamedTuple):
-    """The names that a piece of code mentions. An import is a module's name with a dot for each relative level."""
-
-    globals: tuple[str, ...]
-    imports: tuple[str, ...]
-    names: frozenset[str]
-    strings: frozenset[str]
 
 
 class _Visit(NamedTuple):
@@ -62,20 +61,35 @@ class _Visit(NamedTuple):
     digest: bytes | None
 
 
+class _Namespace(NamedTuple):
+    """The attributes of a module or a function. Only those that the user's code can read are hashed."""
+
+    owner: str
+    attributes: Mapping[str, Any]
+    is_user_code: bool
+
+
 class ContentHasher:
     """Hashes one call. An instance is used once.
+
+    Args:
+        ignore: The names of arguments, variables and attributes that are left out.
+        user_package: A package that counts as the user's code even if it is installed.
 
     Attributes:
         variables: The digest of each variable and argument that was met, the innermost first.
     """
 
-    def __init__(self, ignore: Collection[str], own_package: str | None) -> None:
+    def __init__(self, ignore: Collection[str], user_package: str | None) -> None:
         self.variables: dict[str, bytes] = {}
         self._ignore = frozenset(ignore)
-        self._own_package = None if own_package in {*sys.stdlib_module_names, "workbench"} else own_package
+        self._user_package = None if user_package in {*sys.stdlib_module_names, "workbench"} else user_package
         self._visits: dict[int, _Visit] = {}
-        self._namespaces: list[tuple[str, Mapping[str, Any], bool]] = []
+        self._namespaces: list[_Namespace] = []
         self._names: set[str] = set()
+        self._passed_names: set[str] = set()
+        # The names by which code reached each module, by the id of its namespace. None is for any other way.
+        self._module_names: dict[int, set[str | None]] = {}
         self._code_strings: set[str] = set()
         self._data_strings: set[str] = set()
         self._libraries: set[str] = set()
@@ -96,7 +110,8 @@ class ContentHasher:
         digests.append(self._hash(self._environment(), "os.environ"))
         return _combine("call", digests)
 
-    def _hash(self, value: Any, path: str) -> bytes:
+    def _hash(self, value: Any, path: str, name_in_code: str | None = None) -> bytes:
+        """Return the digest of a value. `path` is what messages call it, and `name_in_code` is what the code does."""
         kind = type(value)
         self._values += 1
         if self._values > _MAX_VALUES or self._bytes > _MAX_BYTES:
@@ -105,6 +120,8 @@ class ContentHasher:
             if kind is str and value.isidentifier():
                 self._data_strings.add(value)
             return self._hash_scalars(value)
+        if issubclass(kind, ModuleType):
+            self._module_names.setdefault(id(vars(value)), set()).add(name_in_code)
         if visit := self._visits.get(id(value)):
             return self._hash_again(visit)
         self._visits[id(value)] = _Visit(value, path, None)
@@ -140,7 +157,7 @@ class ContentHasher:
         if kind in (list, tuple, dict) and len(value) > _SHORT_LIST and (data := _plain_pickle(value)):
             return _combine("plain data", [self._hash_scalars(data)])
         if kind is list or kind is tuple:
-            return _combine(kind.__name__, [self._hash(item, f"{path}[{at}]") for at, item in enumerate(value)])
+            return _combine(kind.__name__, [self._hash(item, f"{path}[{index}]") for index, item in enumerate(value)])
         if kind is dict:
             return self._hash_items(value.items(), path)
         if kind is set or kind is frozenset:
@@ -167,23 +184,23 @@ class ContentHasher:
 
     def _hash_items(self, items: Iterable[tuple[Any, Any]], path: str) -> bytes:
         digests = []
-        for at, (key, item) in enumerate(items):
+        for index, (key, item) in enumerate(items):
             # A key may be a secret, and paths appear in messages.
-            digests.append(self._hash(key, f"{path}.keys()[{at}]"))
-            digests.append(self._hash(item, f"{path}.values()[{at}]"))
+            digests.append(self._hash(key, f"{path}.keys()[{index}]"))
+            digests.append(self._hash(item, f"{path}.values()[{index}]"))
         return _combine("items", digests)
 
-    def _hash_variables(self, variables: Mapping[str, Any], prefix: str = "") -> bytes:
+    def _hash_variables(self, variables: Mapping[str, Any], prefix: str = "", *, named_by_code: bool = False) -> bytes:
         digests = []
         for name in sorted(variables.keys() - self._ignore):
-            digest = self._hash(variables[name], prefix + name)
+            digest = self._hash(variables[name], prefix + name, name if named_by_code else None)
             self.variables.setdefault(prefix + name, digest)
             digests.append(_combine(name, [digest]))
         return _combine("variables", digests)
 
     def _hash_state(self, value: Any, path: str) -> Iterator[bytes]:
         kind: Any = type(value)
-        is_own = not kind.__flags__ & _IMMUTABLE_TYPE_FLAG and self._is_own(kind.__module__)
+        is_user_code = not kind.__flags__ & _IMMUTABLE_TYPE_FLAG and self._is_user_module(kind.__module__)
         if reader := state_reader(kind):
             yield self._hash_variables(reader(value), f"{path}.")
             return
@@ -191,7 +208,9 @@ class ContentHasher:
         if isinstance(reduced, str):  # The object is a global of its module, as a function under `lru_cache` is.
             yield _combine(f"{getattr(value, '__module__', None)}.{reduced}", [])
             yield self._hash(getattr(value, "__wrapped__", None), path)
-            if is_own:
+            if kind is _LRU_CACHE:
+                yield from self._hash_cached_results(value, path)
+            if is_user_code:
                 yield self._hash_variables(attributes_of(value), f"{path}.")
             return
         build, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
@@ -201,8 +220,16 @@ class ContentHasher:
         if not has_default_state:
             yield self._hash(state, path)
         # A user's `__getstate__` often drops just the connection or the key that tells two objects apart.
-        if has_default_state or is_own:
+        if has_default_state or is_user_code:
             yield self._hash_variables(attributes_of(value), f"{path}.")
+
+    def _hash_cached_results(self, function: Any, path: str) -> list[bytes]:
+        """Hash the results that a user's memoised function holds, since a caller may have modified them."""
+        is_library_function = not self._is_user_module(function.__module__) and _is_importable(function)
+        if is_library_function:
+            return []
+        digests = [self._hash(entry, f"{path}()") for entry in mutable_cached_results(function)]
+        return sorted(digests)
 
     def _hash_function(self, function: FunctionType, path: str) -> bytes:
         code = function.__code__
@@ -212,32 +239,51 @@ class ContentHasher:
             with suppress(ValueError):  # The variable is not bound yet.
                 closure[name] = cell.cell_contents
         defaults = (function.__defaults__, function.__kwdefaults__)
-        self._namespaces.append((function.__name__, vars(function), True))
-        if not self._is_own(namespace.get("__name__")):
+        self._namespaces.append(_Namespace(function.__name__, vars(function), is_user_code=True))
+        if not self._is_user_module(namespace.get("__name__")):
             name = self._library_name(namespace["__name__"], code.co_qualname)
-            if not self._is_own(function.__module__) and _is_importable(function):
+            if not self._is_user_module(function.__module__) and _is_importable(function):
                 return _combine(name, [self._hash_scalars(function.__qualname__)])
             # The function was made at run time. A decorator's wrapper is one, and holds the user's function.
             return _combine(name, [self._hash_variables(closure, f"{path}."), self._hash(defaults, path)])
-        references = _references(code)
+        references = code_references(code)
         self._names |= references.names
+        self._passed_names |= references.passed_names
         self._code_strings |= references.strings
         if dynamic := {"eval", "exec", "globals"}.intersection(references.globals) - namespace.keys():
             raise NoStableContent(f"it calls {min(dynamic)}(), which can read any variable")
         variables = {name: namespace[name] for name in references.globals if name in namespace} | closure
-        modules = [self._imported(name, namespace.get("__package__")) for name in references.imports]
-        return _combine("function", [self._hash((code, defaults, modules), path), self._hash_variables(variables)])
+        self._check_reads_no_context(references, variables.values())
+        digests = [self._hash((code, defaults), path), self._hash_variables(variables, named_by_code=True)]
+        for name in references.imports:
+            for module in self._imported(name, namespace.get("__package__")):
+                digests.append(self._hash(module, path, name_in_code=module.__name__.rpartition(".")[2]))
+        return _combine("function", digests)
+
+    def _check_reads_no_context(self, references: CodeReferences, variables: Iterable[Any]) -> None:
+        """Raise `NoStableContent` if code asks for the running thread, task or process.
+
+        Their attributes cannot be hashed, because the fingerprint may be taken in another thread than the call runs in.
+        """
+        variable_ids = set(map(id, variables))
+        for module_name, name in _CONTEXT_FUNCTIONS:
+            module = sys.modules.get(module_name)
+            if module is None or name in self._ignore or name not in vars(module):
+                continue
+            has_module = module_name in references.names or id(module) in variable_ids
+            if (has_module and name in references.names) or id(vars(module)[name]) in variable_ids:
+                raise NoStableContent(f"it calls {module_name}.{name}(), whose attributes can hold any value")
 
     def _imported(self, name: str, package: str | None) -> list[ModuleType]:
         """Return the user's modules that an import inside a function binds, if they are loaded."""
         name = importlib.util.resolve_name(name, package)
         top = name.partition(".")[0]
         self._libraries.add(top)
-        return [sys.modules[one] for one in (top, name) if one in sys.modules and self._is_own(one)]
+        return [sys.modules[module] for module in (top, name) if module in sys.modules and self._is_user_module(module)]
 
     def _hash_class(self, kind: type) -> bytes:
         is_compiled = kind.__flags__ & _IMMUTABLE_TYPE_FLAG
-        if is_compiled or (not self._is_own(kind.__module__) and _is_importable(kind)):
+        if is_compiled or (not self._is_user_module(kind.__module__) and _is_importable(kind)):
             return _combine(self._library_name(kind.__module__, kind.__qualname__), [])
         members = {
             name: member
@@ -251,10 +297,10 @@ class ContentHasher:
 
     def _hash_module(self, module: ModuleType) -> bytes:
         name = module.__name__
-        if self._is_own(name):
-            self._namespaces.append((name, vars(module), True))
+        if self._is_user_module(name):
+            self._namespaces.append(_Namespace(name, vars(module), is_user_code=True))
         elif name.partition(".")[0] not in sys.stdlib_module_names:
-            self._namespaces.append((name, vars(module), False))
+            self._namespaces.append(_Namespace(name, vars(module), is_user_code=False))
         return _combine(self._library_name(name, ""), [])
 
     def _hash_namespaces(self) -> bytes:
@@ -262,22 +308,32 @@ class ContentHasher:
 
         An attribute can lead to more code, which names more attributes, so this repeats until none is new.
         """
-        hashed: dict[tuple[int, str], bytes] = {}
+        hashed: dict[tuple[int, str, bool], bytes] = {}
         while True:
             count = len(hashed)
-            for at, (owner, namespace, is_own) in enumerate(self._namespaces):
-                for name in sorted(self._used_attributes(namespace, is_own)):
-                    if (at, name) not in hashed:
-                        hashed[at, name] = self._hash_variables({name: namespace[name]}, f"{owner}.")
+            for index, (owner, attributes, is_user_code) in enumerate(self._namespaces):
+                is_passed_on = is_user_code and self._is_passed_on(attributes)
+                for name in sorted(self._used_attributes(attributes, is_user_code, is_passed_on)):
+                    if (index, name, is_passed_on) not in hashed:
+                        variable = {name: attributes[name]}
+                        digest = self._hash_variables(variable, f"{owner}.", named_by_code=not is_passed_on)
+                        hashed[index, name, is_passed_on] = digest
             if len(hashed) == count:
                 return _combine("namespaces", hashed.values())
 
-    def _used_attributes(self, namespace: Mapping[str, Any], is_own: bool) -> set[str]:
+    def _is_passed_on(self, namespace: Mapping[str, Any]) -> bool:
+        """Return whether a module is used as a value. Then code that is not seen here can read any of its variables."""
+        names = self._module_names.get(id(namespace), set())
+        return None in names or not names.isdisjoint(self._passed_names)
+
+    def _used_attributes(self, namespace: Mapping[str, Any], is_user_code: bool, is_passed_on: bool) -> set[str]:
         named = namespace.keys() & self._names
-        if is_own:
-            if self._names.isdisjoint({"getattr", "vars", "__dict__"}) or "__name__" not in namespace:
-                return named
-            return named | {name for name in namespace if not name.startswith("__")}
+        if is_user_code:
+            is_module = "__name__" in namespace
+            reads_any_name = is_passed_on or not self._names.isdisjoint({"getattr", "vars", "__dict__"})
+            if is_module and reads_any_name:
+                return named | {name for name in namespace if not name.startswith("__")}
+            return named
         # Of a library, only data counts: the settings that it holds as text, and objects such as `flask.g`.
         settings = {name for name, value in namespace.items() if type(value) is str and not name.startswith("_")}
         return settings | {name for name in named if not _is_library_code(namespace[name])}
@@ -299,9 +355,9 @@ class ContentHasher:
         self._libraries.add(module.partition(".")[0])
         return f"{module}:{name}"
 
-    def _is_own(self, module_name: str | None) -> bool:
+    def _is_user_module(self, module_name: str | None) -> bool:
         """Return whether a module is the user's code, rather than an installed library."""
-        if module_name is None or module_name == "__main__" or module_name.partition(".")[0] == self._own_package:
+        if module_name is None or module_name == "__main__" or module_name.partition(".")[0] == self._user_package:
             return True
         module = sys.modules.get(module_name) or sys.modules.get(module_name.partition(".")[0])
         if module is None:
@@ -369,26 +425,3 @@ def _is_library_code(value: Any) -> bool:
     kind = type(value)
     is_proxy = isinstance(vars(kind).get("__class__"), property) or "__getattr__" in vars(kind)
     return issubclass(kind, ModuleType) or (callable(value) and not is_proxy)
-
-
-@functools.lru_cache(maxsize=1024)
-def _references(code: CodeType) -> _References:
-    """List the names in a function's code, with those of the functions and comprehensions inside it."""
-    global_names = set()
-    imports = set()
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
-    for at, step in enumerate(steps):
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            global_names.add(step.argval)
-        elif step.opname == "IMPORT_NAME":
-            imports.add("." * steps[at - 2].argval + step.argval)
-    names = set(code.co_names)
-    strings = {constant for constant in code.co_consts if isinstance(constant, str)}
-    for inner in (_references(constant) for constant in code.co_consts if isinstance(constant, CodeType)):
-        global_names.update(inner.globals)
-        imports.update(inner.imports)
-        names |= inner.names
-        strings |= inner.strings
-    if not names.isdisjoint({"query", "eval"}):  # pandas looks up the variables in "price < @limit" by itself.
-        global_names.update(name for text in strings for name in re.findall(r"@(\w+)", text))
-    return _References(tuple(sorted(global_names)), tuple(sorted(imports)), frozenset(names), frozenset(strings))

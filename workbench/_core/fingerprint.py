@@ -78,7 +78,7 @@ def fingerprint(
     """
     label = _label(target)
     retake = functools.partial(fingerprint, target, arguments, ignore)
-    hasher = ContentHasher(ignore, own_package=_package_of(target))
+    hasher = ContentHasher(ignore, user_package=_package_of(target))
     try:
         digest = hasher.hash_call(target, label, arguments or {})
     except UnidentifiableValue as error:

@@ -6,6 +6,7 @@ costs a cache hit and never gives a wrong answer. Types are listed by name, so t
 
 import copyreg
 import functools
+import gc
 import secrets
 import sys
 from collections.abc import Callable, Mapping
@@ -31,6 +32,7 @@ _CLIENT_TRANSPORT = frozenset(
 _CLIENT_CREDENTIAL_SOURCES = ("_api_key_provider", "_azure_ad_token_provider", "_workload_identity_auth", "_provider")
 _HTTP_CLIENT_VOLATILE = frozenset({"_state", "_timeout", "_cookies", "_transport", "_mounts"})
 _LANGCHAIN_OBSERVERS = frozenset({"cache", "callbacks", "verbose", "tags", "metadata", "rate_limiter"})
+_IMMUTABLE_SCALARS = frozenset({str, bytes, int, float, complex, bool, type(None)})
 _tls_tokens = WeakKeyDictionary[Any, str]()
 
 
@@ -56,6 +58,36 @@ def attributes_of(value: Any) -> dict[str, Any]:
 
 def _file_of(function: Any) -> str:
     return str(getattr(getattr(function, "__code__", None), "co_filename", ""))
+
+
+def mutable_cached_results(function: Any) -> list[tuple[Any, Any]]:
+    """Return the (arguments, result) entries of a `functools.lru_cache` whose results a caller could have modified.
+
+    The cache has no public accessor, so this reads what it shows the garbage collector: its type, then a key, a result
+    and a link type for each entry of a bounded cache, and then its dict.
+
+    Raises:
+        NoStableContent: The cache does not have this layout.
+    """
+    referents = gc.get_referents(function)
+    bounded_results = {}
+    position = 1
+    while type(referents[position + 2]) is type and referents[position + 2].__name__ == "_lru_list_elem":
+        bounded_results[id(referents[position])] = referents[position + 1]
+        position += 3
+    cache = referents[position]
+    info = function.cache_info()
+    if type(cache) is not dict or len(cache) != info.currsize:
+        raise NoStableContent("its cached results cannot be read")
+    # The dict has the order of insertion, which unlike the order of use does not change with each call.
+    entries = list(cache.items()) if info.maxsize is None else [(key, bounded_results[id(key)]) for key in cache]
+    return [(key, result) for key, result in entries if not _is_immutable(result)]
+
+
+def _is_immutable(value: Any) -> bool:
+    if type(value) in (tuple, frozenset):
+        return all(map(_is_immutable, value))
+    return type(value) in _IMMUTABLE_SCALARS
 
 
 def state_reader(kind: type) -> StateReader | None:
