@@ -12,21 +12,25 @@ PARTS = ("fit", "chains", "mquake", "missing", "wrong", "fixed")
 
 
 def main() -> None:
-    reader = parser(__doc__)
-    reader.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
-    reader.add_argument("--model", default=DEFAULT_MODEL)
-    reader.add_argument("--folder", default=".semcache/_experiments", help="a run that was stopped resumes from here")
-    options = reader.parse_args()
+    arguments = parser(__doc__)
+    arguments.add_argument("parts", nargs="*", default=PARTS, help=", ".join(PARTS))
+    arguments.add_argument("--model", default=DEFAULT_MODEL)
+    arguments.add_argument(
+        "--folder", default=".semcache/_experiments", help="a run that was stopped resumes from here"
+    )
+    options = arguments.parse_args()
     lab = AttentionLab(options.model)
     train, test = (read_examples(options.data / "multihop" / f"chains_{part}.jsonl") for part in ("train", "test"))
-    third = [one for hops in (2, 3, 4) for one in [one for one in test if one.hops == hops][:34]]
-    worded = mquake(options.data)
+    sample = []
+    for hops in (2, 3, 4):
+        sample += [example for example in test if example.hops == hops][:34]
+    mquake_train, mquake_test = mquake(options.data)
     experiments = {
         "chains": lambda: (train, test, {}),
-        "fixed": lambda: (train, third[::2], {f"{kind} bias": Bias(kind) for kind in ("edge", "hop_decay", "span")}),
-        "missing": lambda: (train, with_faults(third, wrong=False), {}),
-        "wrong": lambda: (train, with_faults(third, wrong=True), {}),
-        "mquake": lambda: (worded[0], worded[1][::2], {}),
+        "fixed": lambda: (train, sample[::2], {f"{kind} bias": Bias(kind) for kind in ("edge", "hop_decay", "span")}),
+        "missing": lambda: (train, with_faults(sample, wrong=False), {}),
+        "wrong": lambda: (train, with_faults(sample, wrong=True), {}),
+        "mquake": lambda: (mquake_train, mquake_test[::2], {}),
     }
     for part in options.parts:
         started = time.perf_counter()

@@ -46,7 +46,8 @@ def main() -> None:
         started = perf_counter()
         lab.page.keyboard.press("Control+Enter")
         lab.page.wait_for_function("document.querySelector('.wb-attention canvas')")
-        shown, widget = perf_counter() - started, lab.page.locator(".wb-attention")
+        shown = perf_counter() - started
+        widget = lab.page.locator(".wb-attention")
         times = widget.evaluate(SWITCHES)
         started = perf_counter()
         widget.get_by_label("Strength").fill("0")

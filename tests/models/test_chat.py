@@ -33,6 +33,7 @@ def test_an_answer_cut_by_the_length_limit_is_not_stored(cache, model):
     result = cache.ask(QUESTION, model, params={"max_tokens": 2})
     assert (bool(result.answer), len(cache)) == (True, 0)
     assert "length limit" in result.reason
+    assert result.finish_reason == "length"
 
 
 def test_leaving_a_local_stream_stops_the_model(cache):
