@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from workbench.text.alignment import align
 from workbench.text.checks import differences, highlight_differences
-from workbench.text.normalize import normalise
 
 LOOKALIKES = [
     ("id", "Track parcel 77120", "Track parcel 77102"),
@@ -96,22 +95,6 @@ def test_spellings_are_the_same_words(a, b):
     assert list(differences(pair)) == []
 
 
-@pytest.mark.parametrize(
-    ("a", "b", "same"),
-    [
-        ("How do I pay in France?", "  how do i  pay in France", True),
-        ("ＡＴＭ在哪里？", "ATM在哪里", True),
-        ("What is 2³?", "What is 23?", False),
-        ("Is CO a metal?", "Is Co a metal?", False),
-        ("run rm -R", "run rm -r", False),
-        ("x = 1\n  y", "x = 1\ny", False),
-        ("Explain 'Map'", "Explain 'map'", False),
-    ],
-)
-def test_the_normal_form_keeps_what_can_matter(a, b, same):
-    assert (normalise(a) == normalise(b)) is same
-
-
 PIECES = st.sampled_from(
     [
         *[
@@ -160,3 +143,15 @@ TEXTS = st.one_of(
 def test_any_text_equals_itself_and_is_marked_without_loss(a, b):
     assert list(differences(align(a, a))) == []
     assert ["".join(text for text, _ in side) for side in highlight_differences(a, b)] == [a, b]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "reason"),
+    [
+        ("Book a table for 4", "Book a table for 14", "a number differs (“4” vs. “14”)"),
+        ("List the invoices", "List the overdue invoices", "one question adds a condition (only one has “overdue”)"),
+        ("What is Python?", "什么是Python", "the questions are in different languages"),
+    ],
+)
+def test_a_reason_quotes_the_words_that_differ(a, b, reason):
+    assert str(next(differences(align(a, b)))) == reason

@@ -1,4 +1,4 @@
-"""The built-in cases, and the user's own."""
+"""Test questions for the probes: the built-in ones in cases.toml, and those that a user supplies."""
 
 import os
 import tomllib
@@ -11,21 +11,31 @@ from workbench.tuning.labels import read_log
 
 
 @cache
-def built_in() -> dict[str, Any]:
+def built_in_cases() -> dict[str, Any]:
+    """Return the contents of cases.toml."""
     return tomllib.loads(Path(__file__).with_name("cases.toml").read_text(encoding="utf-8"))
 
 
-def questions_of(source: Any, most: int) -> list[str]:
-    """The first distinct ones of a file, a DataFrame or a list."""
-    if not (found := list(dict.fromkeys(row.text for row in read_log(source)))[:most]):
-        raise InputError("there are no questions")
-    return found
+def distinct_questions(source: Any, limit: int) -> list[str]:
+    """Return the first `limit` distinct questions of a file, a DataFrame or a list.
+
+    Raises:
+        InputError: If the source cannot be read or has no questions.
+    """
+    questions = list(dict.fromkeys(row.text for row in read_log(source)))
+    if not questions:
+        raise InputError("there are no questions: give a file, a DataFrame or a list with at least one")
+    return questions[:limit]
 
 
-def name_of(source: Any) -> str:
-    return Path(source).name if isinstance(source, str | os.PathLike) else "built-in" if source is None else "rows"
+def source_name(source: Any) -> str:
+    """Return the name by which a report refers to a source of questions."""
+    if isinstance(source, str | os.PathLike):
+        return Path(source).name
+    return "built-in" if source is None else "rows"
 
 
-def check_count(name: str, value: object, least: int = 1) -> None:
-    if not (isinstance(value, int) and value >= least):
-        raise InputError(f"{name} should be a whole number of at least {least}, not {value!r}")
+def check_count(name: str, value: object, minimum: int = 1) -> None:
+    """Raise InputError unless the argument called `name` is a whole number of at least `minimum`."""
+    if not (isinstance(value, int) and value >= minimum):
+        raise InputError(f"{name} should be a whole number of at least {minimum}, not {value!r}")

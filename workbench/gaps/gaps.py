@@ -1,33 +1,36 @@
-"""`Gaps`: the probes and golden sets of one subject, and their report."""
+"""`Gaps`, which runs probes and golden sets on one model, function or agent, and collects them in a report."""
 
 import copy
 import datetime
 import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter
 from typing import TYPE_CHECKING, Any, Self
 
-from workbench._core.progress import progress
 from workbench.agent.agent import Agent
-from workbench.attention.examples import GraphExample, read_examples
+from workbench.attention.examples import read_examples
 from workbench.cache.cache import SemanticCache
 from workbench.cache.scope import digest
 from workbench.config.loading import CACHE_SECTIONS, SUFFIXES, config_of, read_config
 from workbench.config.root import Config
 from workbench.conversation.live_facts import Lookup, with_fact
 from workbench.errors import InputError
-from workbench.gaps import bleed, determinism, drift, hops
-from workbench.gaps.cases import built_in, check_count, name_of, questions_of
-from workbench.gaps.golden import GoldenComparison, alone, compared, scored
-from workbench.gaps.judge import judged
+from workbench.gaps.alerts import probe_alert
+from workbench.gaps.bleed import measure_bleed
+from workbench.gaps.cases import built_in_cases, check_count, distinct_questions, source_name
+from workbench.gaps.determinism import measure_determinism
+from workbench.gaps.drift import measure_drift, read_glossary
+from workbench.gaps.golden import GoldenComparison, compare_results, score_golden_set, summarise_results
+from workbench.gaps.hops import ask_lab, ask_subject, measure_hops
+from workbench.gaps.judge import JudgeCase, judge_answers
 from workbench.gaps.probe import ProbeResult
-from workbench.gaps.report import GapReport, alert_of, read_probes
-from workbench.gaps.subject import Reply, Subject
-from workbench.gaps.traffic import traffic
+from workbench.gaps.report import GapReport, Pathlike, read_probes
+from workbench.gaps.subject import Subject
+from workbench.gaps.traffic import compare_with_traffic
 from workbench.models.resolve import chat_model
 from workbench.tuning.agent import read_questions
 from workbench.tuning.labels import read_log
@@ -36,14 +39,27 @@ if TYPE_CHECKING:
     from workbench.attention.bias import Bias
     from workbench.attention.lab import AttentionLab
 
-Pathlike = str | os.PathLike[str]
-_MOST_EARLIER_RUNS = 50
+_MAX_EARLIER_RUNS = 50
+_EARLIER_RUNS_SHOWN = 5
 
 
-def _is_settings(subject: Any) -> bool:
-    return isinstance(subject, str | os.PathLike) and (
-        Path(subject).suffix.lower() in SUFFIXES or Path(subject, "agent.yaml").is_file()
-    )
+def _is_settings_path(subject: Any) -> bool:
+    """Whether the subject is the path of a settings file or of a pack."""
+    if not isinstance(subject, str | os.PathLike):
+        return False
+    return Path(subject).suffix.lower() in SUFFIXES or Path(subject, "agent.yaml").is_file()
+
+
+def _load_subject(path: Path, trust_code: bool) -> tuple[Any, Config]:
+    """Return the subject that a settings file or pack describes, and its settings. None means its chat model."""
+    is_pack = path.is_dir()
+    file = path / "agent.yaml" if is_pack else path
+    config = read_config(file, trust_code=trust_code or is_pack, sections=[*CACHE_SECTIONS, "agent"])
+    if config.agent:
+        return Agent(path, trust_code=trust_code), config
+    if config.attention:
+        return str(file), config
+    return None, config
 
 
 def _is_same_model(earlier: ProbeResult, probe: ProbeResult) -> bool:
@@ -55,12 +71,26 @@ def _is_same_model(earlier: ProbeResult, probe: ProbeResult) -> bool:
 
 
 class Gaps:
-    """`subject` is a chat model or its name, a function, an agent, a YAML file or pack, or None for the configured
-    model.
+    """Measure where a model, a function or an agent fails.
 
-    Runs are kept in `folder`, and a drift is measured against the last run of the same model that raised no alert.
-    With a `baseline`, a saved report, every probe is compared with that. A YAML file may name Python code only with
-    `trust_code`. Further keywords change settings.
+    Each method runs one probe, returns its result, and adds it to `report`. An exception from the subject costs only
+    its own case. Each probe raises ModelError if the subject fails on every prompt, or on its first 16.
+
+    Args:
+        subject: A chat model or its name, a function, an agent, a YAML file or a pack. None selects the chat model of
+            the configuration.
+        config: The settings, or the path of their file. A subject that is a YAML file or a pack brings its own.
+        folder: Where each run is saved. Drift is measured against the last run of the same model without an alert.
+        baseline: A report that was saved as JSON. Every probe is then compared with it.
+        trust_code: Whether a YAML file may name Python code to run.
+        **settings: Changes to single settings, such as `gate=True`.
+
+    Attributes:
+        report: All results so far.
+        label: The name under which the report shows the subject. If it is empty, the subject's own name is used.
+
+    Raises:
+        InputError: If a file cannot be read.
     """
 
     def __init__(
@@ -73,60 +103,103 @@ class Gaps:
         trust_code: bool = False,
         **settings: Any,
     ) -> None:
-        self.label = Path(subject).name if _is_settings(subject) else ""
-        if self.label:
-            is_pack = Path(subject).is_dir()
-            file = Path(subject, "agent.yaml") if is_pack else Path(subject)
-            config = read_config(file, trust_code=trust_code or is_pack, sections=[*CACHE_SECTIONS, "agent"])
-            if config.agent:
-                subject = Agent(Path(subject), trust_code=trust_code)
-            else:
-                subject = str(file) if config.attention else None
-        start = config_of(config, trust_code=trust_code)
+        self.label = ""
+        if _is_settings_path(subject):
+            self.label = Path(subject).name
+            subject, config = _load_subject(Path(subject), trust_code)
+        self.target = subject
+        self.config = config_of(config, trust_code=trust_code).with_settings(settings)
+        self.folder = Path(folder)
+        self.lookups: dict[str, Lookup] = {}
+        self.report = GapReport()
         self._trust_code = trust_code
-        self.target, self.config, self.folder = subject, start.with_settings(settings), Path(folder)
-        self.lookups, self.report = dict[str, Lookup](), GapReport()
         self._baseline = GapReport(read_probes(baseline)).latest if baseline else None
 
     @property
     def is_agent(self) -> bool:
+        """Whether the subject is an agent."""
         return isinstance(self.target, Agent)
 
     def changed(self, **settings: Any) -> Self:
-        """The same under other settings, such as a remedy. Its probes go into the same report."""
+        """Return a copy with changed settings, such as `gate=True`. Its results go into the same report."""
         other = copy.copy(self)
-        other.config, other.lookups = self.config.with_settings(settings), dict(self.lookups)
+        other.config = self.config.with_settings(settings)
+        other.lookups = dict(self.lookups)
         return other
 
     def live_fact(
         self, name: str, lookup: Lookup, triggers: str | Iterable[str] = (), source: str | None = None
     ) -> None:
-        """As `SemanticCache.live_fact`."""
+        """Add a live fact to the subject's prompts, as `SemanticCache.live_fact` does.
+
+        Args:
+            name: The name of the fact.
+            lookup: A function that takes the question and returns the fact's current value.
+            triggers: The words in a question that cause the lookup.
+            source: Where the value comes from. The prompt shows this next to the value.
+        """
         self.config = with_fact(self.config, name, lookup, triggers, source)
         self.lookups[name] = lookup
 
     def determinism(self, prompts: Any = None, *, runs: int = 10, most: int = 20, cached: bool = False) -> ProbeResult:
-        """With `cached`, through an empty cache that has these settings."""
+        """Ask the same prompts many times, alone and in batches.
+
+        Args:
+            prompts: A file, DataFrame or list of prompts. None selects built-in ones.
+            runs: How often each prompt is asked. It is at least 2.
+            most: The largest number of prompts to use.
+            cached: Whether to ask through an empty cache that has these settings.
+
+        Returns:
+            A result whose score is the share of answers that equal their prompt's most common answer.
+
+        Raises:
+            InputError: If the prompts cannot be read, or the subject gives only empty answers.
+        """
         check_count("runs", runs, 2)
         check_count("most", most)
-        texts = built_in()["prompts"][:most] if prompts is None else questions_of(prompts, most)
+        texts = built_in_cases()["prompts"][:most] if prompts is None else distinct_questions(prompts, most)
+        measure = partial(measure_determinism, prompts=texts, runs=runs)
         if not cached:
-            return self._kept(self._measured(determinism.determinism, texts, runs), prompts)
-        with TemporaryDirectory() as scratch, SemanticCache(scratch, self.config) as cache:
+            return self._record(self._measure_answers(measure), prompts)
+        with TemporaryDirectory() as cache_folder, SemanticCache(cache_folder, self.config) as cache:
             cache.lookups.update(self.lookups)
-            return self._kept(self._measured(determinism.determinism, texts, runs, cache=cache), prompts, "the cache")
+            return self._record(self._measure_answers(measure, cache), prompts, cached=True)
 
     def bleed(self, questions: Any = None, *, most: int = 100) -> ProbeResult:
-        """`questions` have to stand alone."""
+        """Ask questions with and without an unrelated history or passage.
+
+        Args:
+            questions: A file, DataFrame or list of questions that need no context. None selects built-in ones.
+            most: The largest number of questions to use.
+
+        Returns:
+            A result whose score is the share of answers that the context affected. Lower is better.
+
+        Raises:
+            InputError: If the questions cannot be read, or the subject gives only empty answers.
+        """
         check_count("most", most)
-        own = None if questions is None else questions_of(questions, most)
-        return self._kept(self._measured(bleed.bleed, own, most), questions)
+        texts = None if questions is None else distinct_questions(questions, most)
+        return self._record(self._measure_answers(partial(measure_bleed, questions=texts, limit=most)), questions)
 
     def drift(self, glossary: Any) -> ProbeResult:
-        """A file, DataFrame or rows with `term` or `question`, `answer`, and optionally `date` and `outdated`."""
-        items = drift.read_glossary(glossary, datetime.date.today())
+        """Ask about terms and facts whose answers change over time.
+
+        Args:
+            glossary: A file, DataFrame or rows with `term` or `question`, `answer`, and optionally `date` and
+                `outdated`.
+
+        Returns:
+            A result whose score is the share of terms that got their current answer. `failed` lists the others.
+
+        Raises:
+            InputError: If the glossary cannot be read, or a row is incomplete or ambiguous.
+        """
+        items = read_glossary(glossary, datetime.date.today())
         subject = self._subject()
-        return self._kept(replace(drift.drift(subject, items), errors=subject.errors), glossary)
+        probe = measure_drift(subject, items)
+        return self._record(replace(probe, errors=subject.errors), glossary)
 
     def hops(
         self,
@@ -137,23 +210,31 @@ class Gaps:
         lab: "AttentionLab | None" = None,
         bias: "Bias | None" = None,
     ) -> ProbeResult:
-        """Examples as for `AttentionLab.fit`. With a `lab`, that answers, under `bias` or its own."""
+        """Ask multi-hop questions, each hop alone and then the whole question.
+
+        Args:
+            examples: A file, DataFrame or rows with `question`, `triples` and `answer`, as for `AttentionLab.fit`.
+            graph: The graph for examples that have no triples.
+            most: The largest number of examples to use.
+            lab: An attention lab that answers in place of the subject.
+            bias: The bias under which the lab answers. None selects the lab's own.
+
+        Returns:
+            A result whose score is the share of whole questions answered correctly. `chains` shows each failing hop.
+
+        Raises:
+            InputError: If the examples cannot be read, or a graph has no path to its example's answer.
+        """
         check_count("most", most)
-        read = read_examples(examples, graph)[:most]
+        selected = read_examples(examples, graph)[:most]
         if lab is None:
             subject = self._subject()
-            return self._kept(replace(hops.hops(hops.asking_of(subject), read), errors=subject.errors), examples)
-
-        def one(example: GraphExample, question: str) -> Reply:
-            started, text = perf_counter(), example.text if example.prose else None
-            return Reply(
-                lab.answer(question, example.graph, bias=bias or lab.bias, text=text).text, perf_counter() - started
-            )
-
-        found = hops.hops(lambda asked: [one(*row[:2]) for row in progress(asked, "Asking hops")], read)
-        return self._kept(
-            replace(found, subject=f"{lab.name} in the lab" + ", with a bias" * bool(bias or lab.bias)), examples
-        )
+            probe = measure_hops(partial(ask_subject, subject), selected)
+            return self._record(replace(probe, errors=subject.errors), examples)
+        bias = bias or lab.bias
+        probe = measure_hops(partial(ask_lab, lab, bias), selected)
+        name = f"{lab.name} in the lab, with a bias" if bias else f"{lab.name} in the lab"
+        return self._record(replace(probe, subject=name), examples)
 
     def golden(self, questions: Any, *, k: int = 5) -> ProbeResult:
         """Score this subject alone on a golden set.
@@ -163,7 +244,7 @@ class Gaps:
             k: How many retrieved passages count.
 
         Returns:
-            A probe whose score is the share of right answers. Its `figures` have the shares of wrong and of unsure
+            A result whose score is the share of right answers. Its `figures` have the shares of wrong and of unsure
             answers, and `failed` lists those questions.
 
         Raises:
@@ -172,84 +253,109 @@ class Gaps:
         """
         check_count("k", k)
         subject = self._subject()
-        probe = alone(scored(subject, read_questions(questions), k), k, self.config.gaps)
-        return self._kept(replace(probe, errors=subject.errors), questions)
+        probe = summarise_results(score_golden_set(subject, read_questions(questions), k), k, self.config.gaps)
+        return self._record(replace(probe, errors=subject.errors), questions)
 
     def compare(self, questions: Any, new: Any, *, k: int = 5, judge: Any = None, log: Any = None) -> GoldenComparison:
-        """This subject, as the old one, against `new` on a golden set: `question`, `answer`, and optionally `sources`
-        and `user`. `new` is a subject or a `Gaps`. `log` is real traffic to hold the set against."""
-        check_count("k", k)
-        other = (
-            new if isinstance(new, Gaps) else Gaps(new, self.config, folder=self.folder, trust_code=self._trust_code)
-        )
-        other.lookups = self.lookups | other.lookups
-        rows, real = read_questions(questions), None if log is None else [row.text for row in read_log(log)]
-        old_subject = self._subject()
-        new_subject = other._subject()
-        old_results = scored(old_subject, rows, k)
-        new_results = scored(new_subject, rows, k)
-        cases = [
-            (one.question, one.answer, before.reply.text, after.reply.text)
-            for one, before, after in zip(rows, old_results, new_results, strict=True)
-        ]
-        # The limits on correctness are those of the subject that they judge.
-        limits = self.config.gaps.model_copy(update={"correctness": other.config.gaps.correctness})
-        self.report.comparison = replace(
-            compared((old_subject.name, new_subject.name), old_results, new_results, k, limits),
-            judged=judged(chat_model(judge), cases) if judge else None,
-            traffic=traffic([one.question for one in rows], real, self.config) if real else None,
-        )
-        return self.report.comparison
+        """Compare this subject, as the old one, with a new one on a golden set.
 
-    def _measured(
-        self, probe: Callable[..., ProbeResult], *given: Any, cache: SemanticCache | None = None
+        Args:
+            questions: A file, DataFrame or rows with `question`, `answer`, and optionally `sources` and `user`.
+            new: The new subject, or a `Gaps` that has it.
+            k: How many retrieved passages count.
+            judge: A chat model, or its name, that says which of two answers it prefers.
+            log: Real questions. The result then shows which kinds the golden set has too few or too many of.
+
+        Returns:
+            The change in each metric, the questions that got worse, and an alert for each regression.
+
+        Raises:
+            InputError: If the set or the log cannot be read.
+        """
+        check_count("k", k)
+        if not isinstance(new, Gaps):
+            new = Gaps(new, self.config, folder=self.folder, trust_code=self._trust_code)
+        new.lookups = self.lookups | new.lookups
+        golden = read_questions(questions)
+        logged_questions = [] if log is None else [row.text for row in read_log(log)]
+        old_subject = self._subject()
+        new_subject = new._subject()
+        old_results = score_golden_set(old_subject, golden, k)
+        new_results = score_golden_set(new_subject, golden, k)
+
+        # The limit on correctness applies to the new subject, so it comes from that subject's settings.
+        limits = self.config.gaps.model_copy(update={"correctness": new.config.gaps.correctness})
+        comparison = compare_results((old_subject.name, new_subject.name), old_results, new_results, k, limits)
+        if judge:
+            cases = [
+                JudgeCase(labelled.question, labelled.answer, before.reply.text, after.reply.text)
+                for labelled, before, after in zip(golden, old_results, new_results, strict=True)
+            ]
+            comparison = replace(comparison, judged=judge_answers(chat_model(judge), cases))
+        if logged_questions:
+            traffic = compare_with_traffic([labelled.question for labelled in golden], logged_questions, self.config)
+            comparison = replace(comparison, traffic=traffic)
+        self.report.comparison = comparison
+        return comparison
+
+    def _measure_answers(
+        self, measure: Callable[[Subject], ProbeResult], cache: SemanticCache | None = None
     ) -> ProbeResult:
-        """Silence is perfectly steady, and never bleeds."""
-        found = probe(subject := self._subject(cache), *given)
-        if not subject.spoke:
+        """Run a probe that empty answers would pass, and refuse a subject that gives only empty answers."""
+        subject = self._subject(cache)
+        probe = measure(subject)
+        if not subject.has_answered:
             raise InputError(
                 f"{subject.name} gave no answer at all, so there is nothing to measure: give questions that it answers"
             )
-        return replace(found, errors=subject.errors)
+        return replace(probe, errors=subject.errors)
 
     def _subject(self, cache: SemanticCache | None = None) -> Subject:
         subject = Subject(self.target, self.config, self.lookups, cache)
         subject.name = self.label or subject.name
         return subject
 
-    def _kept(self, probe: ProbeResult, source: Any, remedy: str = "") -> ProbeResult:
-        """With its alert, in the report, and on disk."""
-        context, params = self.config.conversation, self.config.chat.params
-        used = [
-            remedy,
-            "the gate" * bool(context.gate),
-            "live facts" * bool(context.facts),
-            *(f"{a}={b}" for a, b in params.items()),
-        ]
-        used = [] if self.is_agent else used  # an agent writes its own prompts
+    def _describe(self, subject: Subject, cached: bool) -> str:
+        """Return the subject's name, followed by the settings that affect its answers."""
+        if self.is_agent:  # An agent writes its own prompts, so these settings do not apply.
+            return subject.name
+        parts = [subject.name]
+        if cached:
+            parts.append("the cache")
+        if self.config.conversation.gate:
+            parts.append("the gate")
+        if self.config.conversation.facts:
+            parts.append("live facts")
+        parts += [f"{name}={value}" for name, value in self.config.chat.params.items()]
+        return ", ".join(parts)
+
+    def _record(self, probe: ProbeResult, source: Any, cached: bool = False) -> ProbeResult:
+        """Compare a result with earlier runs, set its alert, save it in the folder, and add it to the report."""
         subject = self._subject()
         probe = replace(
             probe,
-            source=name_of(source),
-            subject=probe.subject or ", ".join(filter(None, [subject.name, *used])),
+            source=source_name(source),
+            subject=probe.subject or self._describe(subject, cached),
             model=digest(subject.identity).hex()[:16],
         )
         series = f"{probe.name}-{digest(probe.source).hex()[:8]}"
         facts = dict(probe.facts)
-        before = self._baseline.get(probe.name) if self._baseline else None
+        reference = self._baseline.get(probe.name) if self._baseline else None
         if probe.name == "drift":
-            if before and not _is_same_model(before, probe):
-                facts["baseline"] = f"not compared, because it measured another model ({before.subject})"
-                before = None
+            if reference and not _is_same_model(reference, probe):
+                facts["baseline"] = f"not compared, because it measured another model ({reference.subject})"
+                reference = None
             earlier = self._earlier_runs(series, probe)
             if earlier:
-                facts["earlier runs"] = ", ".join(f"{run.score:.0%} on {day}" for day, run in earlier[-5:])
+                scores = [f"{run.score:.0%} on {day}" for day, run in earlier[-_EARLIER_RUNS_SHOWN:]]
+                facts["earlier runs"] = ", ".join(scores)
             if self._baseline is None:
-                before = next((run for _, run in reversed(earlier) if not run.alert), None)
-        probe = replace(probe, alert=alert_of(probe, self.config.gaps, before, self._baseline is not None))
-        GapReport([probe]).save(
-            self.folder / f"{series}-{datetime.datetime.now(datetime.UTC):%Y-%m-%dT%H-%M-%S.%f}.json"
-        )
+                reference = next((run for _, run in reversed(earlier) if not run.alert), None)
+        alert = probe_alert(probe, self.config.gaps, reference, is_baseline=self._baseline is not None)
+        probe = replace(probe, alert=alert)
+
+        now = datetime.datetime.now(datetime.UTC)
+        GapReport([probe]).save(self.folder / f"{series}-{now:%Y-%m-%dT%H-%M-%S.%f}.json")
         probe = replace(probe, facts=facts)
         self.report.probes.append(probe)
         return probe
@@ -257,9 +363,9 @@ class Gaps:
     def _earlier_runs(self, series: str, probe: ProbeResult) -> list[tuple[str, ProbeResult]]:
         """Return the day and the result of the latest saved runs of the same model, the oldest first."""
         newest_first = sorted(self.folder.glob(f"{series}-*.json"), reverse=True)
-        runs = ((file.stem[-26:-16], read_probes(file)[0]) for file in newest_first)
+        runs = ((file.stem.removeprefix(f"{series}-").partition("T")[0], read_probes(file)[0]) for file in newest_first)
         same_model = ((day, run) for day, run in runs if _is_same_model(run, probe))
-        return list(islice(same_model, _MOST_EARLIER_RUNS))[::-1]
+        return list(islice(same_model, _MAX_EARLIER_RUNS))[::-1]
 
     def __repr__(self) -> str:
         return f"<Gaps of {self._subject().name}>"

@@ -1,6 +1,7 @@
-"""A model's preference between two answers, asked in both orders, and its biases."""
+"""LLM-as-a-judge: which of two answers a chat model prefers, and its position bias and length bias."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -15,11 +16,29 @@ Answer A: {2}
 Answer B: {3}
 
 Which answer is better? Reply with one letter, A or B."""
+_MAX_REPLY_TOKENS = 4
 
 
-class Judged(NamedTuple):
-    """A side wins only in both orders. `first` and `longer` are the shares of verdicts for the answer shown first
-    and for the longer one: an unbiased judge gives the first a half. They are None without such verdicts."""
+class JudgeCase(NamedTuple):
+    """A question with its reference answer, and the two answers to compare."""
+
+    question: str
+    reference: str
+    old: str
+    new: str
+
+
+class JudgeResult(NamedTuple):
+    """The preferences of a judge. Each case is shown in both orders, and an answer has to win in both.
+
+    Attributes:
+        judge: The name of the judge's model.
+        old_wins: The number of cases that the old answer won.
+        new_wins: The number of cases that the new answer won.
+        undecided: The number of other cases.
+        first: The share of votes for the answer shown first, which is 0.5 without bias. None if there are no votes.
+        longer: The share of votes for the longer answer. None if no vote was between answers of different lengths.
+    """
 
     judge: str
     old_wins: int
@@ -29,23 +48,40 @@ class Judged(NamedTuple):
     longer: float | None
 
 
-def _choice(judge: ChatModel, *texts: str) -> int | None:
-    found = re.search(r"\b([AB])\b", complete(judge, _PROMPT.format(*(text or "(none)" for text in texts)), 4)[0])
-    return "AB".index(found[1]) if found else None
+def judge_answers(judge: ChatModel, cases: Sequence[JudgeCase]) -> JudgeResult:
+    """Ask the judge about each case in both orders. Cases whose two answers are equal are skipped."""
+    winners = Counter[str]()
+    chose_first: list[bool] = []
+    chose_longer: list[bool] = []
+    for case in progress([case for case in cases if case.old != case.new], "Judging"):
+        votes = []
+        for first, second in ((case.old, case.new), (case.new, case.old)):
+            letter = _ask_judge(judge, case, first, second)
+            if letter is None:
+                continue
+            chosen = first if letter == "A" else second
+            votes.append(chosen)
+            chose_first.append(letter == "A")
+            if len(first) != len(second):
+                chose_longer.append(len(chosen) == max(len(first), len(second)))
+        if votes == [case.old, case.old]:
+            winners["old"] += 1
+        elif votes == [case.new, case.new]:
+            winners["new"] += 1
+        else:
+            winners["neither"] += 1
+    return JudgeResult(
+        judge.name, winners["old"], winners["new"], winners["neither"], _share(chose_first), _share(chose_longer)
+    )
 
 
-def judged(judge: ChatModel, cases: Sequence[tuple[str, str, str, str]]) -> Judged:
-    """Each case is a question, its reference, and the old and the new answer. Equal answers are not put to it."""
-    wins, first, longer = [0, 0, 0], list[bool](), list[bool]()
-    for question, reference, *answers in progress([case for case in cases if case[2] != case[3]], "Judging"):
-        sides: list[int | None] = []
-        for order in ((0, 1), (1, 0)):
-            place = _choice(judge, question, reference, *(answers[side] for side in order))
-            sides.append(None if place is None else order[place])
-            if place is not None:
-                first.append(place == 0)
-                chosen, other = len(answers[order[place]]), len(answers[order[1 - place]])
-                longer += [chosen > other] * (chosen != other)
-        wins[sides[0] if sides[0] is not None and sides[0] == sides[1] else 2] += 1
-    at_first, at_length = (sum(votes) / len(votes) if votes else None for votes in (first, longer))
-    return Judged(judge.name, wins[0], wins[1], wins[2], at_first, at_length)
+def _ask_judge(judge: ChatModel, case: JudgeCase, first: str, second: str) -> str | None:
+    """Return "A" or "B", or None if the judge's reply has neither."""
+    texts = [text or "(none)" for text in (case.question, case.reference, first, second)]
+    reply = complete(judge, _PROMPT.format(*texts), _MAX_REPLY_TOKENS)[0]
+    letter = re.search(r"\b[AB]\b", reply)
+    return letter[0] if letter else None
+
+
+def _share(votes: list[bool]) -> float | None:
+    return sum(votes) / len(votes) if votes else None

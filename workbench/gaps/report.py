@@ -1,111 +1,98 @@
-"""One report of probes and a golden set: its alerts, and its files."""
+"""The report of all probes and golden sets, and its files: HTML, JSON and Prometheus metrics."""
 
 import datetime
 import json
 import os
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 from workbench._core.html import shortened
 from workbench._core.inputs import bytes_of
 from workbench._core.outputs import write_output
-from workbench.config.gaps import GapSettings
 from workbench.errors import InputError
 from workbench.gaps import report_html
-from workbench.gaps.golden import GoldenComparison, is_regression
+from workbench.gaps.golden import GoldenComparison
 from workbench.gaps.probe import CaseResult, ProbeResult
 
 FORMAT = 1
-_MOST_PRINTED = 20
-_OPENINGS = {".html": report_html.OPENING, ".json": '{"workbench_gaps"', ".prom": "# HELP workbench_"}
+_MAX_PRINTED_CASES = 20
+# How each kind of report begins. Any other existing file is copied before it is overwritten.
+_FILE_HEADERS = {".html": report_html.FILE_HEADER, ".json": '{"workbench_gaps"', ".prom": "# HELP workbench_"}
 Pathlike = str | os.PathLike[str]
 
 
 def check_name(path: Path) -> str:
-    if path.suffix.lower() not in _OPENINGS:
-        raise InputError(f"a report is saved as {', '.join(_OPENINGS)}, not as {path.name}")
+    """Return the suffix of a report's file in lower case. Raise InputError if no report is saved with that suffix."""
+    if path.suffix.lower() not in _FILE_HEADERS:
+        raise InputError(f"a report is saved as {', '.join(_FILE_HEADERS)}, not as {path.name}")
     return path.suffix.lower()
-
-
-def _drift_alert(probe: ProbeResult, limits: GapSettings, before: ProbeResult | None) -> str | None:
-    """Two runs are compared only on the terms that both asked, since the glossary may have changed."""
-    shared = [term for term in probe.good if term in before.good] if before else []
-    if before and shared:
-        earlier, now = (fmean(run.good[term] for term in shared) for run in (before, probe))
-        if earlier - now > limits.coverage_drop + 1e-9:
-            return f"term coverage fell from {earlier:.1%} to {now:.1%}"
-    if probe.score < limits.coverage:
-        return f"term coverage is {probe.score:.1%}, under the limit of {limits.coverage:.0%}"
-    return None
-
-
-def alert_of(probe: ProbeResult, limits: GapSettings, before: ProbeResult | None, paired: bool) -> str | None:
-    """`before` is an earlier run. If `paired`, any probe that has become worse on the same cases is a regression."""
-    if probe.alert:
-        return probe.alert
-    if probe.name == "bleed" and probe.score > limits.bleed:
-        return f"bleed is {probe.score:.1%}, over the limit of {limits.bleed:.0%}"
-    if probe.name in ("determinism", "hops") and probe.score < (least := getattr(limits, probe.name)):
-        return f"{probe.name} is {probe.score:.1%}, under the limit of {least:.0%}"
-    if probe.name == "drift" and (alert := _drift_alert(probe, limits, before)):
-        return alert
-    if len(probe.errors) > max(1, limits.drop * probe.count):
-        return f"the subject raised {len(probe.errors)} exceptions in the {probe.name} probe"
-    gains = (
-        [good - before.good[case] for case, good in probe.good.items() if case in before.good]
-        if before and paired
-        else []
-    )
-    lost, won = sum(gain < 0 for gain in gains), sum(gain > 0 for gain in gains)
-    if before and gains and is_regression(lost, won, -sum(gains) / len(gains), limits.drop):
-        return f"{probe.name} went from {before.score:.1%} to {probe.score:.1%} ({lost} cases worse, {won} better)"
-    return None
 
 
 @dataclass(repr=False)
 class GapReport:
-    """`probes` are in the order in which they ran. The last of each name is the one that counts; earlier ones are
-    shown beside it, as before and after."""
+    """All that has been measured. It shows as text in a terminal, and as HTML in a notebook.
+
+    Attributes:
+        probes: The results in the order in which they ran. The last result of each probe is the one that counts, and
+            earlier ones are shown next to it.
+        comparison: The last comparison of two subjects on a golden set, or None.
+    """
 
     probes: list[ProbeResult] = field(default_factory=list)
     comparison: GoldenComparison | None = None
 
     @property
     def latest(self) -> dict[str, ProbeResult]:
+        """The last result of each probe, by the probe's name."""
         return {probe.name: probe for probe in self.probes}
 
     @property
     def alerts(self) -> list[str]:
-        own = [probe.alert for probe in self.latest.values() if probe.alert]
-        return own + (self.comparison.alerts if self.comparison else [])
+        """The alerts of the latest results and of the comparison. The list is empty if all is well."""
+        alerts = [probe.alert for probe in self.latest.values() if probe.alert]
+        if self.comparison:
+            alerts += self.comparison.alerts
+        return alerts
 
     def only(self, name: str) -> "GapReport":
+        """Return a report that has only the results of one probe, such as "drift"."""
         return replace(self, probes=[probe for probe in self.probes if probe.name == name], comparison=None)
 
     def save(self, file: Pathlike) -> Path:
-        """By its ending: .html is a page that needs nothing else, .json a baseline, and .prom Prometheus metrics."""
-        path, forms = Path(file), {".html": self._page, ".json": self._json, ".prom": self._metrics}
+        """Write the report to a file.
+
+        Args:
+            file: Its suffix selects the format: .html for a self-contained page, .json for a baseline that later runs
+                can be compared with, or .prom for Prometheus metrics.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            InputError: If the suffix is another one, or if the file cannot be written.
+        """
+        path = Path(file)
         suffix = check_name(path)
-        write_output(path, forms[suffix](), (suffix,), _OPENINGS[suffix])
+        render = {".html": self._to_html, ".json": self._to_json, ".prom": self._to_prometheus}[suffix]
+        write_output(path, render(), (suffix,), _FILE_HEADERS[suffix])
         return path
 
-    def _page(self) -> str:
-        return report_html.whole(self._repr_html_(), datetime.datetime.now().astimezone())
+    def _to_html(self) -> str:
+        return report_html.page(self._repr_html_(), datetime.datetime.now().astimezone())
 
-    def _json(self) -> str:
+    def _to_json(self) -> str:
         rows = self.comparison.rows if self.comparison else []
         data = {"workbench_gaps": FORMAT, "probes": [probe.to_dict() for probe in self.probes], "golden": rows}
         return json.dumps(data)
 
-    def _metrics(self) -> str:
+    def _to_prometheus(self) -> str:
         from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
         registry = CollectorRegistry()
 
-        def gauge(name: str, about: str, *labels: str) -> Any:
-            return Gauge(f"workbench_{name}", about, labels, registry=registry)
+        def gauge(name: str, description: str, *labels: str) -> Any:
+            return Gauge(f"workbench_{name}", description, labels, registry=registry)
 
         scores = gauge("gaps_score", "A probe's score, and the ends of its 95% interval.", "probe", "value")
         figures = gauge("gaps_figure", "A probe's further figures.", "probe", "figure")
@@ -132,28 +119,34 @@ class GapReport:
         for probe in self.probes:
             lines.append(f"{'FAIL' if probe.alert else 'ok  '}  {probe}")
             # A golden set's failed questions include those with an error.
-            lines += _listed(probe.failed if probe.name == "golden" else probe.failed + probe.errors)
+            lines += _case_lines(probe.failed if probe.name == "golden" else probe.failed + probe.errors)
         if self.comparison:
             lines.append(f"{'FAIL' if self.comparison.alerts else 'ok  '}  {self.comparison}")
-            lines += _listed(self.comparison.failed)
-        return "\n".join([*lines, *(f"alert: {alert}" for alert in self.alerts)]) or "Nothing has been measured."
+            lines += _case_lines(self.comparison.failed)
+        lines += [f"alert: {alert}" for alert in self.alerts]
+        return "\n".join(lines) or "Nothing has been measured."
 
 
-def _listed(examples: list[CaseResult]) -> list[str]:
+def _case_lines(cases: list[CaseResult]) -> list[str]:
     lines = []
-    for one in examples[:_MOST_PRINTED]:
-        answer = shortened(one.answer or "(no answer)", 80)
-        lines.append(f"      {shortened(one.asked, 80)} → {answer} [{shortened(one.finding, 160)}]")
-    if len(examples) > _MOST_PRINTED:
-        lines.append(f"      and {len(examples) - _MOST_PRINTED} more, which a saved report lists")
+    for case in cases[:_MAX_PRINTED_CASES]:
+        answer = shortened(case.answer or "(no answer)", 80)
+        lines.append(f"      {shortened(case.asked, 80)} → {answer} [{shortened(case.finding, 160)}]")
+    if len(cases) > _MAX_PRINTED_CASES:
+        lines.append(f"      and {len(cases) - _MAX_PRINTED_CASES} more, which a saved report lists")
     return lines
 
 
 def read_probes(file: Pathlike) -> list[ProbeResult]:
+    """Read the results from a report that was saved as JSON.
+
+    Raises:
+        InputError: If the file is not such a report, or comes from a newer release.
+    """
     try:
         data = json.loads(bytes_of(Path(file)))
         if data["workbench_gaps"] > FORMAT:
             raise InputError(f"{file} comes from a newer release: upgrade to read it")
         return [ProbeResult.from_dict(probe) for probe in data["probes"]]
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError):
-        raise InputError(f"{file} is no saved report: write one with --save FILE.json") from None
+        raise InputError(f"{file} is not a saved report: write one with --save FILE.json") from None

@@ -1,4 +1,4 @@
-"""What is measured: a chat model, a user's function or an agent, under a configuration."""
+"""The subject of a probe: one interface for asking a chat model, a user's function or an agent."""
 
 import inspect
 from collections.abc import Mapping, Sequence
@@ -27,64 +27,88 @@ from workbench.models.resolve import chat_model
 from workbench.models.streaming import pieces_of
 from workbench.tracing import Span
 
-BATCH = 8
-_ANSWER_TOKENS = 64  # for a local model whose settings give no length
-_MOST_OPENING_ERRORS = 16  # A subject that fails this often before its first reply is not asked further.
-_PASSAGES = ("passages", "contexts", "context", "sources", "documents", "source_documents")
+BATCH_SIZE = 8
+_DEFAULT_MAX_TOKENS = 64  # This limits a local model whose settings give no `max_tokens`.
+_MAX_INITIAL_ERRORS = 16  # A subject that fails this often before its first reply is not asked further.
+# A function that returns a dict may put its passages under any of these keys.
+_PASSAGE_KEYS = ("passages", "contexts", "context", "sources", "documents", "source_documents")
 
 
 class SubjectPrompt(NamedTuple):
+    """A question, with the earlier messages and the user who asks it."""
+
     question: str
     history: Sequence[Message] = ()
     user: str | None = None
 
 
-class Retrieved(NamedTuple):
+class RetrievedPassage(NamedTuple):
+    """A passage that the subject retrieved, with the name of its file."""
+
     source: str
     text: str
 
 
-class Reply(NamedTuple):
-    """`passages` is None if the subject does not show what it retrieved. `reasoning` leads to the answer.
+class SubjectReply(NamedTuple):
+    """The subject's reply to one prompt.
 
-    `error` names the exception that the subject raised instead of answering.
+    Attributes:
+        text: The answer. It is empty if there is none.
+        seconds: How long the answer took.
+        dollars: What it cost.
+        passages: What the subject retrieved, or None if it does not show that.
+        reasoning: The evidence from which an agent reached its answer.
+        error: The exception that the subject raised instead of answering, or None.
     """
 
     text: str
     seconds: float = 0.0
     dollars: float = 0.0
-    passages: list[Retrieved] | None = None
+    passages: list[RetrievedPassage] | None = None
     reasoning: str = ""
     error: str | None = None
 
 
 class Subject:
-    """Prompts go through the configuration's gate and live facts, as they do in production."""
+    """A chat model, function or agent under test.
+
+    Prompts go through the context gate and the live facts of the configuration, as they do in production.
+
+    Attributes:
+        name: The name that reports show.
+        identity: A text that is the same for all runs of the same model.
+        agent: The subject if it is an agent, and otherwise None.
+        model: The subject if it is a chat model, and otherwise None.
+        params: The generation parameters.
+        has_answered: Whether any reply so far had text.
+        errors: The exceptions that the subject has raised so far.
+    """
 
     def __init__(
         self, target: Any, config: Config, lookups: Mapping[str, Lookup], cache: SemanticCache | None = None
     ) -> None:
-        self.config, self.embedders, self.cache = config, Embedders(config.cache.embedders), cache
-        self._contexts = ContextBuilder(config.conversation, lookups, self.embedders.one)
-        self.agent = target if isinstance(target, Agent) else None
-        self._function: Any = None if self.agent else _function_of_the_question(target)
-        self.model: ChatModel | None = None
+        self.config = config
+        self.cache = cache
+        self.embedders = Embedders(config.cache.embedders)
         self.matcher = AnswerMatcher(self.embedders, config.cache.entailment)
-        self.spoke = False
-        self.errors: list[CaseResult] = []
-        self._has_replied = False
-        self._first_exception: Exception | None = None
-        if not (self.agent or self._function):
-            named = config.chat.changed({"model": target}) if isinstance(target, str) else target
-            self.model = chat_model(config.chat if target is None else named)
-        self.params = {"max_tokens": _ANSWER_TOKENS} if isinstance(self.model, LocalModel) else dict[str, Any]()
+        self._contexts = ContextBuilder(config.conversation, lookups, self.embedders.one)
+
+        self.agent = target if isinstance(target, Agent) else None
+        self._function: Any = None if self.agent else _question_function(target)
+        self.model = None if self.agent or self._function else _resolve_model(target, config)
+        self.params: dict[str, Any] = {"max_tokens": _DEFAULT_MAX_TOKENS} if isinstance(self.model, LocalModel) else {}
         self.params |= config.chat.params
         self.name = self.model.name if self.model else getattr(target, "__name__", type(target).__name__)
         self._is_callable = callable(target)
         self.identity = self.name if self.model and not self._is_callable else _identity(target)
 
-    def together(self, prompts: Sequence[SubjectPrompt], k: int = 0) -> list[Reply]:
-        """Ask the prompts as one batch, or side by side. With `k`, an agent also shows its best passages.
+        self.has_answered = False
+        self.errors: list[CaseResult] = []
+        self._has_succeeded = False
+        self._first_exception: Exception | None = None
+
+    def ask_batch(self, prompts: Sequence[SubjectPrompt], k: int = 0) -> list[SubjectReply]:
+        """Ask the prompts as one batch, or in parallel threads. An agent also returns its `k` best passages.
 
         An exception of the subject becomes a reply with an `error`, and is added to `errors`.
 
@@ -93,106 +117,134 @@ class Subject:
         """
         if self.model:
             self.model.prepare()
-        replies = self._together(prompts, k)
+        replies = self._ask_concurrently(prompts, k)
         for prompt, reply in zip(prompts, replies, strict=True):
             if reply.error:
                 self.errors.append(CaseResult(prompt.question, "", f"error: {reply.error}"))
-        self.spoke = self.spoke or any(reply.text for reply in replies)
-        self._has_replied = self._has_replied or any(not reply.error for reply in replies)
-        if len(self.errors) >= _MOST_OPENING_ERRORS:
+        self.has_answered = self.has_answered or any(reply.text for reply in replies)
+        self._has_succeeded = self._has_succeeded or any(not reply.error for reply in replies)
+        if len(self.errors) >= _MAX_INITIAL_ERRORS:
             self.raise_if_broken()
         return replies
 
     def raise_if_broken(self) -> None:
         """Raise the subject's first exception if it has raised one on every prompt so far."""
         error = self._first_exception
-        if error is None or self._has_replied:
+        if error is None or self._has_succeeded:
             return
         if isinstance(error, WorkbenchError):
             raise error
         raise ModelError(f"{self.name} failed: {type(error).__name__}: {first_line(error)}") from error
 
-    def _together(self, prompts: Sequence[SubjectPrompt], k: int) -> list[Reply]:
+    def _ask_concurrently(self, prompts: Sequence[SubjectPrompt], k: int) -> list[SubjectReply]:
         if len(prompts) == 1:
-            return [self._attempt(prompts[0], k)]
+            return [self._try_ask(prompts[0], k)]
         if self.model and not self.cache:
             try:
-                return self._batch(self.model, prompts)
+                return self._ask_model(self.model, prompts)
             except Exception as error:  # A batch fails as a whole, so each prompt is asked again alone.
-                replies = [self._attempt(prompt, k) for prompt in prompts]
+                replies = [self._try_ask(prompt, k) for prompt in prompts]
                 if not any(reply.error for reply in replies):
-                    finding = f"error in a batch, which was then asked again: {_described(error)}"
+                    finding = f"error in a batch, which was then asked again: {_describe_error(error)}"
                     self.errors.append(CaseResult(prompts[0].question, "", finding))
                 return replies
         with ThreadPoolExecutor(len(prompts)) as pool:
-            return list(pool.map(lambda prompt: self._attempt(prompt, k), prompts))
+            return list(pool.map(lambda prompt: self._try_ask(prompt, k), prompts))
 
-    def _attempt(self, prompt: SubjectPrompt, k: int) -> Reply:
+    def _try_ask(self, prompt: SubjectPrompt, k: int) -> SubjectReply:
         try:
-            return self._batch(self.model, [prompt])[0] if self.model and not self.cache else self._one(prompt, k)
+            if self.model and not self.cache:
+                return self._ask_model(self.model, [prompt])[0]
+            return self._ask_one(prompt, k)
         except Exception as error:  # The subject is the user's code or model, and may raise anything.
             self._first_exception = self._first_exception or error
-            return Reply("", error=_described(error))
+            return SubjectReply("", error=_describe_error(error))
 
-    def all(self, prompts: Sequence[SubjectPrompt], doing: str) -> list[Reply]:
-        """As fast as is safe: users' own code may not bear threads."""
-        size = (
-            BATCH if self.model and not self.cache and (self.model.remote or isinstance(self.model, LocalModel)) else 1
-        )
-        groups = [prompts[at : at + size] for at in range(0, len(prompts), size)]
-        replies = [reply for group in progress(groups, doing) for reply in self.together(group)]
+    def ask_all(self, prompts: Sequence[SubjectPrompt], description: str) -> list[SubjectReply]:
+        """Ask all prompts under a progress bar, in batches where that is safe. It raises what `ask_batch` raises."""
+        # A user's own code may not be thread-safe, so it gets one prompt at a time.
+        can_batch = self.model and not self.cache and (self.model.remote or isinstance(self.model, LocalModel))
+        size = BATCH_SIZE if can_batch else 1
+        batches = [prompts[start : start + size] for start in range(0, len(prompts), size)]
+        replies = []
+        for batch in progress(batches, description):
+            replies += self.ask_batch(batch)
         self.raise_if_broken()
         return replies
 
     def _context(self, prompt: SubjectPrompt) -> PromptContext:
-        return self._contexts.build(
-            prompt.question, PromptContext(self.config.chat.system, prompt.history), None, Span("")
-        )
+        """Return the system prompt and the history after the context gate and the live facts were applied."""
+        context = PromptContext(self.config.chat.system, prompt.history)
+        return self._contexts.build(prompt.question, context, None, Span(""))
 
-    def _batch(self, model: ChatModel, prompts: Sequence[SubjectPrompt]) -> list[Reply]:
+    def _ask_model(self, model: ChatModel, prompts: Sequence[SubjectPrompt]) -> list[SubjectReply]:
         started = perf_counter()
-        answers = model.batch([build_messages(one.question, *self._context(one)[:2]) for one in prompts], self.params)
-        price, seconds = self.config.chat.price, perf_counter() - started
-        paid = not isinstance(model, LocalModel)
-        return [
-            Reply(text.strip(), seconds, paid * price(used.input_tokens, used.output_tokens)) for text, used in answers
-        ]
+        conversations = []
+        for prompt in prompts:
+            context = self._context(prompt)
+            conversations.append(build_messages(prompt.question, context.system, context.history))
+        answers = model.batch(conversations, self.params)
+        seconds = perf_counter() - started
+        replies = []
+        for text, usage in answers:
+            dollars = self.config.chat.price(usage.input_tokens, usage.output_tokens)
+            replies.append(SubjectReply(text.strip(), seconds, 0.0 if isinstance(model, LocalModel) else dollars))
+        return replies
 
-    def _one(self, prompt: SubjectPrompt, k: int) -> Reply:
+    def _ask_one(self, prompt: SubjectPrompt, k: int) -> SubjectReply:
+        """Ask an agent, a function, or any subject that stands behind a cache."""
         if self.agent:
-            return _from_agent(self.agent, prompt, k)
-        started, question = perf_counter(), prompt.question
+            return _ask_agent(self.agent, prompt, k)
+        started = perf_counter()
         if self.cache:
             scope: Any = {"history": prompt.history, "system": self.config.chat.system, "params": self.params}
             # The subject is one model for the whole probe, even if it is a function whose variables change.
             source = self.model if self.model and not self._is_callable else ScopedFunction(self._answer_in_scope)
-            returned = self.cache.ask(question, source, **scope, model=self.name).answer
+            returned = self.cache.ask(prompt.question, source, **scope, model=self.name).answer
         else:
-            returned = self._call(question, *self._context(prompt)[:2])
-        answer, passages = _split(returned)
-        used = estimate_usage([{"content": question}, *({"content": one.text} for one in passages or ())], answer)
-        return Reply(
-            answer, perf_counter() - started, self.config.chat.price(used.input_tokens, used.output_tokens), passages
-        )
+            context = self._context(prompt)
+            returned = self._call_function(prompt.question, context.system, context.history)
+        answer, passages = _split_result(returned)
+        inputs = [prompt.question, *(passage.text for passage in passages or ())]
+        usage = estimate_usage([{"content": text} for text in inputs], answer)
+        dollars = self.config.chat.price(usage.input_tokens, usage.output_tokens)
+        return SubjectReply(answer, perf_counter() - started, dollars, passages)
 
     def _answer_in_scope(self, question: str, scope: Mapping[str, Any]) -> Any:
         system = scope.get("system")
         history = scope.get("history")
         if self.model:
             return generate_answer(self.model, build_messages(question, system, history), self.params)[0]
-        return self._call(question, system, history)
+        return self._call_function(question, system, history)
 
-    def _call(self, question: str, system: str | None, history: Sequence[Message] | None) -> Any:
-        """What the function has no parameter for is written before the question."""
-        function, named = self._function, _parameters(self._function)
-        given = {name: value for name, value in (("system", system), ("history", list(history or ()))) if name in named}
-        told = build_messages(question, None if "system" in given else system, None if "history" in given else history)
-        text = "\n".join(f"{one['role'].capitalize()}: {one['content']}" for one in told) if told[1:] else question
-        pieces = list(pieces_of(function(text, **given)))
+    def _call_function(self, question: str, system: str | None, history: Sequence[Message] | None) -> Any:
+        """Call the user's function. If it has no `system` or `history` parameter, that text precedes the question."""
+        parameters = _parameters(self._function)
+        arguments: dict[str, Any] = {}
+        if "system" in parameters:
+            arguments["system"] = system
+            system = None
+        if "history" in parameters:
+            arguments["history"] = list(history or ())
+            history = None
+        messages = build_messages(question, system, history)
+        text = question
+        if len(messages) > 1:
+            text = "\n".join(f"{message['role'].capitalize()}: {message['content']}" for message in messages)
+        pieces = list(pieces_of(self._function(text, **arguments)))
         return pieces[0] if len(pieces) == 1 else "".join(piece for piece in pieces if isinstance(piece, str))
 
 
-def _described(error: Exception) -> str:
+def _resolve_model(target: Any, config: Config) -> ChatModel:
+    """Return the configured model for None, that model under another name for a string, or else the target."""
+    if target is None:
+        return chat_model(config.chat)
+    if isinstance(target, str):
+        return chat_model(config.chat.changed({"model": target}))
+    return chat_model(target)
+
+
+def _describe_error(error: Exception) -> str:
     return f"{type(error).__name__}: {first_line(error)}"
 
 
@@ -205,21 +257,22 @@ def _identity(target: Any) -> str:
     if isinstance(target, Agent):
         return f"agent of {sorted(source.path for source in target.settings.sources)}"
     if isinstance(target, partial):
-        settings = [one for one in (*target.args, *target.keywords.values()) if isinstance(one, str)]
+        settings = [value for value in (*target.args, *target.keywords.values()) if isinstance(value, str)]
         return f"{_identity(target.func)} {settings}"
     if inspect.ismethod(target):
         return f"{_identity(target.__self__)} {target.__name__}"
     if not inspect.isfunction(target):
-        names = (getattr(target, attribute, None) for attribute in ("model", "model_name", "model_id", "name"))
-        return f"{type(target).__module__}.{type(target).__qualname__} {[one for one in names if isinstance(one, str)]}"
-    bound = list(target.__defaults__ or ())
+        values = (getattr(target, attribute, None) for attribute in ("model", "model_name", "model_id", "name"))
+        names = [value for value in values if isinstance(value, str)]
+        return f"{type(target).__module__}.{type(target).__qualname__} {names}"
+    bound_values = list(target.__defaults__ or ())
     for cell in target.__closure__ or ():
         with suppress(ValueError):  # The variable has no value yet.
-            bound.append(cell.cell_contents)
-    parts = [f"{target.__module__}.{target.__qualname__}", *(one for one in bound if isinstance(one, str))]
+            bound_values.append(cell.cell_contents)
+    parts = [f"{target.__module__}.{target.__qualname__}", *(value for value in bound_values if isinstance(value, str))]
     if target.__name__ == "<lambda>":
         code = target.__code__
-        constants = [one for one in code.co_consts if isinstance(one, str | int | float)]
+        constants = [value for value in code.co_consts if isinstance(value, str | int | float)]
         parts.append(f"{code.co_code.hex()} {code.co_names} {constants}")
     return " ".join(parts)
 
@@ -230,8 +283,11 @@ def _parameters(function: Any) -> list[str]:
     return []
 
 
-def _function_of_the_question(target: Any) -> Any:
-    """None for what `chat_model` takes. A function whose first parameter is `messages` is a chat model."""
+def _question_function(target: Any) -> Any:
+    """Return the function to call with each question, or None if the target is a chat model.
+
+    A function whose first parameter is `messages` counts as a chat model.
+    """
     if target is None or isinstance(target, str | ChatModel):
         return None
     function = target if callable(target) else getattr(target, "invoke", None)
@@ -240,37 +296,48 @@ def _function_of_the_question(target: Any) -> Any:
     return None if _parameters(function)[:1] == ["messages"] else function
 
 
-def _split(returned: Any) -> tuple[str, list[Retrieved] | None]:
-    """A function shows its passages by returning (answer, passages), or a dict with `answer` and `passages`."""
-    found = None
+def _split_result(returned: Any) -> tuple[str, list[RetrievedPassage] | None]:
+    """Split what a function returned: an answer, (answer, passages), or a dict with `answer` and `passages`."""
+    answer = returned
+    passages = None
     if isinstance(returned, Mapping) and "answer" in returned:
-        returned, found = returned["answer"], next((returned[name] for name in _PASSAGES if name in returned), None)
+        answer = returned["answer"]
+        passages = next((returned[key] for key in _PASSAGE_KEYS if key in returned), None)
     elif isinstance(returned, tuple) and len(returned) == 2:
-        returned, found = returned
-    answer = "" if returned is None else text_of(getattr(returned, "content", returned)).strip()
-    return answer, None if found is None else list(map(_retrieved, [found] if isinstance(found, str) else found))
+        answer, passages = returned
+    text = "" if answer is None else text_of(getattr(answer, "content", answer)).strip()
+    if passages is None:
+        return text, None
+    if isinstance(passages, str):
+        passages = [passages]
+    return text, [_to_passage(passage) for passage in passages]
 
 
-def _retrieved(passage: Any) -> Retrieved:
+def _to_passage(passage: Any) -> RetrievedPassage:
+    """Read a passage from a dict, a (source, text) pair, a LangChain document or plain text."""
     if isinstance(passage, Mapping):
-        return Retrieved(str(passage.get("source", "")), str(passage.get("text", "")))
+        return RetrievedPassage(str(passage.get("source", "")), str(passage.get("text", "")))
     if isinstance(passage, tuple) and len(passage) == 2:
-        return Retrieved(*map(str, passage))
+        return RetrievedPassage(*map(str, passage))
     source = getattr(passage, "source", None) or getattr(passage, "metadata", {}).get("source", "")
-    return Retrieved(str(source), str(getattr(passage, "text", None) or getattr(passage, "page_content", passage)))
+    return RetrievedPassage(
+        str(source), str(getattr(passage, "text", None) or getattr(passage, "page_content", passage))
+    )
 
 
-def _from_agent(agent: Agent, prompt: SubjectPrompt, k: int) -> Reply:
-    """Nothing is cached or recorded. A verdict that is not verified is no answer."""
-    chat = Conversation(user=prompt.user) if prompt.history else None
-    for question, answer in zip(prompt.history[::2], prompt.history[1::2], strict=False):
-        if chat:
+def _ask_agent(agent: Agent, prompt: SubjectPrompt, k: int) -> SubjectReply:
+    """Ask an agent without using its cache or its records. A verdict that is not verified counts as no answer."""
+    chat = None
+    if prompt.history:
+        chat = Conversation(user=prompt.user)
+        for question, answer in zip(prompt.history[::2], prompt.history[1::2], strict=False):
             chat.add(question["content"], answer["content"])
     started = perf_counter()
     verdict = agent.pipeline(prompt.question, prompt.user, {}, chat=chat).verdict()
     seconds = perf_counter() - started
-    found = (
-        [Retrieved(one.source, one.text) for one in agent.search(prompt.question, k, user=prompt.user)] if k else None
-    )
-    steps = " ".join(one.hop[2] if one.hop else one.quote for one in verdict.evidence)
-    return Reply(verdict.answer or "", seconds, verdict.trace.total("dollars"), found, steps)
+    passages = None
+    if k:
+        hits = agent.search(prompt.question, k, user=prompt.user)
+        passages = [RetrievedPassage(hit.source, hit.text) for hit in hits]
+    reasoning = " ".join(evidence.hop[2] if evidence.hop else evidence.quote for evidence in verdict.evidence)
+    return SubjectReply(verdict.answer or "", seconds, verdict.trace.total("dollars"), passages, reasoning)

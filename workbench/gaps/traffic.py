@@ -1,4 +1,4 @@
-"""How a golden set's question patterns differ from real traffic."""
+"""How well a golden set represents real traffic, by the share that each question pattern has in both."""
 
 import random
 from collections import Counter
@@ -10,37 +10,61 @@ from workbench.config.root import Config
 from workbench.models.embedder import Embedders
 from workbench.text.normalize import language_of
 
-OTHER = "in no pattern of the log"
-_SAMPLE = 5000
+_NO_PATTERN = "in no pattern of the log"
+_MAX_LOG_QUESTIONS = 5000
+_MAX_CHARACTERS = 1000
+# A question may be this much less similar to a pattern than the pattern's own questions, and still belong to it.
+_SIMILARITY_MARGIN = 0.1
 
 
-class Traffic(NamedTuple):
-    """`patterns` are (name, share of the log, share of the set), the most underrepresented first. `distance` is the
-    share of the set that would have to move for it to match the log."""
+class PatternShare(NamedTuple):
+    """A question pattern, with its share of the log and its share of the golden set."""
 
-    patterns: list[tuple[str, float, float]]
+    name: str
+    log: float
+    golden: float
+
+
+class TrafficComparison(NamedTuple):
+    """The question patterns of a golden set and of a log.
+
+    Attributes:
+        patterns: The shares of each pattern. Those that the golden set lacks most come first.
+        distance: The share of the golden set that would have to change for it to match the log.
+    """
+
+    patterns: list[PatternShare]
     distance: float
 
 
-def traffic(golden: list[str], log: list[str], config: Config) -> Traffic:
+def compare_with_traffic(golden: list[str], log: list[str], config: Config) -> TrafficComparison:
+    """Find the patterns in a sample of the log, and count the questions of both lists that belong to each."""
     from workbench.tuning.patterns import find_patterns
 
-    log = random.Random(0).sample(log, min(len(log), _SAMPLE))
-    embedders, patterns = Embedders(config.cache.embedders), find_patterns(log, config).patterns
-    examples = [np.array(embedders.many(pattern.examples), np.float32) for pattern in patterns]
+    log = random.Random(0).sample(log, min(len(log), _MAX_LOG_QUESTIONS))
+    embedders = Embedders(config.cache.embedders)
+    patterns = find_patterns(log, config).patterns
+    example_vectors = [np.array(embedders.many(pattern.examples), np.float32) for pattern in patterns]
 
-    def shares(texts: list[str]) -> Counter[str]:
+    def count_by_pattern(questions: list[str]) -> Counter[str]:
         counts = Counter[str]()
-        for text, vector in zip(texts, embedders.many([text[:1000] for text in texts]), strict=True):
-            fits = [
-                (likeness, pattern.name)
-                for pattern, own in zip(patterns, examples, strict=True)
-                if language_of(pattern.examples[0]) == language_of(text[:1000])
-                and (likeness := float((own @ vector).max())) >= pattern.likeness - 0.1
-            ]
-            counts[max(fits)[1] if fits else OTHER] += 1
+        questions = [question[:_MAX_CHARACTERS] for question in questions]
+        for question, vector in zip(questions, embedders.many(questions), strict=True):
+            matches = []
+            for pattern, vectors in zip(patterns, example_vectors, strict=True):
+                if language_of(pattern.examples[0]) != language_of(question):
+                    continue
+                similarity = float((vectors @ vector).max())
+                if similarity >= pattern.likeness - _SIMILARITY_MARGIN:
+                    matches.append((similarity, pattern.name))
+            counts[max(matches)[1] if matches else _NO_PATTERN] += 1
         return counts
 
-    real, ours = shares(log), shares(golden)
-    rows = [(name, real[name] / len(log), ours[name] / len(golden)) for name in real | ours]
-    return Traffic(sorted(rows, key=lambda row: row[2] - row[1]), sum(abs(a - b) for _, a, b in rows) / 2)
+    log_counts = count_by_pattern(log)
+    golden_counts = count_by_pattern(golden)
+    shares = [
+        PatternShare(name, log_counts[name] / len(log), golden_counts[name] / len(golden))
+        for name in log_counts | golden_counts
+    ]
+    distance = sum(abs(share.log - share.golden) for share in shares) / 2
+    return TrafficComparison(sorted(shares, key=lambda share: share.golden - share.log), distance)
