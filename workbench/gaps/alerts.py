@@ -2,6 +2,7 @@
 
 from statistics import fmean
 
+from workbench._core.stats import sign_test
 from workbench.config.gaps import GapSettings
 from workbench.gaps.probe import ProbeResult
 
@@ -20,11 +21,7 @@ def is_regression(worse: int, better: int, decrease: float, max_decrease: float)
     """
     if decrease <= 0:
         return False
-    if decrease > max_decrease + _ROUNDING_ERROR:
-        return True
-    from scipy.stats import binomtest
-
-    return bool(binomtest(worse, worse + better, alternative="greater").pvalue < _SIGNIFICANCE)
+    return decrease > max_decrease + _ROUNDING_ERROR or sign_test(worse, better) < _SIGNIFICANCE
 
 
 def probe_alert(probe: ProbeResult, limits: GapSettings, earlier: ProbeResult | None, is_baseline: bool) -> str | None:
