@@ -6,16 +6,22 @@ import random
 import pytest
 
 from helpers import DATA, python, rows_of
-from workbench import SemanticCache, chat_model, pollution, tune
+from workbench import SemanticCache, pollution, tune
 from workbench.cache.stores.labels import Pair
 from workbench.config.cache import CacheSettings
 from workbench.config.root import Config
 from workbench.errors import InputError
+from workbench.models.chat import ChatModel
 
 LOG = [(row["text"], row["group"]) for row in rows_of("support_log.csv")]
 REPLAY = """import json, sys, workbench
 cache = workbench.SemanticCache.from_yaml(sys.argv[1], sys.argv[2])
-model = workbench.chat_model(lambda messages: "Here is the answer.")
+from workbench.models.chat import ChatModel
+class Model(ChatModel):
+    name = "fixed"
+    def stream(self, messages, params):
+        yield "Here is the answer."
+model = Model()
 print(json.dumps([cache.ask(question, model).matched for question in json.load(sys.stdin)]))"""
 MODEL = chat_model(lambda messages: "Here is the answer.")
 
