@@ -23,7 +23,18 @@ class Model(ChatModel):
         yield "Here is the answer."
 model = Model()
 print(json.dumps([cache.ask(question, model).matched for question in json.load(sys.stdin)]))"""
-MODEL = chat_model(lambda messages: "Here is the answer.")
+
+
+class FixedModel(ChatModel):
+    """A replay assumes a chat model. `ask` stores no actions from a function, even one wrapped in `chat_model`."""
+
+    name = "fixed"
+
+    def stream(self, messages, params):
+        yield "Here is the answer."
+
+
+MODEL = FixedModel()
 
 
 def traffic(count):
