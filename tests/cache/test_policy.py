@@ -79,6 +79,8 @@ class Model(ChatModel):
         (German().__call__, French().__call__),
         (str.upper, str.lower),
         (says("Ann pays 30 euros."), says("Bob pays 20 euros.")),
+        (says(30), says(20)),
+        (Translator(1).answer, Translator(2).answer),
         (Translator("de").answer, Translator("fr").answer),
     ],
 )

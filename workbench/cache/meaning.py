@@ -101,7 +101,7 @@ class MeaningChecker:
         is_longer_form = pair.texts[0].chinese and _is_longer_form(*sorted((first, second), key=len))
         if is_longer_form and self._similarity(first, second) >= _CHINESE_SYNONYMS:
             return MeaningOutcome(True, f"a rewording (“{first}” for “{second}”)")
-        return MeaningOutcome(False, f"a word differs (“{first}” against “{second}”)")
+        return MeaningOutcome(False, f"a word differs (“{first}” vs. “{second}”)")
 
 
 def _is_longer_form(short: str, long: str) -> bool:

@@ -1,6 +1,7 @@
 """The upstream: the function or chat model that computes the answer to a miss."""
 
 import asyncio
+import dis
 import enum
 import functools
 import inspect
@@ -8,6 +9,7 @@ import time
 import uuid
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
+from numbers import Number
 from types import CodeType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
@@ -28,7 +30,7 @@ from workbench.models.streaming import async_pieces_of, background_loop, loop_fo
 from workbench.tracing import Span
 
 _TEXTS = (str, bytes, enum.Enum, uuid.UUID)
-_VALUES = (*_TEXTS, int, float, complex, type(None))
+_VALUES = (*_TEXTS, Number, type(None))
 
 
 class ScopedFunction(NamedTuple):
@@ -153,9 +155,9 @@ class Upstream(NamedTuple):
 def function_digest(function: Callable[..., Any], question: str) -> str:
     """Return a digest that tells answer functions apart, and is the same after a restart.
 
-    It covers a function's code, its default and bound arguments, the text in its closure and in its object's
-    attributes, and the same for the functions that it wraps or calls in its own module. Numbers and containers in
-    variables are left out, because they are mostly counters and logs. The question itself is left out of any text.
+    It covers a function's code, its default and bound arguments, the texts and numbers in its closure and in its
+    object's attributes, and the same for the functions that it wraps or calls in its own module. Containers, and
+    numbers that the function itself assigns, are left out as logs and counters. The question is left out of any text.
     """
     return digest(_FunctionDescriber(question).describe(function)).hex()
 
@@ -182,32 +184,43 @@ class _FunctionDescriber:
             bound = fingerprint(None, {"args": value.args, "keywords": value.keywords})
             return f"{self.describe(value.func)} {bound.digest}"
         if isinstance(value, MethodType):
-            return f"{self._describe_object(value.__self__)} {self.describe(value.__func__)}"
+            return self._describe_method(value.__self__, value.__func__)
         if hasattr(value, "__wrapped__"):
             return self.describe(value.__wrapped__)
         if inspect.isroutine(value) or inspect.isclass(value):
             return f"{getattr(value, '__module__', '')} {getattr(value, '__qualname__', '')}"
-        return f"{self._describe_object(value)} {self.describe(type(value).__call__)}"
+        return self._describe_method(value, type(value).__call__)
 
     def _describe_function(self, function: FunctionType) -> str:
-        defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
-        is_lambda = function.__name__ == "<lambda>"  # Its defaults are the usual way to capture a loop variable.
-        captured = defaults if is_lambda else []
-        for cell in function.__closure__ or ():
+        code = function.__code__
+        parts = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable is not assigned yet.
-                captured.append(cell.cell_contents)
-        parts = [value for value in captured if isinstance(value, _TEXTS) or callable(value)]
-        parts += [] if is_lambda else defaults
-        for name in function.__code__.co_names:
+                if callable(cell.cell_contents) or _is_setting(name, cell.cell_contents, code):
+                    parts.append(cell.cell_contents)
+        for name in code.co_names:
             helper = function.__globals__.get(name)
             if isinstance(helper, FunctionType) and helper.__module__ == function.__module__:
                 parts.append(helper)
-        return f"{function.__module__} {_describe_code(function.__code__)} {list(map(self.describe, parts))}"
+        return f"{function.__module__} {_describe_code(code)} {list(map(self.describe, parts))}"
 
-    def _describe_object(self, owner: object) -> str:
+    def _describe_method(self, owner: object, function: Any) -> str:
+        code = getattr(function, "__code__", None)
         attributes = list(getattr(owner, "__dict__", {}).items())
-        texts = sorted((name, self.describe(value)) for name, value in attributes if isinstance(value, _TEXTS))
-        return f"{getattr(owner, '__qualname__', type(owner).__qualname__)} {texts}"
+        settings = sorted((name, self.describe(value)) for name, value in attributes if _is_setting(name, value, code))
+        return f"{getattr(owner, '__qualname__', type(owner).__qualname__)} {settings} {self.describe(function)}"
+
+
+def _is_setting(name: str, value: Any, code: CodeType | None) -> bool:
+    """Return whether a variable holds a text, or a number that the code does not assign, as it would a counter."""
+    if isinstance(value, Number):
+        return code is None or name not in _assigned_names(code)
+    return isinstance(value, _TEXTS)
+
+
+@functools.lru_cache(maxsize=1024)
+def _assigned_names(code: CodeType) -> set[str]:
+    return {step.argval for step in dis.get_instructions(code) if step.opname in ("STORE_DEREF", "STORE_ATTR")}
 
 
 @functools.lru_cache(maxsize=1024)
