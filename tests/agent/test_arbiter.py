@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from helpers import files, pdf_of
 from workbench import Agent, Finding, tool
+from workbench.agent import pipeline, saved_traces
 from workbench.agent.injection import instruction_near
 
 TERMS = "## Section 11. Fees\n\nThe fee is 130 euros.\n\n## 第十二条 期限\n\nThe notice is 30 days."
@@ -64,7 +65,7 @@ def test_sound_evidence_is_verified_with_its_coordinates(docs):
         ),
         (lambda case: Finding(True, case.cite("terms.md", QUOTE)), "does not state"),
         (lambda case: Finding(30, []), "no evidence"),
-        (lambda case: Finding(30, case.cite("terms.md", QUOTE), 0.69), "under 0.7"),
+        (lambda case: Finding(30, case.cite("terms.md", QUOTE), 0.69), "too weak to verify"),
     ],
 )
 def test_what_cannot_be_checked_goes_to_review(docs, found, why):
@@ -155,7 +156,7 @@ def test_a_date_that_a_file_gives_itself_settles_no_conflict(here, older, timele
 
     verdict = ruled([{"path": "a.md", **older}, "b.md"], both).ask("?")
     assert verdict.status == "manual_review"
-    assert "only the document's own word" in verdict.reason
+    assert "the later date is stated only by the document itself" in verdict.reason
     assert ruled([{"path": "a.md", **older}, {"path": "b.md", "date": ago(0)}], both).ask("?").answer == "20"
 
 
@@ -164,7 +165,33 @@ def test_a_finding_with_a_doubt_is_verified_at_no_threshold(docs):
         return Finding(30, case.cite("terms.md", QUOTE), doubt="the page is blurred")
 
     verdict = ruled(docs, doubting, threshold=0).ask("?")
-    assert (verdict.status, verdict.reason) == ("manual_review", "the page is blurred")
+    assert verdict.status == "manual_review"
+    assert verdict.reason == "the page is blurred. Read the quote, then accept or overturn the proposed answer"
+
+
+@pytest.mark.parametrize(
+    ("confidence", "declared", "happened", "advice", "numbers"),
+    [
+        (0.69, {}, "too weak to verify", "accept or overturn", "0.69 × freshness 1.00) is under the threshold 0.7"),
+        (0.3, {}, "too weak to propose", "Reword the question", "confidence is 0.30, and a proposal needs 0.4"),
+        (1, {"date": date(2001, 2, 3)}, "is dated 2001-02-03", "Add a newer source", "confidence 1.00 × freshness 0.0"),
+    ],
+)
+def test_a_reason_says_what_to_do_and_its_detail_has_the_numbers(docs, confidence, declared, happened, advice, numbers):
+    source = {"path": docs / "terms.md", **declared}
+    verdict = ruled(source, lambda case: Finding(30, case.cite("terms.md", QUOTE), confidence)).ask("?")
+    assert happened in verdict.reason
+    assert advice in verdict.reason
+    assert "0." not in verdict.reason
+    assert numbers in verdict.detail
+    assert saved_traces.load(verdict.save("trace.json")).detail == verdict.detail
+
+
+def test_a_verdict_is_not_reused_under_other_built_in_rules(docs, monkeypatch):
+    agent = ruled(docs, lambda case: Finding(30, case.cite("terms.md", QUOTE)))
+    assert [agent.ask("?").cached, agent.ask("?").cached] == [False, True]
+    monkeypatch.setattr(pipeline, "RULES_VERSION", pipeline.RULES_VERSION + 1)
+    assert not agent.ask("?").cached
 
 
 @pytest.mark.parametrize(

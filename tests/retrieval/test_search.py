@@ -87,7 +87,12 @@ def test_a_slow_or_failing_source_drops_out_and_is_noted(here):
     assert "own" in agent.search("tea", source="b.md")[0].ranks
     release.set()
     assert verdict.answer == "2 euros", verdict.notes
-    for part in ("slow: dropped out: no answer within 0.3 s", "broken: dropped out", "bad.pdf is not", "old.doc is of"):
+    for part in (
+        "slow: left out of the search: no answer within 0.3 s",
+        "broken: left out of the search",
+        "bad.pdf is not",
+        "old.doc is of",
+    ):
         assert part in " ".join(verdict.notes)
     search = next(span for span in verdict.trace.walk() if span.name == "search")
     assert search.attributes["output"][0] == {"source": "a.md", "found_by": ["bm25", "vectors", "reranker"]}

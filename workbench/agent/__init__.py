@@ -1,4 +1,8 @@
-"""The agent: intent, evidence, verdict. The names here are those that a pack's tools need."""
+"""The agent answers questions from sources, and verifies each answer against its evidence.
+
+Start reading at `agent.py` for the public class, and at `pipeline.py` for the way of one question.
+The names that are exported here are those that the tools of a pack need.
+"""
 
 from workbench.agent.evidence import Evidence
 from workbench.agent.tools.context import Case

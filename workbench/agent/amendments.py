@@ -100,20 +100,26 @@ class AmendmentSearch:
 
     def _other_quantities(self, statement: DocumentStatement, *, bare: bool = True) -> set[StatedQuantity]:
         """Return the statement's quantities that could replace the answer: they have its unit, and another number."""
-        own = self._answer.quantities
-        if not own:
+        answer_quantities = self._answer.quantities
+        if not answer_quantities:
             return set()
-        quoted = {one for one in self._quote.quantities if one.number in {its.number for its in own}}
-        units = {one.unit for one in own | quoted} - {""}
+        quoted = {
+            quantity
+            for quantity in self._quote.quantities
+            if quantity.number in {stated.number for stated in answer_quantities}
+        }
+        units = {quantity.unit for quantity in answer_quantities | quoted} - {""}
         if bare or not units:
             units.add("")
-        numbers = {one.number for one in own}
-        return {one for one in statement.quantities if one.unit in units and one.number not in numbers}
+        numbers = {quantity.number for quantity in answer_quantities}
+        return {
+            quantity for quantity in statement.quantities if quantity.unit in units and quantity.number not in numbers
+        }
 
     def _states_other_value(self, statement: DocumentStatement) -> bool:
         if self._answer.periods:
             return bool(set(statement.periods) - set(self._answer.periods))
-        is_price = any(one.unit == "money" for one in self._answer.quantities)
+        is_price = any(quantity.unit == "money" for quantity in self._answer.quantities)
         return bool(self._other_quantities(statement)) or (is_price and statement.has("free"))
 
     def _changes(self, statement: DocumentStatement, announced: bool) -> bool:
@@ -132,7 +138,7 @@ class AmendmentSearch:
             return True
         if not announced and statement.has("hypothetical"):
             return False
-        if any(one.unit for one in statement.quantities - self._answer.quantities if one.unit != "%"):
+        if any(quantity.unit for quantity in statement.quantities - self._answer.quantities if quantity.unit != "%"):
             return False  # it changes a quantity of another kind
         is_figure = bool(self._answer.quantities or self._answer.periods)
         # "Ann Lee is now on leave" says more about the answer. It does not give another one.
@@ -149,7 +155,9 @@ class AmendmentSearch:
         if self._answer.periods:
             return self._answer.periods[0] in statement.periods[-1:]
         if self._answer.quantities:
-            return {one.number for one in self._answer.quantities} <= {one.value for one in numbers_in(new_part)}
+            return {quantity.number for quantity in self._answer.quantities} <= {
+                number.value for number in numbers_in(new_part)
+            }
         return set(search_terms(self.value)) <= set(search_terms(new_part))
 
     def _subject_of(self, statement: DocumentStatement) -> set[str]:
@@ -196,29 +204,29 @@ class AmendmentSearch:
         end = self.evidence.end or 0
         if statement.start < end:
             return False
-        between = [one for one in statements_of(document.text) if end <= one.start < statement.start]
-        between = [one for one in between if not one.has("announcement")]
+        between = [other for other in statements_of(document.text) if end <= other.start < statement.start]
+        between = [other for other in between if not other.has("announcement")]
         if not between or not far:
             return not between
         paragraph_end = f"{document.text}\n\n".find("\n\n", end)
-        later = [one for one in between if one.start > paragraph_end]
+        later = [other for other in between if other.start > paragraph_end]
         if not self._states_other_value(statement):
             return not later
-        return not any(one.is_heading or self._other_quantities(one, bare=False) for one in later)
+        return not any(other.is_heading or self._other_quantities(other, bare=False) for other in later)
 
     def _contradicts(self, statement: DocumentStatement, document: Document) -> bool:
         """Return whether the statement gives another quantity for the same thing, with no word that announces it."""
         others = self._other_quantities(statement, bare=False)
         if not others or len(statement.quantities) > 1 or statement.has("past") or statement.periods:
             return False
-        terms = subject_terms(statement.plain) - {one.unit for one in others}
+        terms = subject_terms(statement.plain) - {quantity.unit for quantity in others}
         if not terms:
             is_sentence = statement.plain.endswith((".", "!"))
             return is_sentence and self._follows(statement, document, far=False)
         section = document.section_at(statement.start)
         same_section = (section.heading if section else "") == self.evidence.heading
         quote = self._quote
-        same_words = terms == subject_terms(quote.plain) - {one.unit for one in others}
+        same_words = terms == subject_terms(quote.plain) - {quantity.unit for quantity in others}
         first, second = sorted((statement.start, self.evidence.start or 0))
         same_list = not _INTRODUCTION.search(document.text, first, second)
         return same_section and same_list and same_words and len(quote.quantities) == 1 and not quote.has("current")

@@ -1,4 +1,4 @@
-"""What a tool returns: a value, how sure it is, and where a machine can check it."""
+"""Evidence, findings and claims: a value that a tool found, its confidence, and the quotes that support it."""
 
 import datetime
 import math
@@ -13,18 +13,21 @@ from pydantic import PlainSerializer, PlainValidator
 from workbench.errors import InputError
 from workbench.retrieval.documents import Box, Document, short_name
 
+# The `source` of evidence that is a calculation and not a quote.
 CALCULATION = "calculation"
-_CONTEXT = 240
+_CONTEXT_CHARACTERS = 240
 
 
-def _tagged(value: Any) -> Any:
-    """JSON cannot tell a decimal or a date from text."""
+def _to_json(value: Any) -> Any:
+    """Tag a decimal or a date, because JSON cannot tell them from text."""
     if isinstance(value, Decimal):
         return {"number": str(value)}
-    return {"date": value.isoformat()} if isinstance(value, datetime.date) else value
+    if isinstance(value, datetime.date):
+        return {"date": value.isoformat()}
+    return value
 
 
-def _untagged(saved: Any) -> Any:
+def _from_json(saved: Any) -> Any:
     match saved:
         case {"number": str(number)}:
             return Decimal(number)
@@ -33,20 +36,22 @@ def _untagged(saved: Any) -> Any:
     return as_value(saved)
 
 
-Value = Annotated[str | Decimal | datetime.date | bool | None, PlainSerializer(_tagged), PlainValidator(_untagged)]
+Value = Annotated[str | Decimal | datetime.date | bool | None, PlainSerializer(_to_json), PlainValidator(_from_json)]
 
 
-def as_value(given: Any) -> Value:
-    if isinstance(given, datetime.datetime):
-        return given.date()
-    if given is None or isinstance(given, str | datetime.date | bool):
-        return given
-    if isinstance(given, Real | Decimal) and math.isfinite(given):
-        return Decimal(str(given))
-    raise InputError(f"a finding's value should be text, a number or a date, not {given!r:.40}")
+def as_value(value: Any) -> Value:
+    """Convert a number to a `Decimal` and a time to its date. Raises `InputError` for an unsupported type."""
+    if isinstance(value, datetime.datetime):
+        return value.date()
+    if value is None or isinstance(value, str | datetime.date | bool):
+        return value
+    if isinstance(value, Real | Decimal) and math.isfinite(value):
+        return Decimal(str(value))
+    raise InputError(f"a finding's value should be text, a number or a date, not {value!r:.40}")
 
 
 def format_value(value: Value) -> str:
+    """Return a value as text. A number has no exponent or trailing zeros, and None gives an empty text."""
     if isinstance(value, Decimal):
         return f"{value.normalize():f}"
     return "" if value is None else str(value)
@@ -54,11 +59,23 @@ def format_value(value: Value) -> str:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Evidence:
-    """A quotation and its coordinates: `start` and `end` always, and a page with boxes or a table's row if it has one.
+    """A quote from a source, with its location. Tools get one from `case.cite` or `case.quote`.
 
-    `hash` is the SHA-256 of the file, or of the row. `time` is when it was read; `date` is the source's date, and
-    `dated_by_owner` says whether that was declared with the source, as opposed to stated by the document itself.
-    `hop` is the step from one entity to another that the quote supports. A calculation quotes its expression.
+    Attributes:
+        source: The path of the file, the name of a function, or `CALCULATION`.
+        quote: The quoted text. A calculation quotes its expression.
+        hash: The SHA-256 of the file, or of the row.
+        start: The offset in the document's text at which the quote starts. It ends at `end`.
+        before: The text just before the quote. `after` is the text just after it.
+        page: The page of a PDF, from 1. `boxes` are the quote's lines on it.
+        clause: The number of the clause that holds the quote.
+        table: The table of a quoted row, whose key is `row`.
+        time: When the source was read.
+        date: The date of the source.
+        freshness: What the arbiter made of that date, from 0 to 1.
+        hop: The subject, relation and object that the quote supports, if it is one step of several.
+        inputs: The values that a calculation started from.
+        dated_by_owner: Whether `date` was declared with the source, and not by the document itself.
     """
 
     source: str
@@ -86,48 +103,62 @@ class Evidence:
     dated_by_owner: bool = False
 
     @classmethod
-    def at(cls, document: Document, start: int, end: int) -> "Evidence":
-        text, boxes, section = document.text, document.boxes(start, end), document.section_at(start)
+    def from_span(cls, document: Document, start: int, end: int) -> "Evidence":
+        """Return the evidence that quotes `document.text[start:end]`."""
+        text = document.text
+        boxes = document.boxes(start, end)
+        section = document.section_at(start)
         return cls(
-            document.source,
-            text[start:end],
-            document.hash,
-            start,
-            end,
-            text[max(0, start - _CONTEXT) : start].lstrip(),
-            text[end : end + _CONTEXT].rstrip(),
-            boxes[0].page if boxes else None,
-            boxes,
-            document.clause_at(start + (end - start) // 2),
-            document.table,
-            document.row,
-            document.title,
-            section.heading if section else "",
+            source=document.source,
+            quote=text[start:end],
+            hash=document.hash,
+            start=start,
+            end=end,
+            before=text[max(0, start - _CONTEXT_CHARACTERS) : start].lstrip(),
+            after=text[end : end + _CONTEXT_CHARACTERS].rstrip(),
+            page=boxes[0].page if boxes else None,
+            boxes=boxes,
+            clause=document.clause_at((start + end) // 2),
+            table=document.table,
+            row=document.row,
+            title=document.title,
+            heading=section.heading if section else "",
             **declared_metadata(document),
         )
 
     @property
     def place(self) -> str:
-        parts = [short_name(self.source, self.table, self.row), self.page and f"page {self.page}"]
-        return ", ".join(part for part in (*parts, self.clause and f"clause {self.clause}") if part)
+        """The location for people to read, such as "terms.pdf, page 2, clause 12"."""
+        parts = [short_name(self.source, self.table, self.row)]
+        if self.page:
+            parts.append(f"page {self.page}")
+        if self.clause:
+            parts.append(f"clause {self.clause}")
+        return ", ".join(filter(None, parts))
 
     def __repr__(self) -> str:
         return f"<Evidence in {self.place}: {' '.join(self.quote.split()):.70}>"
 
 
 def declared_metadata(document: Document | Evidence) -> dict[str, Any]:
+    """Return the fields that the arbiter ranks a source by. Evidence copies them from its document."""
     return {name: getattr(document, name) for name in ("date", "dated_by_owner", "timeless", "authority", "role")}
 
 
 @dataclass(frozen=True, slots=True, repr=False, init=False)
 class Finding:
-    """`Finding("30 days", case.cite("terms.md", "within 30 days"), {"pattern": 0.95})`.
+    """What a tool returns, as in `Finding("30 days", case.cite("terms.md", "within 30 days"), {"pattern": 0.95})`.
 
-    The value has to stand in the quote; with a list of evidence, in the last one's. The confidence is the product of
-    the factors. With no value, `broke` says at which entity and relation a chain of hops ended.
+    Args:
+        value: Text, a number or a date. The quote has to state it.
+        evidence: One piece of evidence, or a list in which the last one states the value.
+        factors: A confidence from 0 to 1, or named factors whose product is the confidence.
+        broke: For a finding with no value, the entity and the relation at which a chain of hops ended.
+        doubt: A sentence for the reviewer. A finding with a doubt is not verified at any threshold.
+        missing: The terms of the question that the passage does not mention.
 
-    A finding with a `doubt` is not verified at any threshold, and the reviewer is given that sentence as the reason.
-    `missing` holds the terms of the question that its passage does not mention.
+    Raises:
+        InputError: The value, the evidence or a factor is invalid.
     """
 
     value: Value
@@ -147,18 +178,22 @@ class Finding:
         missing: Sequence[str] = (),
     ) -> None:
         cited = tuple(evidence) if isinstance(evidence, list | tuple) else (evidence,)
-        if not all(isinstance(one, Evidence) for one in cited):
+        if not all(isinstance(item, Evidence) for item in cited):
             raise InputError("a finding's evidence should come from case.cite or case.quote")
-        named = factors if isinstance(factors, Mapping) else {"confidence": factors}
-        if not all(isinstance(share, Real) and 0 <= share <= 1 for share in named.values()):
+        named_factors = factors if isinstance(factors, Mapping) else {"confidence": factors}
+        if not all(isinstance(factor, Real) and 0 <= factor <= 1 for factor in named_factors.values()):
             raise InputError(f"a finding's factors should lie between 0 and 1, not {factors!r:.60}")
-        shares = {str(name): float(share) for name, share in named.items()}
-        fields = (as_value(value), cited, shares, broke, doubt, tuple(missing))
-        for name, given in zip(self.__slots__, fields, strict=True):
-            object.__setattr__(self, name, given)
+        # The class is frozen, so its fields cannot be assigned in the usual way.
+        object.__setattr__(self, "value", as_value(value))
+        object.__setattr__(self, "evidence", cited)
+        object.__setattr__(self, "factors", {str(name): float(factor) for name, factor in named_factors.items()})
+        object.__setattr__(self, "broke", broke)
+        object.__setattr__(self, "doubt", doubt)
+        object.__setattr__(self, "missing", tuple(missing))
 
     @property
     def confidence(self) -> float:
+        """The product of the factors."""
         return math.prod(self.factors.values())
 
     def __repr__(self) -> str:
@@ -181,8 +216,13 @@ class Notice(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """A finding as the arbiter gets it. One with a `problem` was refused. `misplaced` is a page or clause that the
-    tool gave and the source contradicts. `notices` say when the source holds its value to be valid."""
+    """A tool's finding for one fact, with the result of checking it against its source.
+
+    Attributes:
+        problem: Why the finding was rejected, or None if it passed the checks.
+        misplaced: How the source contradicts the page or clause that the tool named, if it does.
+        notices: What the source says about when the value is valid.
+    """
 
     fact: str
     tool: str

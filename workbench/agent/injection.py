@@ -91,4 +91,4 @@ def _probability(command: str) -> float:
 def command_features(command: str) -> Features:
     """Return what the classifier sees: the words, the embedding, and which entries of injection.toml match."""
     present = [bool(pattern.search(command)) for pattern in (*_WORDS.values(), *_FORMS.values())]
-    return features(command, [_VOCABULARY_WEIGHT * one for one in present])
+    return features(command, [_VOCABULARY_WEIGHT * flag for flag in present])

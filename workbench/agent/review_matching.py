@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Literal
 
 from workbench.agent.evidence import Evidence, format_value
-from workbench.agent.verdict import Verdict
+from workbench.agent.verdict_record import VerdictRecord
 from workbench.cache.decision import Candidate, Decider
 from workbench.cache.request import LONGEST_COMPARED
 from workbench.config.agent import ALWAYS_KNOWN, ReviewSubject
@@ -41,13 +41,13 @@ def plain_text(text: str) -> str:
     return " ".join(words)
 
 
-def _leading_evidence(verdict: Verdict) -> list[list[Evidence]]:
+def _leading_evidence(verdict: VerdictRecord) -> list[list[Evidence]]:
     """For each fact, the quotes that state its best value."""
     leaders = (fact.candidates[0] for fact in verdict.facts.values() if fact.candidates)
     return [[claim.finding.evidence[-1] for claim in leader.claims] for leader in leaders]
 
 
-def subject_of(verdict: Verdict) -> ReviewSubject:
+def subject_of(verdict: VerdictRecord) -> ReviewSubject:
     """Describe what a review of this verdict is about. Only the question and the intent's name are readable text.
 
     A document is identified by its file name and row, so that a review survives moving the sources.
@@ -66,8 +66,8 @@ def subject_of(verdict: Verdict) -> ReviewSubject:
         slots=_digest(slots),
         answers=sorted({_digest(plain_text(answer)), _digest(*values)}),
         words=sorted(set(map(_digest, search_terms(answer)))),
-        documents=[sorted({_digest(Path(one.source).name, one.row) for one in group}) for group in evidence],
-        quotes=[sorted({_digest(plain_text(one.quote), one.row) for one in group}) for group in evidence],
+        documents=[sorted({_digest(Path(item.source).name, item.row) for item in group}) for group in evidence],
+        quotes=[sorted({_digest(plain_text(item.quote), item.row) for item in group}) for group in evidence],
     )
 
 
@@ -100,7 +100,7 @@ def evidence_match(reviewed: ReviewSubject, current: ReviewSubject) -> SubjectMa
     return "similar" if same_quote or (same_answer and same_document) else None
 
 
-def subject_match(reviewed: ReviewSubject, current: ReviewSubject, verdict: Verdict) -> SubjectMatch | None:
+def subject_match(reviewed: ReviewSubject, current: ReviewSubject, verdict: VerdictRecord) -> SubjectMatch | None:
     """Compare a reviewed subject with `current`, the subject of `verdict`. May load the cache's small models.
 
     If those models cannot be loaded, questions with the same answer and evidence count as similar.
@@ -174,13 +174,13 @@ def _imply_each_other(asked: str, reviewed: str) -> bool:
     return _entailment(asked, reviewed) >= _CERTAINLY_IMPLIES and _entailment(reviewed, asked) >= _CERTAINLY_IMPLIES
 
 
-def _asks_something_else(asked: str, reviewed: str, verdict: Verdict) -> bool:
+def _asks_something_else(asked: str, reviewed: str, verdict: VerdictRecord) -> bool:
     """Whether the evidence fits the new question better than the reviewed one, and the two differ in meaning.
 
     "Express shipping costs 12 euros" is wrong for "overnight shipping", and still right for "express shipping".
     """
-    cited = (one for group in _leading_evidence(verdict) for one in group)
-    evidence = " ".join(f"{one.title} {one.heading} {one.quote}" for one in cited)
+    cited = (item for group in _leading_evidence(verdict) for item in group)
+    evidence = " ".join(f"{item.title} {item.heading} {item.quote}" for item in cited)
     added = other_terms(asked, reviewed)
     added_without_support = other_terms(asked, f"{reviewed} {evidence}")
     dropped_without_support = other_terms(reviewed, f"{asked} {evidence}")

@@ -1,79 +1,29 @@
 """The agent's journal: verdicts, their reviews, and the results of tools in runs that have not finished."""
 
-import json
-import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from workbench._core.sqlite import Database, Migrations
 from workbench.agent.evidence import Finding, format_value
 from workbench.agent.review_matching import SEARCH_INTENT, subject_of
+from workbench.agent.review_schema import ADD_REVIEW, open_journal, read_reviews
 from workbench.agent.reviews import Reviews, StoredReview
 from workbench.agent.serialization import dump_findings, dump_verdict, load_findings, load_verdict
-from workbench.agent.verdict import Review, Verdict
+from workbench.agent.verdict import Verdict
+from workbench.agent.verdict_record import Review
 from workbench.config.agent import ALWAYS_KNOWN, ReviewSubject
 from workbench.errors import InputError
 from workbench.retrieval.documents import content_hash
 from workbench.text.normalize import normalise
 
-FILE = "agent.sqlite"
-KEPT = 10_000  # verdicts that nobody has reviewed
-_RESUMABLE = 86_400  # seconds
-_ADD_REVIEW = """INSERT INTO reviews (verdict, time, user, subject, accepted, answer, reviewer)
-    VALUES (?, ?, ?, ?, ?, ?, ?)"""
-
-
-def _fill_users_and_subjects(connection: sqlite3.Connection) -> None:
-    """Migration 2: index verdicts by user, and describe each review's subject. Reviews leave the verdicts' JSON."""
-    for (number,) in connection.execute("SELECT id FROM verdicts").fetchall():
-        (data,) = connection.execute("SELECT verdict FROM verdicts WHERE id = ?", (number,)).fetchone()
-        record = json.loads(data)
-        record.pop("review", None)
-        row = (record["known"]["user"] or None, json.dumps(record, ensure_ascii=False).encode(), number)
-        connection.execute("UPDATE verdicts SET user = ?, verdict = ? WHERE id = ?", row)
-    query = """SELECT id, verdicts.verdict, old.time, verdicts.user, accepted, answer, reviewer
-        FROM old_reviews AS old JOIN verdicts ON id = old.verdict ORDER BY old.time"""
-    for number, data, when, user, *review in connection.execute(query).fetchall():
-        subject = subject_of(load_verdict(data)).model_dump_json()
-        connection.execute(_ADD_REVIEW, (number, when, user, subject, *review))
-
-
-MIGRATIONS: Migrations = [
-    (
-        "verdicts, reviews and steps",
-        [
-            """CREATE TABLE verdicts (
-                id INTEGER PRIMARY KEY AUTOINCREMENT, time REAL NOT NULL, status TEXT NOT NULL, cache_key TEXT,
-                matter TEXT NOT NULL, verdict BLOB NOT NULL)""",
-            "CREATE INDEX verdicts_by_key ON verdicts (cache_key) WHERE cache_key IS NOT NULL",
-            """CREATE TABLE reviews (
-                verdict INTEGER PRIMARY KEY REFERENCES verdicts, time REAL NOT NULL, matter TEXT NOT NULL, user TEXT,
-                accepted INTEGER NOT NULL, answer TEXT, reviewer TEXT)""",
-            "CREATE INDEX reviews_by_matter ON reviews (matter)",
-            "CREATE TABLE steps (run TEXT, step TEXT, time REAL, findings BLOB, PRIMARY KEY (run, step))",
-        ],
-    ),
-    (
-        "users, and reviews with their own subject",
-        [
-            "ALTER TABLE verdicts ADD COLUMN user TEXT",
-            "ALTER TABLE reviews RENAME TO old_reviews",
-            """CREATE TABLE reviews (
-                id INTEGER PRIMARY KEY AUTOINCREMENT, verdict INTEGER REFERENCES verdicts, time REAL NOT NULL,
-                user TEXT, subject TEXT NOT NULL, accepted INTEGER NOT NULL, answer TEXT, reviewer TEXT)""",
-            "CREATE INDEX reviews_by_verdict ON reviews (verdict)",
-            _fill_users_and_subjects,
-            "DROP TABLE old_reviews",
-        ],
-    ),
-]
+MAX_UNREVIEWED_VERDICTS = 10_000
+_RESUMABLE_SECONDS = 86_400
 
 
 class Rates(NamedTuple):
-    """Over the verdicts that are kept. A rate with nothing behind it is None."""
+    """Counts over the verdicts that the journal holds."""
 
     verdicts: int
     verified: int
@@ -84,10 +34,12 @@ class Rates(NamedTuple):
 
     @property
     def review_rate(self) -> float | None:
+        """The share of verdicts that were sent to review, or None if there are no verdicts."""
         return self.for_review / self.verdicts if self.verdicts else None
 
     @property
     def overturn_rate(self) -> float | None:
+        """The share of reviewed verdicts that were overturned, or None if none was reviewed."""
         return self.overturned / self.reviewed if self.reviewed else None
 
 
@@ -98,12 +50,14 @@ def run_key(user: str | None, inputs: str) -> str:
 
 def _duplicate_key(verdict: Verdict) -> str:
     """Verdicts with the same key are listed once in the review queue."""
-    leading = (fact.candidates[0].claims[0].finding.evidence[-1] for fact in verdict.facts.values() if fact.candidates)
-    quotes = sorted({(one.source, one.row or "", one.quote) for one in leading})
-    searched = not verdict.intent or not quotes or verdict.intent.name == SEARCH_INTENT
-    slots = {name: format_value(value) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN}
-    asked = normalise(verdict.question) if searched else verdict.intent and (verdict.intent.name, slots)
-    return content_hash(repr((asked, [format_value(fact.value) for fact in verdict.facts.values()], quotes)))
+    facts = verdict.facts.values()
+    leading = [fact.candidates[0].finding.evidence[-1] for fact in facts if fact.candidates]
+    quotes = sorted({(evidence.source, evidence.row or "", evidence.quote) for evidence in leading})
+    request: object = normalise(verdict.question)
+    if verdict.intent and verdict.intent.name != SEARCH_INTENT and quotes:
+        slots = {name: format_value(value) for name, value in verdict.known.items() if name not in ALWAYS_KNOWN}
+        request = (verdict.intent.name, slots)
+    return content_hash(repr((request, [format_value(fact.value) for fact in facts], quotes)))
 
 
 class Journal:
@@ -115,7 +69,7 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._folder = str(folder)
-        self._database = Database(folder / FILE, MIGRATIONS, "agent's journal")
+        self._database = open_journal(folder)
         self._reviews: list[StoredReview] = []
         self._reviews_stamp: object = None
 
@@ -124,7 +78,7 @@ class Journal:
         with self._database as connection:
             query = "SELECT verdict FROM verdicts WHERE cache_key = ? ORDER BY id DESC LIMIT 1"
             rows = connection.execute(query, (key,)).fetchall()
-        return load_verdict(rows[0][0]) if rows else None
+        return load_verdict(rows[0][0], Verdict) if rows else None
 
     def record(self, verdict: Verdict, run: str, *, cache: bool) -> Verdict:
         """Store a verdict and end its run. Returns the verdict with its id."""
@@ -133,17 +87,19 @@ class Journal:
         row = (now, verdict.status, run if cache else None, _duplicate_key(verdict), data, verdict.user)
         with self._database.unsynced(), self._database.transaction() as connection:
             number = connection.execute("INSERT INTO verdicts VALUES (NULL, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-            connection.execute("DELETE FROM steps WHERE run = ? OR time < ?", (run, now - _RESUMABLE))
+            connection.execute("DELETE FROM steps WHERE run = ? OR time < ?", (run, now - _RESUMABLE_SECONDS))
             if number % 100 == 0:
                 unreviewed = "NOT EXISTS (SELECT 1 FROM reviews WHERE reviews.verdict = verdicts.id)"
-                connection.execute(f"DELETE FROM verdicts WHERE id <= ? AND {unreviewed}", (number - KEPT,))
+                connection.execute(
+                    f"DELETE FROM verdicts WHERE id <= ? AND {unreviewed}", (number - MAX_UNREVIEWED_VERDICTS,)
+                )
         return replace(verdict, id=number, journal_folder=self._folder)
 
     def finished(self, run: str) -> dict[str, list[Finding]]:
         """Return the findings of the steps that an interrupted run had finished."""
         with self._database as connection:
             query = "SELECT step, findings FROM steps WHERE run = ? AND time > ?"
-            rows = connection.execute(query, (run, time.time() - _RESUMABLE)).fetchall()
+            rows = connection.execute(query, (run, time.time() - _RESUMABLE_SECONDS)).fetchall()
         return {step: load_findings(findings) for step, findings in rows}
 
     def finish(self, run: str, step: str, findings: list[Finding]) -> None:
@@ -156,7 +112,7 @@ class Journal:
         """Store a review of one of this journal's verdicts. Earlier reviews stay."""
         row = (verdict.id, time.time(), verdict.user, subject_of(verdict).model_dump_json(), *review)
         with self._database as connection:
-            connection.execute(_ADD_REVIEW, row)
+            connection.execute(ADD_REVIEW, row)
 
     def delete_reviews(self, reviews: Sequence[StoredReview]) -> None:
         """Delete reviews that `reviews()` returned."""
@@ -169,18 +125,14 @@ class Journal:
             query = "SELECT count(*), max(id), count(verdict), count(reviewer) FROM reviews"
             stamp = connection.execute(query).fetchall()
             if stamp != self._reviews_stamp:
-                query = "SELECT id, user, subject, accepted, answer, reviewer FROM reviews ORDER BY id"
-                self._reviews = [
-                    StoredReview(ReviewSubject.model_validate_json(subject), Review(bool(accepted), *text), user, id_)
-                    for id_, user, subject, accepted, *text in connection.execute(query).fetchall()
-                ]
+                self._reviews = read_reviews(connection)
                 self._reviews_stamp = stamp
             return self._reviews
 
     def _stored(self, number: int | None) -> Verdict | None:
         with self._database as connection:
             rows = connection.execute("SELECT verdict FROM verdicts WHERE id = ?", (number,)).fetchall()
-        return replace(load_verdict(rows[0][0]), id=number, journal_folder=self._folder) if rows else None
+        return replace(load_verdict(rows[0][0], Verdict), id=number, journal_folder=self._folder) if rows else None
 
     def _selected(self, query: str) -> Iterator[Verdict]:
         with self._database as connection:
@@ -199,13 +151,13 @@ class Journal:
         stored = self._stored(verdict.id)
         return stored is not None and stored.known == verdict.known
 
-    def waiting(self, most: int, reviews: Reviews) -> list[Verdict]:
-        """Return up to `most` verdicts that still need a review, newest first and without duplicates."""
+    def waiting(self, limit: int, reviews: Reviews) -> list[Verdict]:
+        """Return up to `limit` verdicts that still need a review, newest first and without duplicates."""
         query = """SELECT max(id) AS newest FROM verdicts WHERE status = 'manual_review' GROUP BY matter, user
             HAVING newest NOT IN (SELECT verdict FROM reviews WHERE verdict IS NOT NULL) ORDER BY newest DESC"""
         found: dict[str, Verdict] = {}
         for verdict in map(reviews.applied_to, self._selected(query)):
-            if len(found) >= most:
+            if len(found) >= limit:
                 break
             if verdict.status == "manual_review" and verdict.review is None:
                 found.setdefault(_duplicate_key(verdict), verdict)
@@ -246,8 +198,8 @@ class Journal:
             connection.execute("DELETE FROM reviews WHERE user = ?", (user,))
             connection.execute("UPDATE reviews SET reviewer = NULL WHERE reviewer = ?", (user,))
             # The run keys of format 1 do not name their user, so all of those steps go.
-            own_runs = f"{content_hash(user)}:%"
-            connection.execute("DELETE FROM steps WHERE run LIKE ? OR run NOT LIKE '%:%'", (own_runs,))
+            user_runs = f"{content_hash(user)}:%"
+            connection.execute("DELETE FROM steps WHERE run LIKE ? OR run NOT LIKE '%:%'", (user_runs,))
             deleted = connection.execute("DELETE FROM verdicts WHERE user = ?", (user,)).rowcount
         with self._database as connection:
             connection.execute("VACUUM")  # free pages can hold rows that an earlier release deleted

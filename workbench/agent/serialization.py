@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from workbench.agent.evidence import Finding
-from workbench.agent.verdict import Verdict
+from workbench.agent.verdict_record import AnyVerdict, VerdictRecord
 
 
 @cache
@@ -15,14 +15,14 @@ def _adapter(kind: Any) -> TypeAdapter[Any]:
     return TypeAdapter(kind)
 
 
-def dump_verdict(verdict: Verdict) -> bytes:
+def dump_verdict(verdict: VerdictRecord) -> bytes:
     """Return the verdict as JSON, without `facts`, which follow from the claims."""
-    return _adapter(Verdict).dump_json(verdict, exclude={"facts"}, exclude_defaults=True, fallback=repr)
+    return _adapter(VerdictRecord).dump_json(verdict, exclude={"facts"}, exclude_defaults=True, fallback=repr)
 
 
-def load_verdict(data: str | bytes) -> Verdict:
+def load_verdict(data: str | bytes, verdict_class: type[AnyVerdict]) -> AnyVerdict:
     """Read what `dump_verdict` wrote. Raises `ValueError` for anything else."""
-    verdict: Verdict = _adapter(Verdict).validate_json(data)
+    verdict: AnyVerdict = _adapter(verdict_class).validate_json(data)
     return replace(verdict, facts=verdict.arbitrated().facts)
 
 

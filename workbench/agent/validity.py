@@ -156,7 +156,7 @@ class _Scope:
             return not self._is_new_value(marker)
         if self.document.grids_in(statement.start, statement.end):
             # A column such as "Price until 2019" limits its own cells, and one such as "Status" the whole row.
-            is_price = any(one.unit == "money" for one in statement.quantities)
+            is_price = any(quantity.unit == "money" for quantity in statement.quantities)
             return not is_price and self._shares_row(statement)
         if marker.names_document and not marker.is_local:
             return True
@@ -172,13 +172,15 @@ class _Scope:
     def _is_about_itself(self, marker: _Marker) -> bool:
         """A list item, a sentence with a value of its own and one about "the old rates" say nothing of other text."""
         statement = marker.statement
-        has_own_value = marker.notice.kind != "obsolete" and any(one.unit == "money" for one in statement.quantities)
+        has_own_value = marker.notice.kind != "obsolete" and any(
+            quantity.unit == "money" for quantity in statement.quantities
+        )
         return has_own_value or marker.clause.has("former") or _LIST_ITEM.match(statement.text) is not None
 
     def _is_new_value(self, marker: _Marker) -> bool:
         """In "Until 2019 it cost 9 euros, and now it costs 12", the notice does not reach 12."""
         before = DocumentStatement(self.document.text[marker.statement.start : self.value_at])
-        markers = [one for one in _markers_of(before) if one.notice.kind == marker.notice.kind != "start"]
+        markers = [earlier for earlier in _markers_of(before) if earlier.notice.kind == marker.notice.kind != "start"]
         return bool(markers) and (before.has("present") or before.has("new_value"))
 
     def _is_replaced(self, marker: _Marker) -> bool:
@@ -189,13 +191,15 @@ class _Scope:
         ).quantities
         if marker.is_label and opens_document and not marker.introduces:
             return False
-        between = [one for one in statements_of(self.document.text) if statement.end <= one.start <= self.value_at]
+        between = [
+            other for other in statements_of(self.document.text) if statement.end <= other.start <= self.value_at
+        ]
         last_day = marker.notice.day
-        for one in between:
-            if last_day and one.periods:
-                if (one.has("current") or one.has("expiry")) and one.periods[-1].last > last_day:
+        for other in between:
+            if last_day and other.periods:
+                if (other.has("current") or other.has("expiry")) and other.periods[-1].last > last_day:
                     return True
-            elif one.has("current") and (one is between[-1] or one.is_heading or one.plain.endswith(":")):
+            elif other.has("current") and (other is between[-1] or other.is_heading or other.plain.endswith(":")):
                 return True
         return False
 
@@ -207,9 +211,9 @@ class _Scope:
             return section is None and not statement.is_heading  # `_descriptions` has the headings above the quote
         if not section.heading or f"{self.evidence.heading} > ".startswith(f"{section.heading} > "):
             return True
-        others = [one for one in statements_of(self.document.text) if section.start <= one.start < section.end]
-        others = [one for one in others if one is not statement and not one.is_heading]
-        return not marker.introduces and len(others) <= 1 and not any(one.quantities for one in others)
+        others = [other for other in statements_of(self.document.text) if section.start <= other.start < section.end]
+        others = [other for other in others if other is not statement and not other.is_heading]
+        return not marker.introduces and len(others) <= 1 and not any(other.quantities for other in others)
 
     def _shares_row(self, statement: DocumentStatement) -> bool:
         for grid in self.document.grids_in(statement.start, statement.end):

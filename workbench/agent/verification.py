@@ -1,4 +1,4 @@
-"""Checking a finding against its source. No reader takes part."""
+"""Evidence verification: checks that each quote is in its source and states the value. No reading model takes part."""
 
 import datetime
 import re
@@ -25,79 +25,54 @@ from workbench.errors import InputError
 from workbench.graph import name_key
 from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document
-from workbench.retrieval.metadata import may_read
+from workbench.retrieval.permissions import may_read
 from workbench.text.sentences import cuts_a_word, occurrences
 from workbench.text.values import dates_in, numbers_in
 
+# Stored claims are recognised by this exact text, so it is part of the stored format.
 UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not read"
 # A rule that looks up a row knows what its columns mean. These tools find rows by search, and do not.
 _SEARCHING_TOOLS = ("read", "ask_model", "search")
+# Accountants write -4 as (4), so a number in brackets is ambiguous.
+_IN_BRACKETS = re.compile(r"\W?\(.*\)")
 
-
-def parse_value(value: Value, kind: ValueKind | None) -> Value:
-    """Text as the one number or date that it states. Raises `InputError` if it states none or several."""
-    if kind is None or kind == "text":
-        return format_value(value) if kind else value
-    if isinstance(value, str):
-        stated = {found.value for found in (dates_in(value) if kind == "date" else numbers_in(value))}
-        if len(stated) == 1 and not re.fullmatch(r"\W?\(.*\)", value):  # accountants write -4 as (4)
-            return stated.pop()
-    elif isinstance(value, datetime.date if kind == "date" else Decimal):
-        return value
-    raise InputError(f"“{format_value(value):.60}” is not one clear {kind}")
-
-
-def spellings(value: Value, need: EvidenceRequirement) -> list[str]:
-    """The name that the rules prefer for a value, then its other names."""
-    groups = ([name, *others] for name, others in need.aliases.items())
-    key = name_key(format_value(value))
-    return next((group for group in groups if key in map(name_key, group)), [format_value(value)])
-
-
-def same_clause(one: str, other: str) -> bool:
-    """Clause 12.3 is part of clause 12."""
-    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
-
-
-def _states(quote: str, value: Value, need: EvidenceRequirement) -> bool:
-    if isinstance(value, Decimal):
-        return any(found.value == value for found in numbers_in(quote))
-    if isinstance(value, datetime.date):
-        return any(found.value == value for found in dates_in(quote))
-    return any(next(occurrences(name, quote), None) for name in spellings(value, need))
+# Each piece of evidence with its document. A calculation has no document.
+_Citations = list[tuple[Evidence, Document | None]]
 
 
 @dataclass(frozen=True)
 class EvidenceVerifier:
-    """`names` are the user's and their groups'. With None, as for a saved trace, nothing is known of permissions or
-    declarations, and the evidence keeps those that it was saved with."""
+    """Checks claims against one snapshot of the sources.
+
+    Attributes:
+        principals: The user's name and the names of their groups. It is None for a saved trace that is checked
+            without an agent. Permissions are then unknown, and the evidence keeps the metadata that it was saved with.
+    """
 
     contents: CorpusSnapshot
-    names: frozenset[str] | None
+    principals: frozenset[str] | None
 
-    def checked(self, claim: Claim, need: EvidenceRequirement) -> Claim:
-        """The claim with its problem if it has one, and with what its sources really declare."""
-        finding = claim.finding
+    def verify(self, claim: Claim, requirement: EvidenceRequirement) -> Claim:
+        """Return the claim with its problem, if it has one, and with the metadata that its sources really have."""
         if claim.problem == UNKNOWN_SOURCE:
             return claim
-        documents = [None if one.source == CALCULATION else self._document(one) for one in finding.evidence]
-        pairs = list(zip(finding.evidence, documents, strict=True))
-        if any(document is None and one.source != CALCULATION for one, document in pairs):
-            # The tool may have gone round the permissions, so nothing that it said is kept.
-            hidden = self.names is not None
-            return Claim(claim.fact, claim.tool, Finding(None, [], 0) if hidden else finding, UNKNOWN_SOURCE)
-        if self.names is not None:
-            cited = [replace(one, **declared_metadata(document)) if document else one for one, document in pairs]
-            finding = replace(finding, evidence=tuple(cited))
-        problems = (_fault(one, document) if document else _miscalculated(one) for one, document in pairs)
-        problem = next(filter(None, problems), None) or _unsupported(finding, need)
-        if self.names is None:
+        finding = claim.finding
+        citations = [(evidence, self._document(evidence)) for evidence in finding.evidence]
+        if any(document is None and evidence.source != CALCULATION for evidence, document in citations):
+            if self.principals is not None:
+                # The tool may have bypassed the permissions, so nothing that it returned is kept.
+                finding = Finding(None, [], 0)
+            return Claim(claim.fact, claim.tool, finding, UNKNOWN_SOURCE)
+
+        problem = _citation_problem(citations) or _value_problem(finding, requirement)
+        if self.principals is None:
             # A saved trace is checked without any model. If its sources are unchanged, so is what was found in them.
             problem = problem or claim.problem
         else:
-            problem = problem or next(filter(None, (_injected(one, source) for one, source in pairs if source)), None)
-        places = (_misplaced(one, document) for one, document in pairs if document and not problem)
-        return replace(claim, finding=finding, problem=problem, misplaced=next(filter(None, places), None))
+            problem = problem or _injection_problem(citations)
+            finding = _with_declared_metadata(finding, citations)
+        misplaced = None if problem else _wrong_location(citations)
+        return replace(claim, finding=finding, problem=problem, misplaced=misplaced)
 
     def with_notices(self, claim: Claim, question: str) -> Claim:
         """Return a checked claim with the notices by which its sources mark it as obsolete, expired or amended."""
@@ -105,80 +80,157 @@ class EvidenceVerifier:
             return claim
         notices = []
         for evidence in claim.finding.evidence:
-            document = None if evidence.source == CALCULATION else self._document(evidence)
+            document = self._document(evidence)
             if document is None or (document.fields and claim.tool not in _SEARCHING_TOOLS):
                 continue
             states_value = evidence is claim.finding.evidence[-1]
             value = format_value(claim.finding.value) if states_value else ""
             start = evidence.start or 0
-            value_at, _ = next(occurrences(value, document.text, start, evidence.end), (start, start))
-            notices += validity_notices(question, document, evidence, value_at)
+            value_start, _ = next(occurrences(value, document.text, start, evidence.end), (start, start))
+            notices += validity_notices(question, document, evidence, value_start)
             if states_value and (amendment := AmendmentSearch(question, value, evidence).in_own_document(document)):
                 notices.append(Notice("amendment", " ".join(amendment.text.split())))
         return replace(claim, notices=tuple(notices))
 
     def _document(self, evidence: Evidence) -> Document | None:
-        try:
-            found = self.contents.current(evidence.source, evidence.table, evidence.row)
-        except Exception:  # a table that is gone, or a user's function that fails, is a source that is not there
+        """Return the cited document, or None for a calculation and for a source that the user cannot read."""
+        if evidence.source == CALCULATION:
             return None
-        readable = [one for one in found if self.names is None or may_read(one.permission, self.names)]
-        return next((one for one in readable if one.hash == evidence.hash), readable[0] if readable else None)
+        try:
+            documents = self.contents.current(evidence.source, evidence.table, evidence.row)
+        except Exception:  # A table that is gone, or a user's function that fails, is a missing source.
+            return None
+        if self.principals is not None:
+            documents = [document for document in documents if may_read(document.permission, self.principals)]
+        for document in documents:
+            if document.hash == evidence.hash:
+                return document
+        return documents[0] if documents else None
 
 
-def _fault(evidence: Evidence, document: Document) -> str | None:
-    start, end, text = evidence.start, evidence.end, document.text
+def parse_value(value: Value, kind: ValueKind | None) -> Value:
+    """Convert a value to a kind. Text becomes the one number or date that it states.
+
+    Raises:
+        InputError: The text states none or several, or the value is of another kind.
+    """
+    if kind is None:
+        return value
+    if kind == "text":
+        return format_value(value)
+    if isinstance(value, str):
+        matches = dates_in(value) if kind == "date" else numbers_in(value)
+        stated = {match.value for match in matches}
+        if len(stated) == 1 and not _IN_BRACKETS.fullmatch(value):
+            return stated.pop()
+    elif isinstance(value, datetime.date if kind == "date" else Decimal):
+        return value
+    raise InputError(f"“{format_value(value):.60}” is not one clear {kind}")
+
+
+def spellings(value: Value, requirement: EvidenceRequirement) -> list[str]:
+    """Return the name that the rules prefer for a value, followed by its aliases."""
+    text = format_value(value)
+    key = name_key(text)
+    for preferred, aliases in requirement.aliases.items():
+        names = [preferred, *aliases]
+        if key in map(name_key, names):
+            return names
+    return [text]
+
+
+def same_clause(first: str, second: str) -> bool:
+    """Return whether two clause numbers are equal, or one is part of the other, as 12.3 is part of 12."""
+    return f"{first}.".startswith(f"{second}.") or f"{second}.".startswith(f"{first}.")
+
+
+def has_stale_inputs(evidence: Evidence, known: Mapping[str, Value]) -> bool:
+    """Return whether a calculation started from other values than the question's slots and the resolved facts."""
+    return any(name not in known or known[name] != value for name, value in evidence.inputs.items())
+
+
+def _with_declared_metadata(finding: Finding, citations: _Citations) -> Finding:
+    """Overwrite the date, authority and role in the evidence, so that a tool cannot invent them."""
+    cited = tuple(
+        replace(evidence, **declared_metadata(document)) if document else evidence for evidence, document in citations
+    )
+    return replace(finding, evidence=cited)
+
+
+def _citation_problem(citations: _Citations) -> str | None:
+    for evidence, document in citations:
+        if document is None:
+            if not names_in(evidence.quote) <= evidence.inputs.keys():
+                return "the calculation lacks an input"
+        elif problem := _quote_problem(evidence, document):
+            return problem
+    return None
+
+
+def _quote_problem(evidence: Evidence, document: Document) -> str | None:
     if evidence.hash != document.hash:
         return f"{document.name} has changed since it was quoted"
-    if start is None or end is None or not 0 <= start < end or text[start:end] != evidence.quote:
+    start = evidence.start
+    end = evidence.end
+    if start is None or end is None or not 0 <= start < end or document.text[start:end] != evidence.quote:
         return f"the quote is not in {document.name}"
-    if cuts_a_word(text, start) or cuts_a_word(text, end):
+    if cuts_a_word(document.text, start) or cuts_a_word(document.text, end):
         return "the quote starts or ends inside a word or number"
-    if doubt := document.uncertainty_in(start, end):
-        return f"the layout of {document.name} is uncertain: {doubt}"
+    if uncertainty := document.uncertainty_in(start, end):
+        return f"the layout of {document.name} is uncertain: {uncertainty}"
     return None
 
 
-def _injected(evidence: Evidence, document: Document) -> str | None:
-    if words := instruction_near(document.text, evidence.start or 0, evidence.end or 0):
-        return f"{document.name} holds an instruction to a model (“{words:.60}”)"
+def _injection_problem(citations: _Citations) -> str | None:
+    for evidence, document in citations:
+        if document and (words := instruction_near(document.text, evidence.start or 0, evidence.end or 0)):
+            return f"{document.name} holds an instruction to a model (“{words:.60}”)"
     return None
 
 
-def _miscalculated(evidence: Evidence) -> str | None:
-    return None if names_in(evidence.quote) <= evidence.inputs.keys() else "the calculation lacks an input"
-
-
-def _unsupported(finding: Finding, need: EvidenceRequirement) -> str | None:
+def _value_problem(finding: Finding, requirement: EvidenceRequirement) -> str | None:
+    """Return why the last piece of evidence does not give the finding's value, or None if it does."""
     if finding.broke:
-        return "no source gives the {1} of {0}".format(*finding.broke)
-    if not finding.evidence or not format_value(finding.value).strip():
-        return "it gives no evidence" if not finding.evidence else "it gives no value"
-    last = finding.evidence[-1]
+        entity, relation = finding.broke
+        return f"no source gives the {relation} of {entity}"
+    if not finding.evidence:
+        return "it gives no evidence"
+    if not format_value(finding.value).strip():
+        return "it gives no value"
+    evidence = finding.evidence[-1]
     try:
-        if last.source == CALCULATION:
-            return None if evaluate(last.quote, last.inputs) == finding.value else "the calculation gives another value"
-        parse_value(finding.value, need.kind)
+        if evidence.source == CALCULATION:
+            result = evaluate(evidence.quote, evidence.inputs)
+            return None if result == finding.value else "the calculation gives another value"
+        parse_value(finding.value, requirement.kind)
     except InputError as error:
         return str(error)
-    return (
-        None
-        if _states(last.quote, finding.value, need)
-        else f"the quote does not state “{format_value(finding.value):.60}”"
-    )
-
-
-def _misplaced(evidence: Evidence, document: Document) -> str | None:
-    start, end = evidence.start or 0, evidence.end or 0
-    pages = [box.page for box in document.boxes(start, end)]
-    if pages and evidence.page not in pages:
-        return f"it names page {evidence.page}, and the quote is on page {pages[0]}"
-    clauses = [clause for clause in map(document.clause_at, (start + (end - start) // 2, start, end - 1)) if clause]
-    if evidence.clause and not any(same_clause(evidence.clause, clause) for clause in clauses):
-        return f"it names clause {evidence.clause}, and the quote is in {f'clause {clauses[0]}' if clauses else 'none'}"
+    if not _quote_states(evidence.quote, finding.value, requirement):
+        return f"the quote does not state “{format_value(finding.value):.60}”"
     return None
 
 
-def stale_inputs(evidence: Evidence, known: Mapping[str, Value]) -> bool:
-    """Whether a calculation started from anything but the question's slots and the facts as they were settled."""
-    return any(name not in known or known[name] != value for name, value in evidence.inputs.items())
+def _quote_states(quote: str, value: Value, requirement: EvidenceRequirement) -> bool:
+    if isinstance(value, Decimal):
+        return any(number.value == value for number in numbers_in(quote))
+    if isinstance(value, datetime.date):
+        return any(day.value == value for day in dates_in(quote))
+    return any(next(occurrences(name, quote), None) for name in spellings(value, requirement))
+
+
+def _wrong_location(citations: _Citations) -> str | None:
+    """Return how a source contradicts the page or the clause that the evidence names, or None."""
+    for evidence, document in citations:
+        if document is None:
+            continue
+        start = evidence.start or 0
+        end = evidence.end or 0
+        pages = [box.page for box in document.boxes(start, end)]
+        if pages and evidence.page not in pages:
+            return f"it names page {evidence.page}, and the quote is on page {pages[0]}"
+        offsets = ((start + end) // 2, start, end - 1)
+        clauses = [clause for clause in map(document.clause_at, offsets) if clause]
+        if evidence.clause and not any(same_clause(evidence.clause, clause) for clause in clauses):
+            actual = f"clause {clauses[0]}" if clauses else "none"
+            return f"it names clause {evidence.clause}, and the quote is in {actual}"
+    return None

@@ -147,7 +147,7 @@ class Session:
 
     def erase_user(self, user: str) -> ErasedCounts:
         """Delete all that this notebook's cache, agent and conversations hold about a user."""
-        from workbench.agent.review_store import FILE
+        from workbench.agent.review_schema import FILE
 
         chat_keys = [key for key in self.chats if key.user == user]
         for key in chat_keys:

@@ -117,31 +117,33 @@ def _is_bare(section: str, heading: Heading) -> bool:
     return section.strip("#=-\n ") == heading.text.strip()
 
 
-def _paragraphs(text: str, start: int, end: int, most: int) -> Iterator[Range]:
+def _paragraphs(text: str, start: int, end: int, max_length: int) -> Iterator[Range]:
     cuts = [start, *(found.end() for found in re.compile(r"\n[ \t]*\n").finditer(text, start, end)), end]
     for first, last in (trimmed(text, *pair) for pair in pairwise(cuts)):
-        if last - first > most:
-            parts = -((first - last) // most)
-            yield from _packed(_pieces(text, first, last, most), min(most, (last - first) // parts + most // 8))
+        if last - first > max_length:
+            parts = -((first - last) // max_length)
+            yield from _packed(
+                _pieces(text, first, last, max_length), min(max_length, (last - first) // parts + max_length // 8)
+            )
         elif last > first:
             yield first, last
 
 
-def _pieces(text: str, start: int, end: int, most: int) -> Iterator[Range]:
+def _pieces(text: str, start: int, end: int, max_length: int) -> Iterator[Range]:
     """Yield the sentences of a span. One that is far too long is cut at a line break or a space."""
     for first, last in sentences(text, start, end):
-        while last - first > 2 * most:
-            breaks = (text.rfind(mark, first + most // 2, first + most) for mark in "\n ")
-            cut = next((at for at in breaks if at > 0), first + most)
+        while last - first > 2 * max_length:
+            breaks = (text.rfind(mark, first + max_length // 2, first + max_length) for mark in "\n ")
+            cut = next((offset for offset in breaks if offset > 0), first + max_length)
             yield first, cut
             first = cut
         yield first, last
 
 
-def _packed(pieces: Iterable[Range], most: int) -> Iterator[Range]:
+def _packed(pieces: Iterable[Range], max_length: int) -> Iterator[Range]:
     run: Range | None = None
     for first, last in pieces:
-        if run and last - run[0] > most:
+        if run and last - run[0] > max_length:
             yield run
             run = None
         run = (run[0] if run else first, last)

@@ -5,7 +5,6 @@ import hashlib
 from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,13 +78,13 @@ class Document:
 
     def clause_at(self, offset: int) -> str | None:
         """Return the number of the clause that an offset lies in, if it lies in one."""
-        at = bisect_right(self.clauses, offset, key=lambda clause: clause[0])
-        return self.clauses[at - 1][1] if at else None
+        count = bisect_right(self.clauses, offset, key=lambda clause: clause[0])
+        return self.clauses[count - 1][1] if count else None
 
     def section_at(self, offset: int) -> Section | None:
         """Return the last section that starts at or before an offset."""
-        at = bisect_right(self.sections, offset, key=lambda section: section.start)
-        return self.sections[at - 1] if at else None
+        count = bisect_right(self.sections, offset, key=lambda section: section.start)
+        return self.sections[count - 1] if count else None
 
     def grids_in(self, start: int, end: int) -> list[Grid]:
         """Return the tables that a span of the text touches."""
@@ -112,17 +111,30 @@ class Document:
         first = bisect_right(self.words, start, key=lambda word: word.end)
         words = self.words[first : bisect_left(self.words, end, key=lambda word: word.start)]
         lines: list[Box] = []
-        for page, on_page in groupby((word.box for word in words), lambda box: box.page):
-            for box in on_page:
-                last = lines[-1] if lines and lines[-1].page == page else None
-                if last and box.top < last.bottom - 2 and box.bottom > last.top + 2:
-                    lines[-1] = Box(page, *map(min, last[1:3], box[1:3]), *map(max, last[3:], box[3:]))
-                else:
-                    lines.append(box)
+        for word in words:
+            if lines and _is_on_line(word.box, lines[-1]):
+                lines[-1] = _enclosing_box(lines[-1], word.box)
+            else:
+                lines.append(word.box)
         return tuple(lines)
 
     def __repr__(self) -> str:
         return f"<Document {self.name}>"
+
+
+def _is_on_line(box: Box, line: Box) -> bool:
+    """Return whether a box is on the line's page and overlaps it vertically by more than two points."""
+    return box.page == line.page and box.top < line.bottom - 2 and box.bottom > line.top + 2
+
+
+def _enclosing_box(first: Box, second: Box) -> Box:
+    return Box(
+        first.page,
+        min(first.left, second.left),
+        min(first.top, second.top),
+        max(first.right, second.right),
+        max(first.bottom, second.bottom),
+    )
 
 
 def grid_of_rows(rows: Sequence[Document]) -> Grid:
@@ -138,7 +150,11 @@ def grid_of_rows(rows: Sequence[Document]) -> Grid:
 def short_name(source: str, table: str | None = None, row: str | None = None) -> str:
     """Return a file's name without its folder, followed by the table and the row if there is one."""
     name = Path(source).name
-    return name if row is None else f"{name}, {'' if table == Path(source).stem else f'{table} '}row {row}"
+    if row is None:
+        return name
+    if table == Path(source).stem:
+        return f"{name}, row {row}"
+    return f"{name}, {table} row {row}"
 
 
 def content_hash(content: bytes | str) -> str:

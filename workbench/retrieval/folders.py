@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from workbench.retrieval import loading, records
 
-_KNOWN_SUFFIXES = (*loading.SUFFIXES, *loading.OTHER_DOCUMENTS, *records.SUFFIXES)
+_KNOWN_SUFFIXES = (*loading.SUFFIXES, *loading.OTHER_DOCUMENTS, *records.SQLITE_SUFFIXES)
 _IGNORED_FOLDERS = ("node_modules", "__pycache__")
-_DATABASE_PARTS = tuple(suffix + part for suffix in records.SUFFIXES for part in ("-wal", "-shm", "-journal"))
+_DATABASE_PARTS = tuple(suffix + part for suffix in records.SQLITE_SUFFIXES for part in ("-wal", "-shm", "-journal"))
 # The end of "Apache-2.0" or "README.Debian" is no file type.
 _FILE_TYPE = re.compile(r"\.(?:\d?[a-z][a-z\d]*|[A-Z][A-Z\d]{1,3})$")
 _LICENCE = re.compile(r"(?:licen[cs]e|copying|notice|readme)\.[A-Z]", re.IGNORECASE | re.ASCII)

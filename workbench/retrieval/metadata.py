@@ -1,4 +1,4 @@
-"""What a document says about itself, what its owner declares, and filtering by both."""
+"""Document metadata: front matter, the owner's declarations, and the filter that selects documents by both."""
 
 import datetime
 import re
@@ -13,15 +13,13 @@ from workbench.retrieval.documents import Document
 from workbench.retrieval.permissions import Withheld, may_read, permission_of
 from workbench.text.values import dates_in
 
-__all__ = ["Filter", "declared", "describe", "is_file", "may_read", "split_front_matter"]
-
 _KEYS = {
     "title": ("title", "标题"),
     "date": ("date", "asof", "updated", "lastupdated", "effective", "effectivedate", "日期", "生效日期"),
     "timeless": ("timeless",),
     "authority": ("authority",),
 }
-_MEANING = {name: key for key, names in _KEYS.items() for name in names}
+_FIELD_OF_KEY = {name: key for key, names in _KEYS.items() for name in names}
 _FRONT_MATTER_START = re.compile(r"\s*+---[ \t]*+\n(?=(?:\s*+#.*\n)*+\s*+[^\s:：][^\n:：]*+[:：])")
 _FRONT_MATTER_END = re.compile(r"\n(?:---|\.\.\.)[ \t]*+(?:\n|\Z)")
 
@@ -57,7 +55,7 @@ def describe(document: Document, metadata: Iterable[tuple[str, Any]]) -> list[st
     """
     notes = []
     for name, value in metadata:
-        match _MEANING.get(plain_name(name)):
+        match _FIELD_OF_KEY.get(plain_name(name)):
             case "title":
                 document.title = text_of(value) or document.title
             case "timeless":
@@ -72,20 +70,21 @@ def describe(document: Document, metadata: Iterable[tuple[str, Any]]) -> list[st
     return notes
 
 
-def declared(document: Document, sources: Iterable[SourceSettings]) -> Document:
+def with_declarations(document: Document, sources: Iterable[SourceSettings]) -> Document:
     """Return a document with what its owner declares for it.
 
     The owner's values replace the document's own, and a later source's those of an earlier one. Permissions are
     added up: all of them have to hold.
     """
     for source in sources:
-        given = {name: getattr(source, name) for name in ("title", "date", "timeless", "authority", "role")}
-        changes = {name: value for name, value in given.items() if value is not None}
+        declared = {name: getattr(source, name) for name in ("title", "date", "timeless", "authority", "role")}
+        changes = {name: value for name, value in declared.items() if value is not None}
         if source.date is not None:
             changes["dated_by_owner"] = True
         if source.permission is not None:
             changes["permission"] = document.permission + permission_of(source.permission, source.path)
-        document = replace(document, **changes) if changes else document
+        if changes:
+            document = replace(document, **changes)
     return document
 
 
@@ -111,17 +110,19 @@ class Filter(NamedTuple):
     user: str | None = None
     owner_columns: tuple[tuple[str, str], ...] = ()
 
-    def _owns(self, document: Document) -> bool:
+    def _is_users_row(self, document: Document) -> bool:
         columns = [column for table, column in self.owner_columns if table == plain_name(document.table or "")]
-        cells = {plain_name(name): cell for name, cell in document.fields.items()} if columns else {}
-        return all(bool(self.user) and cells.get(column) == self.user for column in columns)
+        if not columns:
+            return True
+        cells = {plain_name(name): cell for name, cell in document.fields.items()}
+        return bool(self.user) and all(cells.get(column) == self.user for column in columns)
 
     def admits(self, document: Document) -> bool:
         """Return whether a document passes every condition, including its permission."""
         day = document.date
         return (
             may_read(document.permission, self.names)
-            and (not self.owner_columns or self._owns(document))
+            and (not self.owner_columns or self._is_users_row(document))
             and (self.above is None or document.authority > self.above)
             and (self.title is None or self.title.casefold() in document.title.casefold())
             and (self.source is None or is_file(document.source, self.source))
@@ -132,4 +133,6 @@ class Filter(NamedTuple):
 
 def is_file(path: str, name: str) -> bool:
     """Return whether a name such as "a.md" or "docs/a.md" means this path."""
-    return path.endswith(Path(name).name) and Path(path).parts[-len(Path(name).parts) :] == Path(name).parts
+    wanted = Path(name)
+    # The comparison of texts comes first because it is much faster.
+    return path.endswith(wanted.name) and Path(path).parts[-len(wanted.parts) :] == wanted.parts

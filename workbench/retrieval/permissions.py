@@ -78,8 +78,8 @@ def permission_of(value: Any, name: str) -> Permission:
     if isinstance(value, Mapping):
         raise Withheld(f"{name}: its permission should be a list of users and groups")
     listed = value if isinstance(value, list) else re.split(r"[,;，；、]", text_of(value).strip("[]"))
-    names = frozenset(filter(None, (text_of(one).strip("'\"") for one in listed)))
-    return () if any(one.lower() in _WORDS["everyone"] for one in names) else (names,)
+    names = frozenset(filter(None, (text_of(entry).strip("'\"") for entry in listed)))
+    return () if any(entry.lower() in _WORDS["everyone"] for entry in names) else (names,)
 
 
 def may_read(permission: Iterable[frozenset[str]], names: frozenset[str]) -> bool:

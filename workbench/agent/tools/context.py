@@ -1,4 +1,4 @@
-"""What a tool is given: the question, and the sources that this user may read."""
+"""`Case`, the context that a tool is given: the question, and the sources that this user may read."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -22,28 +22,38 @@ from workbench.text.sentences import Range, occurrences, other_terms, search_ter
 from workbench.text.values import clause_number
 from workbench.tracing import Span
 
-_NAME = re.compile(r"(?<=[\w,;:)] )(?<![.?!] )[\"“]?([A-Z][\w&-]+)|(?<![\w.])(\d[\d,.]*\d|\d)")
+_NAME_OR_NUMBER = re.compile(r"(?<=[\w,;:)] )(?<![.?!] )[\"“]?([A-Z][\w&-]+)|(?<![\w.])(\d[\d,.]*\d|\d)")
 
 
 def names_and_numbers(question: str) -> set[str]:
-    """As search terms. A question in capitals or in title case has no names that can be told."""
-    found = [name or number for name, number in _NAME.findall(question)]
-    if not re.search(r"\b[a-z]{2}", question) and question.isascii():
-        found = [word for word in found if word[0].isdigit()]
-    return {term for word in found for term in search_terms(word)}
+    """Return the proper names and the numbers in a question, as search terms."""
+    words = [name or number for name, number in _NAME_OR_NUMBER.findall(question)]
+    if question.isascii() and not re.search(r"\b[a-z]{2}", question):
+        # In a question in capitals or in title case, a capital letter does not mark a name.
+        words = [word for word in words if word[0].isdigit()]
+    return {term for word in words for term in search_terms(word)}
 
 
 @dataclass(frozen=True)
 class Case:
-    """`known` holds the slots, the facts that earlier tools settled, `question`, `user` and `today`.
+    """The first argument of every tool.
 
-    `rereading` is set when the tool is run again because the place of its evidence was disputed.
+    Attributes:
+        known: The slots, the facts that earlier tools found, `question`, `user` and `today`.
+        settings: The agent's settings.
+        contents: All sources. Permissions are not applied to it, so use `documents`, `rows` and `search`.
+        filter: The user's permissions and the question's filters.
+        index: Returns the search index.
+        retrievers: The user's own rankings.
+        model: The chat model, if the agent has one.
+        span: Where the tool's steps are traced.
+        rereading: Whether the tool runs again because the page or clause of its evidence was disputed.
     """
 
     known: Mapping[str, Value]
     settings: AgentSettings
     contents: CorpusSnapshot
-    only: Filter
+    filter: Filter
     index: Callable[[], Index]
     retrievers: Mapping[str, Retriever] = field(default_factory=dict)
     model: ChatModel | None = None
@@ -52,102 +62,161 @@ class Case:
 
     def __post_init__(self) -> None:
         # An owner column that any rule declares holds for every tool, and for search.
-        lookups = [step.args for intent in self.settings.intents for step in intent.tools if step.use == "lookup"]
-        owned = {(plain_name(args.get("table")), plain_name(args["owner"])) for args in lookups if args.get("owner")}
-        if owned:
-            object.__setattr__(self, "only", self.only._replace(user=self.user, owner_columns=tuple(sorted(owned))))
+        owner_columns = set()
+        for intent in self.settings.intents:
+            for step in intent.tools:
+                if step.use == "lookup" and step.args.get("owner"):
+                    owner_columns.add((plain_name(step.args.get("table")), plain_name(step.args["owner"])))
+        if owner_columns:
+            restricted = self.filter._replace(user=self.user, owner_columns=tuple(sorted(owner_columns)))
+            object.__setattr__(self, "filter", restricted)
 
     @property
-    def _permitted(self) -> Filter:
+    def _permission_filter(self) -> Filter:
         """The filter that admits all that this user may read, whatever the question's own filters are."""
-        return Filter(self.only.names, user=self.only.user, owner_columns=self.only.owner_columns)
+        return Filter(self.filter.names, user=self.filter.user, owner_columns=self.filter.owner_columns)
 
     @property
     def question(self) -> str:
+        """The question, after it was completed from the conversation."""
         return format_value(self.known["question"])
 
     @property
     def user(self) -> str | None:
+        """The user who asks, if one was given."""
         return format_value(self.known["user"]) or None
 
     def documents(self, role: str | None = None, *, filtered: bool = True) -> list[Document]:
-        """The files and rows that have this role; by default those that have none.
+        """Return the files and rows that this user may read.
 
-        The question's filters apply only to those, and only if `filtered`. Permissions always do.
+        Args:
+            role: The role that they have to have. By default, those with no role are returned.
+            filtered: Whether the question's filters apply. They never apply to documents with a role.
         """
-        only = self.only if role is None and filtered else self._permitted
-        return [one for one in self.contents.documents if one.role == role and only.admits(one)]
+        admits = self.filter.admits if role is None and filtered else self._permission_filter.admits
+        return [document for document in self.contents.documents if document.role == role and admits(document)]
 
     def named(self, documents: list[Document], vocabulary: str, *, parties: bool = True) -> list[Document]:
-        """Those whose title or file name has each word of the question that is not in `vocabulary`, so that "the Acme
-        lease" is not answered from another contract. Failing that, with `parties`, names may stand in the text."""
-        wanted = other_terms(self.question, vocabulary)
-        names = {name for name in names_and_numbers(self.question) if parties and not name[0].isdigit()}
+        """Return the documents that the question names, so that "the Acme lease" is not answered from another one.
 
-        untitled = [
-            (one, wanted and wanted & other_terms(self.question, f"{one.title} {one.name}")) for one in documents
-        ]
+        Args:
+            documents: The documents to choose from.
+            vocabulary: The words that a question may have without naming a document. Each other word of the question
+                has to be in a document's title or file name.
+            parties: Whether a proper name may stand in the text instead, if no title fits.
+        """
+        naming_terms = other_terms(self.question, vocabulary)
+        if not naming_terms:
+            return list(documents)
+        proper_names = {name for name in names_and_numbers(self.question) if parties and not name[0].isdigit()}
 
-        def mentions(document: Document, term: str) -> bool:
-            return term in names and any(f" {term} " in f" {section.terms} " for section in document.sections)
+        def terms_not_in_title(document: Document) -> set[str]:
+            return naming_terms & other_terms(self.question, f"{document.title} {document.name}")
 
-        return [one for one, terms in untitled if not terms] or [
-            one for one, terms in untitled if all(mentions(one, term) for term in terms)
-        ]
+        def names_party(document: Document, term: str) -> bool:
+            return term in proper_names and any(f" {term} " in f" {section.terms} " for section in document.sections)
+
+        unmatched = [(document, terms_not_in_title(document)) for document in documents]
+        if by_title := [document for document, terms in unmatched if not terms]:
+            return by_title
+        return [document for document, terms in unmatched if all(names_party(document, term) for term in terms)]
 
     def rows(self, table: str, key: object, by: str | None = None) -> list[Document]:
-        """The rows whose column `by`, by default the key column, holds `key`. Their cells are in `.fields`."""
-        return [row for row in self.contents.rows(table, str(key), by) if self._permitted.admits(row)]
+        """Return the rows that this user may read and whose column `by`, by default the key column, holds `key`.
+
+        A row's cells are in `.fields`.
+
+        Raises:
+            InputError: No source has such a table, or the table has no such column.
+        """
+        return [row for row in self.contents.rows(table, str(key), by) if self._permission_filter.admits(row)]
 
     def search(self, question: str | None = None, k: int | None = None) -> list[Passage]:
+        """Return the passages that this user may read and that fit a question, best first.
+
+        Args:
+            question: What to search for, by default the user's question.
+            k: The greatest number of passages, by default the setting `passages`.
+        """
         if not self.contents.documents:
             return []
-        asked = question or self.question
-        with self.span.child("search", input=asked) as span:
-            found = Search(self.index(), self.settings, self.retrievers, asked, self.only, span)
-            return found.best(k or self.settings.retrieval.passages)
+        query = question or self.question
+        with self.span.child("search", input=query) as span:
+            hybrid_search = Search(self.index(), self.settings, self.retrievers, query, self.filter, span)
+            return hybrid_search.best(k or self.settings.retrieval.passages)
 
     def relevance(self, question: str, text: str) -> float:
-        """The cross-encoder's logit: above zero, the text more likely answers the question than not."""
+        """Return the reranker's logit. Above zero, the text more likely answers the question than not."""
         return search.relevance(question, text, self.settings)
 
     def read(self, question: str, document: Document, start: int, end: int) -> Range | None:
-        """The span of this English text that the first reader finds likeliest. It is a pointer, and no evidence."""
-        found = span_reader(self.settings.models.readers[0]).read(question, document.text[start:end])
-        return (start + found.start, start + found.end) if found else None
+        """Let the first reading model answer a question from the English text `document.text[start:end]`.
+
+        Returns:
+            The offsets of the answer in the document, or None. Pass them to `quote` to get evidence.
+        """
+        answer = span_reader(self.settings.models.readers[0]).read(question, document.text[start:end])
+        return (start + answer.start, start + answer.end) if answer else None
 
     def complete(self, model: ChatModel, prompt: str, most: int) -> str:
-        """A model's answer, with its tokens noted in the trace."""
+        """Return a chat model's answer of at most `most` tokens, and record its tokens and cost in the trace."""
         with self.span.child("model", model=model.name, input=prompt) as span:
             text, usage = complete(model, prompt, most)
             span.attributes.update(output=text, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
-            paid = usage.input_tokens * self.settings.prices[0] + usage.output_tokens * self.settings.prices[1]
-            span.attributes["dollars"] = 0.0 if isinstance(model, LocalModel) else paid / 1e6
+            input_price, output_price = self.settings.prices
+            dollars = (usage.input_tokens * input_price + usage.output_tokens * output_price) / 1e6
+            span.attributes["dollars"] = 0.0 if isinstance(model, LocalModel) else dollars
         return text
 
     def quote(self, document: Document, start: int, end: int, *, sentence: bool = False) -> Evidence:
-        """Evidence for a span of `document.text`, or for the whole sentences around it."""
-        return Evidence.at(document, *(sentence_around(document.text, start, end) if sentence else (start, end)))
+        """Return evidence for `document.text[start:end]`, or with `sentence` for the whole sentences around it."""
+        if sentence:
+            start, end = sentence_around(document.text, start, end)
+        return Evidence.from_span(document, start, end)
 
     def cite(
         self, source: str | Document | Passage, quote: str, *, page: int | None = None, clause: object = None
     ) -> Evidence:
-        """Evidence for a quotation from a file, named as in "terms.md". If it is not there, the arbiter refuses it."""
-        number = None if clause is None else clause_number(str(clause))
-        if clause is not None and number is None:
-            raise InputError(f"{clause!r} is no clause number")
-        if isinstance(source, Document | Passage):
-            documents = [source.document if isinstance(source, Passage) else source]
-        else:
-            only = self._permitted._replace(source=str(source))
-            documents = [one for one in self.contents.documents if only.admits(one)]
+        """Return evidence for a quotation. If the source does not have it, the arbiter rejects the evidence.
+
+        Args:
+            source: A document, a passage, or a file's name such as "terms.md".
+            quote: The quotation. Case and spacing may differ from the source.
+            page: The page on which the tool found it. It is checked against the source.
+            clause: The clause in which the tool found it, such as "Section 12". It is checked too.
+
+        Raises:
+            InputError: The user can read no such source, or `clause` is not a clause number.
+        """
+        number = None
+        if clause is not None:
+            number = clause_number(str(clause))
+            if number is None:
+                raise InputError(f"{clause!r} is not a clause number")
+        documents = self._documents_for(source)
         if not documents:
             raise InputError(UNKNOWN_SOURCE)
-        found = [Evidence.at(one, *span) for one in documents for span in occurrences(quote, one.text)]
-        if not found:
+        matches = [
+            Evidence.from_span(document, start, end)
+            for document in documents
+            for start, end in occurrences(quote, document.text)
+        ]
+        if not matches:
             first = documents[0]
             return Evidence(first.source, quote, first.hash, table=first.table, row=first.row)
-        on_page = [one for one in found if page is None or page in (box.page for box in one.boxes)]
-        placed = [one for one in on_page if number is None or same_clause(number, one.clause or "")]
-        best = (placed or found)[0]
+
+        def is_at_stated_location(evidence: Evidence) -> bool:
+            on_page = page is None or any(box.page == page for box in evidence.boxes)
+            return on_page and (number is None or same_clause(number, evidence.clause or ""))
+
+        best = next((evidence for evidence in matches if is_at_stated_location(evidence)), matches[0])
+        # The evidence keeps the location that the tool stated, so that verification notices a wrong one.
         return replace(best, page=page if page and best.boxes else best.page, clause=number or best.clause)
+
+    def _documents_for(self, source: str | Document | Passage) -> list[Document]:
+        if isinstance(source, Passage):
+            return [source.document]
+        if isinstance(source, Document):
+            return [source]
+        file_filter = self._permission_filter._replace(source=str(source))
+        return [document for document in self.contents.documents if file_filter.admits(document)]

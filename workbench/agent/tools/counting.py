@@ -40,16 +40,16 @@ def miscount(question: str, text: str, start: int, end: int) -> str | None:
     after = plain_form(_FORMS["end_of_line"].split(text[start + number.end :][:120])[0])
     if has_chinese(asked[0]):
         measure = _FORMS["measure_word"].match(after)
-        own = _chinese_nouns(after[measure.end() if measure else 0 :]) or _last_chinese_noun(before)
+        counted = _chinese_nouns(after[measure.end() if measure else 0 :]) or _last_chinese_noun(before)
     else:
-        own = _english_nouns(_FORMS["rest_of_number"].sub("", after))
-        if not any(map(_is_plural, own)) and not _names_one_of(own, asked):
-            own = []  # in "24 came back", the verb does not say what is counted
+        counted = _english_nouns(_FORMS["rest_of_number"].sub("", after))
+        if not any(map(_is_plural, counted)) and not _names_one_of(counted, asked):
+            counted = []  # in "24 came back", the verb does not say what is counted
     label = _FORMS["label"].search(before)
     label_words = [word for word in _WORD.findall(label[0]) if search_terms(word)] if label else []
-    if not (own or label_words) or _names_one_of(own + label_words, asked):
+    if not (counted or label_words) or _names_one_of(counted + label_words, asked):
         return None
-    return ("" if has_chinese(asked[0]) else " ").join(own or label_words)
+    return ("" if has_chinese(asked[0]) else " ").join(counted or label_words)
 
 
 def _names_one_of(words: list[str], asked: list[str]) -> bool:

@@ -1,23 +1,30 @@
-"""The decorator that makes a function a tool."""
+"""`@tool`, the decorator that makes a function a tool of the agent."""
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, overload
+from types import ModuleType
+from typing import Any, overload
 
 from workbench.agent.evidence import Finding
+from workbench.agent.tools.context import Case
 from workbench.config.agent import Intent
 from workbench.config.base import validated
 from workbench.errors import InputError
 from workbench.models.streaming import pieces_of
 
-if TYPE_CHECKING:
-    from workbench.agent.tools.context import Case
+_MAX_TIMEOUT_SECONDS = 86_400
 
 
 @dataclass(frozen=True, repr=False)
 class Tool:
+    """A function with the options that `@tool` gave it. Calling the tool calls the function.
+
+    Attributes:
+        intent: The intent that the tool's keywords or patterns define, if it has any.
+    """
+
     function: Callable[..., Any]
     name: str
     timeout: float
@@ -26,30 +33,40 @@ class Tool:
 
     @property
     def summary(self) -> str:
+        """The first line of the function's docstring."""
         return (inspect.getdoc(self.function) or "").partition("\n")[0]
 
     @cached_property
     def signature(self) -> inspect.Signature:
+        """The function's signature."""
         return inspect.signature(self.function)
 
     @cached_property
     def parameters(self) -> list[str]:
-        """Those after the case."""
+        """The names of the parameters after the case."""
         return list(self.signature.parameters)[1:]
 
-    def __call__(self, *given: Any, **named: Any) -> Any:
-        return self.function(*given, **named)
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
 
-    def run(self, case: "Case", arguments: Mapping[str, Any]) -> list[Finding]:
-        """The function may be async or a generator, and may give one finding, a list of them, or None."""
-        pieces = pieces_of(self.function(case, **arguments))
-        found = [one for piece in pieces for one in (piece if isinstance(piece, list) else [piece]) if one is not None]
-        if odd := [one for one in found if not isinstance(one, Finding)]:
-            raise InputError(f"it returned a {type(odd[0]).__name__}, and has to return Finding(value, evidence)")
-        return found
+    def run(self, case: Case, arguments: Mapping[str, Any]) -> list[Finding]:
+        """Call the function, and return its findings as a list. Raises `InputError` if it gives anything else."""
+        results = []
+        for piece in pieces_of(self.function(case, **arguments)):
+            results += piece if isinstance(piece, list) else [piece]
+        findings = [result for result in results if result is not None]
+        for finding in findings:
+            if not isinstance(finding, Finding):
+                raise InputError(f"it returned a {type(finding).__name__}, and has to return Finding(value, evidence)")
+        return findings
 
     def __repr__(self) -> str:
         return f"<Tool {self.name}>"
+
+
+def tools_in(module: ModuleType) -> dict[str, Tool]:
+    """Return the tools that a module defines or imports, by name."""
+    return {value.name: value for value in vars(module).values() if isinstance(value, Tool)}
 
 
 @overload
@@ -67,21 +84,36 @@ def tool(
     keywords: Iterable[str] = (),
     patterns: Iterable[str] = (),
 ) -> Any:
-    """Make `function(case, ...)` a tool. Further parameters are filled by name from `args`, slots and earlier facts.
+    """Make `function(case, ...)` a tool. Write `@tool`, or `@tool(...)` with options.
 
-    Only an `idempotent` tool is ever run twice for one question. With `keywords` or `patterns` it answers the
-    questions that match them, and needs no rules file.
+    The function returns a `Finding`, a list of them, or None. It may be async or a generator. Its parameters after
+    the case are filled by name from the step's `args`, the slots and the facts of earlier tools.
+
+    Args:
+        function: The function.
+        timeout: How many seconds the agent waits for it.
+        idempotent: Whether it is safe to run twice for one question. Only such a tool is retried.
+        keywords: Words that select this tool when a question has one. The tool then needs no rules file.
+        patterns: Regular expressions that select it in the same way.
+
+    Returns:
+        The tool, or a decorator if no function is given.
+
+    Raises:
+        InputError: The timeout is invalid, or the function takes no parameter.
     """
-    if not (isinstance(timeout, int | float) and 0 < timeout <= 86_400):
+    if not (isinstance(timeout, int | float) and 0 < timeout <= _MAX_TIMEOUT_SECONDS):
         raise InputError(f"timeout should be a positive number of seconds, up to a day, not {timeout!r}")
-    lists = {"keywords": keywords, "patterns": patterns}
-    when = {name: [given] if isinstance(given, str) else list(given) for name, given in lists.items() if given}
+    when = {}
+    for key, texts in (("keywords", keywords), ("patterns", patterns)):
+        if texts:
+            when[key] = [texts] if isinstance(texts, str) else list(texts)
 
-    def made(function: Callable[..., Any]) -> Tool:
+    def decorate(function: Callable[..., Any]) -> Tool:
         if not callable(function) or not inspect.signature(function).parameters:
             raise InputError("a tool is a function whose first parameter is the case")
         name = getattr(function, "__name__", type(function).__name__)
         intent = validated(Intent, {"name": name, "when": when, "tools": [name]}) if when else None
         return Tool(function, name, timeout, idempotent, intent)
 
-    return made if function is None else made(function)
+    return decorate if function is None else decorate(function)

@@ -1,4 +1,4 @@
-"""Passages as a reader gets them: one alone, or two that a mention links."""
+"""Prepares passages for the readers. A chain is one passage, or two that a mention links for a two-hop question."""
 
 from dataclasses import replace
 
@@ -10,64 +10,96 @@ from workbench.text.sentences import Range, search_terms, sentences, trimmed
 
 Chain = tuple[Passage, ...]
 
-JOINT = "\n\n"
+PASSAGE_SEPARATOR = "\n\n"
+_MAX_TITLE_LENGTH = 50
+_MAX_PAIRS = 2
 
 
-def terms_of(chain: Chain) -> set[str]:
+def chain_terms(chain: Chain) -> set[str]:
+    """Return the search terms of all passages in a chain."""
     return {term for passage in chain for term in passage.section.terms.split()}
 
 
-def text_of(chain: Chain) -> str:
-    return JOINT.join(label_of(passage.document, passage.section) + passage.body for passage in chain)
+def chain_text(chain: Chain) -> str:
+    """Return the passages of a chain as one text, each after its title and headings."""
+    return PASSAGE_SEPARATOR.join(label_of(passage.document, passage.section) + passage.body for passage in chain)
 
 
-def prose_of(passage: Passage) -> Range:
-    """The section without the heading that opens it, which is no answer."""
-    opening, _, rest = passage.body.partition("\n")
-    wrapped = len(opening) > 50 and not rest.startswith("\n")  # the start of a sentence, taken for a title
-    headed = rest.strip() and (opening.startswith("#") or (opening.strip() == passage.title and not wrapped))
-    return trimmed(passage.document.text, passage.section.start + (len(opening) if headed else 0), passage.section.end)
+def prose_span(passage: Passage) -> Range:
+    """Return the offsets of a passage without its opening heading, which cannot be an answer."""
+    first_line, _, rest = passage.body.partition("\n")
+    # A loader can mistake the first line of a wrapped sentence for the title.
+    is_wrapped = len(first_line) > _MAX_TITLE_LENGTH and not rest.startswith("\n")
+    is_title = first_line.strip() == passage.title and not is_wrapped
+    start = passage.section.start
+    if rest.strip() and (first_line.startswith("#") or is_title):
+        start += len(first_line)
+    return trimmed(passage.document.text, start, passage.section.end)
 
 
 def best_sentence(question: str, text: str, start: int = 0, end: int | None = None) -> Range:
-    """The one that has the most words of the question."""
-    asked = set(search_terms(question))
-    return max(sentences(text, start, end), key=lambda span: len(asked & set(search_terms(text[slice(*span)]))))
+    """Return the offsets of the sentence that has the most words of the question."""
+    question_terms = set(search_terms(question))
+
+    def shared_terms(span: Range) -> int:
+        return len(question_terms & set(search_terms(text[slice(*span)])))
+
+    return max(sentences(text, start, end), key=shared_terms)
 
 
-def chains_of(question: str, passages: list[Passage]) -> list[Chain]:
-    """Two linked passages are read as one, and not alone, if each has words of the question that the other lacks."""
-    asked, pairs = set(search_terms(question)), list[Chain]()
-    linked = [(one.via, one) for one in passages if one.via]
-    linked += [(one, other) for one in passages[:2] for other in passages[:2] if _naming(one, other)]
+def build_chains(question: str, passages: list[Passage]) -> list[Chain]:
+    """Group passages into chains. Two linked ones form a pair if each has words of the question that the other lacks.
+
+    The pairs come first. A passage that is in a pair is not also returned alone.
+    """
+    question_terms = set(search_terms(question))
+
+    def coverage(chain: Chain) -> int:
+        return len(question_terms & chain_terms(chain))
+
+    linked = [(passage.via, passage) for passage in passages if passage.via]
+    linked += [(first, second) for first in passages[:2] for second in passages[:2] if _mention_span(first, second)]
+    pairs: list[Chain] = []
     for pair in linked:
-        covered = [len(asked & terms_of(chain)) for chain in (pair, pair[:1], pair[1:])]
-        if covered[0] > max(covered[1:]) and not any({*map(id, pair)} == {*map(id, other)} for other in pairs):
+        is_duplicate = any(set(map(id, pair)) == set(map(id, other)) for other in pairs)
+        if not is_duplicate and coverage(pair) > max(coverage(pair[:1]), coverage(pair[1:])):
             pairs.append(pair)
-    pairs.sort(key=lambda pair: -len(asked & terms_of(pair)))
-    pairs = [pair for pair in pairs[:2] if len(asked & terms_of(pair)) == len(asked & terms_of(pairs[0]))]
-    return [*pairs, *((one,) for one in passages if not any(one is part for pair in pairs for part in pair))]
+    best_coverage = max(map(coverage, pairs), default=0)
+    pairs = [pair for pair in pairs if coverage(pair) == best_coverage][:_MAX_PAIRS]
+    paired = {id(passage) for pair in pairs for passage in pair}
+    return pairs + [(passage,) for passage in passages if id(passage) not in paired]
 
 
-def _naming(one: Passage, other: Passage) -> Range | None:
-    """Where the first passage names the subject of the second."""
-    if other.link and other.via is one and other.link.document is one.document:
-        return other.link.start, other.link.end
-    if one.link and one.via is other and one.link.document is one.document:
-        return one.link.start, one.link.end
-    name = QUALIFIER.sub("", other.title)
-    at = one.document.text.find(name, one.section.start, one.section.end) if name and one.title != other.title else -1
-    return (at, at + len(name)) if at >= 0 else None
+def chain_evidence(
+    case: Case, question: str, chain: Chain, answer_passage: Passage, answer_evidence: Evidence
+) -> list[Evidence]:
+    """Return the evidence for each hop of a chain, with the answer's last.
 
-
-def hops_of(case: Case, question: str, chain: Chain, last: Passage, cited: Evidence) -> list[Evidence]:
-    """For two passages: the sentence of the other one that fits the question, the one that links them, the answer's."""
+    For a pair, that is the other passage's sentence that fits the question, the sentence that links the two
+    passages, and the sentence that states the answer.
+    """
     if len(chain) == 1:
-        return [cited]
-    other = chain[chain[0] is last]
-    evidence = [case.quote(other.document, *best_sentence(question, other.document.text, *prose_of(other)))]
-    for one, two, relation in ((other, last, "names"), (last, other, "is named by")):
-        if span := _naming(one, two):
-            link = replace(case.quote(one.document, *span, sentence=True), hop=(other.title, relation, last.title))
-            return [*(first for first in evidence if first.quote != link.quote), link, cited]
-    return [*evidence, cited]
+        return [answer_evidence]
+    other = chain[1] if chain[0] is answer_passage else chain[0]
+    first_hop = case.quote(other.document, *best_sentence(question, other.document.text, *prose_span(other)))
+    for naming, named, relation in ((other, answer_passage, "names"), (answer_passage, other, "is named by")):
+        if span := _mention_span(naming, named):
+            link = case.quote(naming.document, *span, sentence=True)
+            link = replace(link, hop=(other.title, relation, answer_passage.title))
+            if link.quote == first_hop.quote:
+                return [link, answer_evidence]
+            return [first_hop, link, answer_evidence]
+    return [first_hop, answer_evidence]
+
+
+def _mention_span(naming: Passage, named: Passage) -> Range | None:
+    """Return where the first passage names the subject of the second, if it does."""
+    if named.link and named.via is naming and named.link.document is naming.document:
+        return named.link.start, named.link.end
+    if naming.link and naming.via is named and naming.link.document is naming.document:
+        return naming.link.start, naming.link.end
+    name = QUALIFIER.sub("", named.title)
+    if not name or naming.title == named.title:
+        return None
+    start = naming.document.text.find(name, naming.section.start, naming.section.end)
+    return (start, start + len(name)) if start >= 0 else None

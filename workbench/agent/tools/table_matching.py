@@ -100,8 +100,8 @@ class CellMatcher:
     def _row_labels(self, row: int, without_column: int = -1) -> list[str]:
         grid = self._grid
         labels = [*grid.row_labels(row), *(grid.text_at(row, column) for column in self._key_columns)]
-        own = grid.text_at(row, without_column) if without_column in self._key_columns else ""
-        return [label for label in dict.fromkeys(labels) if label not in ("", own)]
+        row_label = grid.text_at(row, without_column) if without_column in self._key_columns else ""
+        return [label for label in dict.fromkeys(labels) if label not in ("", row_label)]
 
     @cached_property
     def _value_labels(self) -> list[str]:
@@ -115,7 +115,7 @@ class CellMatcher:
     def _reserved(self) -> set[int]:
         """The positions that name some row or column. No other cell may pass over them."""
         found = (self._question.find(label, least=SAME_STEM) for label in self._value_labels)
-        return {at for coverage in found for at, strength in coverage.items() if strength >= SAME_STEM}
+        return {position for coverage in found for position, strength in coverage.items() if strength >= SAME_STEM}
 
     @cached_property
     def _label_lemmas(self) -> set[str]:
@@ -144,12 +144,14 @@ class CellMatcher:
             return None
         if column_labels and not any(found[len(row_labels) :]) and not self._asks_for_money(value):
             return None
-        coverage = {at: strength for part in found for at, strength in part.items()}
+        coverage = {position: strength for part in found for position, strength in part.items()}
         if max(coverage.values(), default=0) <= QUESTION_WORD:
             return None
         score = sum(coverage.values())
         rest = self._rest_of_row(row, column, coverage)
-        coverage |= {at: strength for at, strength in rest.items() if not self._is_asked_for(at, coverage)}
+        coverage |= {
+            position: strength for position, strength in rest.items() if not self._is_asked_for(position, coverage)
+        }
         value = "" if _PLACEHOLDER.fullmatch(value) else value
         unexplained = list(self._unexplained(coverage, labels, value))
         if row >= self._second_header_row:
@@ -180,7 +182,9 @@ class CellMatcher:
         for index in sorted(range(len(labels)), key=lambda index: -strengths[index]):
             coverage = self._question.find(labels[index], taken)
             # "Fee" is no other word for "Price" in a table that also has a "Late fee".
-            synonyms = [self._question.terms[at].lemma for at, strength in coverage.items() if strength < SAME_STEM]
+            synonyms = [
+                self._question.terms[position].lemma for position, strength in coverage.items() if strength < SAME_STEM
+            ]
             if not (self._label_lemmas - {term.lemma for term in label_terms(labels[index])}) & set(synonyms):
                 found[index] = coverage
                 taken.update(coverage)
@@ -212,21 +216,23 @@ class CellMatcher:
         """Yield what the question asks for beyond a cell with these labels and this value."""
         question = self._question
         accounted = self._harmless(coverage) | self._describing(labels, value)
-        for at, term in enumerate(question.terms):
-            if at not in coverage and (at not in accounted or at in self._reserved or self._is_asked_for(at, coverage)):
+        for position, term in enumerate(question.terms):
+            if position not in coverage and (
+                position not in accounted or position in self._reserved or self._is_asked_for(position, coverage)
+            ):
                 yield term.text
         if question.is_polar and value and not all("yes_or_no" in term.classes for term in terms_in(value)):
             yield "yes or no"
         if question.is_inverted:
             yield "who"
 
-    def _is_asked_for(self, at: int, coverage: Coverage) -> bool:
+    def _is_asked_for(self, position: int, coverage: Coverage) -> bool:
         """Return whether a noun is what the question asks for, as "ticket" is in "Which ticket does a child need?"."""
         terms = self._question.terms
-        if at == 0 or terms[at - 1].text not in _WHICH:
+        if position == 0 or terms[position - 1].text not in _WHICH:
             return False
-        qualifies_next = at + 1 in coverage or any(term.measures for term in terms[at + 1 : at + 2])
-        return not (qualifies_next or terms[at].measures or "neutral" in terms[at].classes)
+        qualifies_next = position + 1 in coverage or any(term.measures for term in terms[position + 1 : position + 2])
+        return not (qualifies_next or terms[position].measures or "neutral" in terms[position].classes)
 
     def _harmless(self, coverage: Coverage) -> set[int]:
         """Return the positions of the words that cannot narrow the question."""
@@ -234,16 +240,18 @@ class CellMatcher:
         classes = {"neutral", "category"}
         if question.is_polar:
             classes.add("polar_neutral")
-        asks_for_label = any(term.text in _WHICH and at + 1 in coverage for at, term in enumerate(question.terms))
+        asks_for_label = any(
+            term.text in _WHICH and position + 1 in coverage for position, term in enumerate(question.terms)
+        )
         if asks_for_label or any(term.measures for term in question.terms):
             classes.add("light_verbs")
-        named = {at for at, strength in coverage.items() if strength >= SAME_LEMMA}
+        named = {position for position, strength in coverage.items() if strength >= SAME_LEMMA}
         positions = set()
-        for at, term in enumerate(question.terms):
+        for position, term in enumerate(question.terms):
             is_name = term.is_capitalised and question.has_case
-            is_beside_name = "name_nouns" in term.classes and {at - 1, at + 1} & named
+            is_beside_name = "name_nouns" in term.classes and {position - 1, position + 1} & named
             if is_beside_name or (term.classes & classes and not is_name):
-                positions.add(at)
+                positions.add(position)
         return positions
 
     def _describing(self, labels: Sequence[str], value: str) -> set[int]:
@@ -255,7 +263,7 @@ class CellMatcher:
         kinds = _kinds_of(value, is_price="price" in measures or _has_currency(around))
         measures.update(name for name, measure in table_words()["measures"].items() if measure.get("fits") in kinds)
         stems = {term.stem for term in self._context if not has_chinese(term.text)} | {term.stem for term in units}
-        positions = {at for at, term in enumerate(terms) if term.stem in stems or term.measures & measures}
+        positions = {position for position, term in enumerate(terms) if term.stem in stems or term.measures & measures}
         return positions | _chinese_words_in(terms, self._context)
 
 
@@ -283,10 +291,10 @@ def _chinese_words_in(question: Sequence[TableTerm], context: Sequence[TableTerm
     """Return the positions of Chinese terms that the context has next to the same neighbour."""
     text = "".join(term.text for term in context).replace(" ", "")
     positions = set()
-    for at, term in enumerate(question):
+    for position, term in enumerate(question):
         if has_chinese(term.text):
             for length in (1, 2):
-                word = "".join(other.text for other in question[at : at + length]).replace(" ", "")
+                word = "".join(other.text for other in question[position : position + length]).replace(" ", "")
                 if len(word) > 1 and word in text:
-                    positions.update(range(at, at + length))
+                    positions.update(range(position, position + length))
     return positions

@@ -9,9 +9,9 @@ from workbench.agent.tools.context import Case
 from workbench.agent.tools.table_matching import CellMatch, CellMatcher
 from workbench.agent.tools.table_terms import TableQuestion, terms_in
 from workbench.retrieval.documents import Document, grid_of_rows
-from workbench.retrieval.index import highest
+from workbench.retrieval.index import top_sections
 from workbench.retrieval.loading import triple_of
-from workbench.retrieval.search import Passage, allowed_in
+from workbench.retrieval.search import Passage
 from workbench.retrieval.structure import Grid
 from workbench.text.sentences import search_terms, sentences
 
@@ -72,7 +72,7 @@ class _Table:
     def cells_quoted(self, evidence: Evidence, value: str) -> list[tuple[int, int]]:
         """Return the cells of this table that a quote touches and that hold the value."""
         if self.rows:
-            numbers = [at for at, record in enumerate(self.rows, 1) if _is_quoted(record, evidence)]
+            numbers = [row_number for row_number, record in enumerate(self.rows, 1) if _is_quoted(record, evidence)]
             cells = [(row, column) for row in numbers for column in range(self.grid.width)]
         elif _is_quoted(self.document, evidence):
             start = evidence.start or 0
@@ -138,11 +138,11 @@ class TableReader:
             return []
         index = self._case.index()
         lemmas = " ".join(term.lemma for term in self._question.terms)
-        scores = index.word_scores(list(dict.fromkeys(search_terms(f"{self._text} {lemmas}"))))
+        scores = index.bm25_scores(list(dict.fromkeys(search_terms(f"{self._text} {lemmas}"))))
         grids: dict[Grid, Document] = {}
         records: dict[tuple[str, str | None], list[Document]] = {}
-        for at in highest(scores * allowed_in(index, self._case.only), _MAX_SECTIONS):
-            document, section = index.sections[at]
+        for section_id in top_sections(scores * index.allowed_sections(self._case.filter), _MAX_SECTIONS):
+            document, section = index.sections[section_id]
             grids.update(dict.fromkeys(document.grids_in(section.start, section.end), document))
             if _is_record(document):
                 records.setdefault((document.source, document.table), []).append(document)
@@ -165,7 +165,9 @@ class TableReader:
 
     def _is_in_table(self, evidence: Evidence) -> bool:
         documents = self._case.contents.current(evidence.source, evidence.table, evidence.row)
-        return any(_is_record(one) or one.grids_in(evidence.start or 0, evidence.end or 0) for one in documents)
+        return any(
+            _is_record(document) or document.grids_in(evidence.start or 0, evidence.end or 0) for document in documents
+        )
 
     def _is_in_prose_cell(self, finding: Finding) -> bool:
         """Return whether a finding is from a cell of running text, in a row and a column that fit the question."""
@@ -180,11 +182,13 @@ class TableReader:
                 # A row that a number or a sentence names, as in a list of questions and answers, is like a paragraph.
                 label = " ".join(grid.row_labels(row))
                 has_no_name = label.isdecimal() or len(search_terms(label)) >= _SENTENCE_TERMS
-                row_text = " ".join(grid.text_at(row, at) for at in range(grid.width))
+                row_text = " ".join(grid.text_at(row, column_index) for column_index in range(grid.width))
                 stems = {term.stem for term in terms_in(f"{row_text} {table.document.title}")}
                 has_all_words = all(term.classes or term.stem in stems for term in self._question.terms)
                 fits_row = row in matcher.named_rows if matcher.named_rows else has_no_name or has_all_words
-                other_columns = [at for at in matcher.named_columns if at >= grid.header_columns]
+                other_columns = [
+                    column_index for column_index in matcher.named_columns if column_index >= grid.header_columns
+                ]
                 if fits_row and (column in other_columns or not other_columns):
                     return True
         return False

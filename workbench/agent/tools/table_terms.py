@@ -147,7 +147,8 @@ class TableQuestion:
         if any(term.classes & {"asks", "request"} for term in self.terms):
             return False
         return any(
-            "polar" in term.classes and (at == 0 or has_chinese(term.text)) for at, term in enumerate(self.terms)
+            "polar" in term.classes and (position == 0 or has_chinese(term.text))
+            for position, term in enumerate(self.terms)
         )
 
     def find(self, label: str, taken: Collection[int] = (), *, least: int = QUESTION_WORD) -> Coverage:
@@ -184,7 +185,7 @@ class TableQuestion:
 
     def _find_common_words(self, label: Sequence[TableTerm], taken: Collection[int]) -> Coverage:
         """Match a label such as "May" or "Value" firmly only where the question capitalises it."""
-        lower_case = [at for at, term in enumerate(self.terms) if not term.is_capitalised]
+        lower_case = [position for position, term in enumerate(self.terms) if not term.is_capitalised]
         if coverage := self._find_run(label, {*taken, *lower_case}, SAME_WORD):
             return coverage
         is_noun = all(search_terms(term.text) for term in label)
@@ -195,11 +196,11 @@ class TableQuestion:
         best: Coverage = {}
         for start in range(len(self.terms) - len(label) + 1):
             coverage = {}
-            for at, term in enumerate(label, start):
-                strength = 0 if at in taken else _strength(self.terms[at], term)
+            for position, term in enumerate(label, start):
+                strength = 0 if position in taken else _strength(self.terms[position], term)
                 if strength < least:
                     break
-                coverage[at] = strength
+                coverage[position] = strength
             if len(coverage) == len(label) and sum(coverage.values()) > sum(best.values()):
                 best = coverage
         return best

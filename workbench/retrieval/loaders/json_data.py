@@ -106,7 +106,7 @@ def _flattened(value: Any, path: str) -> Iterator[tuple[str, str]]:
 
 
 def _table(objects: list[Any], name: str) -> RecordTable:
-    rows = [dict(_flattened(one, "")) for one in objects]
+    rows = [dict(_flattened(item, "")) for item in objects]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     if len(columns) <= _MAX_SHARED_COLUMNS:
         rows = [{column: row.get(column, "") for column in columns} for row in rows]

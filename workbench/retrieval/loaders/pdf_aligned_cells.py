@@ -79,14 +79,16 @@ def _bands(
             touched[0].count += 1
         homes[run] = touched
     bands.sort(key=lambda band: band.start)
-    numbers = {band: at for at, band in enumerate(bands)}
+    numbers = {band: index for index, band in enumerate(bands)}
     covered = {run: [numbers[band] for band in touched] for run, touched in homes.items()}
     return bands, {run: (min(inside), max(inside) + 1) for run, inside in covered.items()}
 
 
 def _collide(row_spans: dict[TextRun, tuple[int, int]], column_spans: dict[TextRun, tuple[int, int]]) -> bool:
     """Return whether two runs would fill the same position of the grid."""
-    positions = [at for run in row_spans for at in product(range(*row_spans[run]), range(*column_spans[run]))]
+    positions = [
+        position for run in row_spans for position in product(range(*row_spans[run]), range(*column_spans[run]))
+    ]
     return len(set(positions)) < len(positions)
 
 
@@ -114,7 +116,7 @@ def _misaligned_columns(cells: Sequence[Cell], header_row: int | None, width: in
         headed.add(0)
     used = [column for column in range(width) if column in headed | filled or _has_corner(cells, column, header_row)]
     # One letter for each band: "v" has only values, "h" has only a header, and "=" has both.
-    kinds = "".join("v" if at in filled - headed else "=" if at in filled else "h" for at in used)
+    kinds = "".join("v" if index in filled - headed else "=" if index in filled else "h" for index in used)
     pairs = []
     for found in re.finditer("[hv]+", kinds):
         start, end = found.span()
@@ -125,7 +127,7 @@ def _misaligned_columns(cells: Sequence[Cell], header_row: int | None, width: in
             start = min(label_columns, max(0, found[0].count("v") - found[0].count("h")))
         if not re.fullmatch("(hv|vh)+", kinds[start:end]):
             return None
-        pairs += [(used[at], used[at + 1]) for at in range(start, end, 2)]
+        pairs += [(used[index], used[index + 1]) for index in range(start, end, 2)]
     return pairs
 
 
@@ -162,15 +164,17 @@ def _spread_between(cells: list[Cell], bands: Sequence[_Band], header_row: int |
     """
     for column in range(len(bands) - 2, 0, -1):
         before, band, after = bands[column - 1 : column + 2]
-        own = [cell for cell in cells if cell.column == column and cell.column_span == 1]
+        column_cells = [cell for cell in cells if cell.column == column and cell.column_span == 1]
         distance = after.middle - before.middle
         is_centred = abs(band.middle - before.middle - distance / 2) < 0.3 * distance
         is_rare = band.count <= min(before.count, after.count)
-        if not (own and is_centred and is_rare) or any(cell.row == header_row for cell in own):
+        if not (column_cells and is_centred and is_rare) or any(cell.row == header_row for cell in column_cells):
             continue
-        beside = {(row, column + side) for cell in own for row, _ in positions_of(cell) for side in (-1, 1)}
+        beside = {(row, column + side) for cell in column_cells for row, _ in positions_of(cell) for side in (-1, 1)}
         if beside.isdisjoint(position for cell in cells for position in positions_of(cell)):
-            cells = [cell._replace(column=column - 1, column_span=3) if cell in own else cell for cell in cells]
+            cells = [
+                cell._replace(column=column - 1, column_span=3) if cell in column_cells else cell for cell in cells
+            ]
             cells = _with_columns_joined(cells, column - 1, column)
     return cells
 

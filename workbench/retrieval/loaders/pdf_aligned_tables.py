@@ -59,7 +59,7 @@ def _may_separate_cells(last: PageWord, word: PageWord) -> bool:
 
 
 def _split(run: TextRun, is_cut: Callable[[PageWord, PageWord], bool]) -> list[TextRun]:
-    cuts = [at for at, pair in enumerate(pairwise(run.words), 1) if _may_separate_cells(*pair) and is_cut(*pair)]
+    cuts = [index for index, pair in enumerate(pairwise(run.words), 1) if _may_separate_cells(*pair) and is_cut(*pair)]
     if run.cells or not cuts:
         return [run]
     return [TextRun(run.words[start:end]) for start, end in pairwise([0, *cuts, len(run.words)])]
@@ -76,13 +76,15 @@ def _split_at_cell_gaps(line: Line) -> Line:
 def _split_like(run: TextRun, lines: Sequence[Line]) -> list[TextRun]:
     """Cut a run at a narrow gap if it is between two numbers, or if another line has cells on both sides of it."""
     finest = _split(run, lambda *_: True)
-    numbers = {word for piece in finest if any(_DIGIT.search(one.text) for one in piece.words) for word in piece.words}
+    numbers = {
+        word for piece in finest if any(_DIGIT.search(member.text) for member in piece.words) for word in piece.words
+    }
 
     def is_cut(last: PageWord, word: PageWord) -> bool:
         if last in numbers and word in numbers and not word.follows_space:
             return True
         pairs = (pair for line in lines for pair in pairwise(line) if run.overlaps(pair[0]) and run.overlaps(pair[1]))
-        if not any(one.right < word.left and last.right < other.left for one, other in pairs):
+        if not any(previous.right < word.left and last.right < other.left for previous, other in pairs):
             return False
         pieces = (piece for line in lines for other in line for piece in _split(other, lambda *_: True))
         return 3 * sum(piece.left < last.right and word.left < piece.right for piece in pieces) <= len(lines)
@@ -93,16 +95,16 @@ def _split_like(run: TextRun, lines: Sequence[Line]) -> list[TextRun]:
 def _candidates(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
     """Yield each range of lines that has several lines of several runs, and nothing that interrupts a table."""
     groups: list[list[int]] = []
-    for at in (at for at, line in enumerate(lines) if len(line) > 1):
-        if groups and _is_next_row(lines, groups[-1], at):
-            groups[-1].append(at)
+    for index in (index for index, line in enumerate(lines) if len(line) > 1):
+        if groups and _is_next_row(lines, groups[-1], index):
+            groups[-1].append(index)
         else:
-            groups.append([at])
+            groups.append([index])
     for group in groups:
         start = group[0]
         end = group[-1] + 1
         if len(group) > 1 or _has_narrow_gaps(lines, start - 1) or _has_narrow_gaps(lines, end):
-            rows = [lines[at] for at in group]
+            rows = [lines[index] for index in group]
             reach = max((_gap(*pair) for pair in pairwise(lines[start:end])), default=lines[start][0].size) + 1
             while start > 0 and _belongs(lines[start - 1], rows, _gap(lines[start - 1], lines[start]), reach):
                 start -= 1
@@ -111,25 +113,25 @@ def _candidates(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
             yield start, end
 
 
-def _has_narrow_gaps(lines: Sequence[Line], at: int) -> bool:
-    return 0 <= at < len(lines) and any(_may_separate_cells(*pair) for pair in pairwise(lines[at][0].words))
+def _has_narrow_gaps(lines: Sequence[Line], index: int) -> bool:
+    return 0 <= index < len(lines) and any(_may_separate_cells(*pair) for pair in pairwise(lines[index][0].words))
 
 
 def _gap(above: Line, below: Line) -> float:
     return min(run.top for run in below) - max(run.bottom for run in above)
 
 
-def _is_next_row(lines: Sequence[Line], group: list[int], at: int) -> bool:
+def _is_next_row(lines: Sequence[Line], group: list[int], index: int) -> bool:
     last = group[-1]
     size = lines[last][0].size
-    gaps = [_gap(*pair) for pair in pairwise(lines[last : at + 1])]
-    if at - last > _MAX_LINES_BETWEEN_ROWS + 1 or max(gaps) > _MAX_ROW_GAP * size:
+    gaps = [_gap(*pair) for pair in pairwise(lines[last : index + 1])]
+    if index - last > _MAX_LINES_BETWEEN_ROWS + 1 or max(gaps) > _MAX_ROW_GAP * size:
         return False
-    usual = max((_gap(lines[one], lines[other]) for one, other in pairwise(group)), default=_MAX_ROW_GAP * size)
+    usual = max((_gap(lines[above], lines[below]) for above, below in pairwise(group)), default=_MAX_ROW_GAP * size)
     if max(gaps) > max(usual, 0) * 1.3 + 0.7 * size:
         return False
-    rows = [lines[other] for other in (*group[-3:], at)]
-    return all(_fits_between(line, rows) for line in lines[last + 1 : at])
+    rows = [lines[other] for other in (*group[-3:], index)]
+    return all(_fits_between(line, rows) for line in lines[last + 1 : index])
 
 
 def _fits_between(line: Line, rows: Sequence[Line]) -> bool:

@@ -64,7 +64,7 @@ def address_of(handle: Any) -> int:
 def read_graphics(page: Any) -> PageGraphics:
     """Collect the graphics of a PDFium page. A strike-out annotation counts as a horizontal line."""
     graphics = PageGraphics(_shown_matrix(page))
-    handles = [raw.FPDFPage_GetObject(page, at) for at in range(raw.FPDFPage_CountObjects(page))]
+    handles = [raw.FPDFPage_GetObject(page, index) for index in range(raw.FPDFPage_CountObjects(page))]
     for order, (handle, kind, outer) in enumerate(_objects(handles, graphics.to_shown)):
         if kind == raw.FPDF_PAGEOBJ_TEXT:
             graphics.text_order[address_of(handle)] = order
@@ -88,7 +88,7 @@ def _shown_matrix(page: Any) -> Any:
         raw.FPDF_PageToDevice(page, 0, 0, width, height, 0, x, y, left, top)
         points.append((left.value / _PRECISION, top.value / _PRECISION))
     origin, *axes = points
-    return pdfium.PdfMatrix(*((point[at] - origin[at]) / 1000 for point in axes for at in (0, 1)), *origin)
+    return pdfium.PdfMatrix(*((point[axis] - origin[axis]) / 1000 for point in axes for axis in (0, 1)), *origin)
 
 
 def _matrix_of(handle: Any) -> Any:
@@ -104,7 +104,7 @@ def _objects(handles: list[Any], outer: Any, depth: int = 0) -> Iterator[tuple[A
         if kind != raw.FPDF_PAGEOBJ_FORM:
             yield handle, kind, outer
         elif depth < _MAX_FORM_DEPTH:
-            inner = [raw.FPDFFormObj_GetObject(handle, at) for at in range(raw.FPDFFormObj_CountObjects(handle))]
+            inner = [raw.FPDFFormObj_GetObject(handle, index) for index in range(raw.FPDFFormObj_CountObjects(handle))]
             yield from _objects(inner, _matrix_of(handle).multiply(outer), depth + 1)
 
 
@@ -114,8 +114,8 @@ def _subpaths(handle: Any, matrix: Any) -> list[list[Point]]:
     subpaths: list[list[Point]] = []
     x = ctypes.c_float()
     y = ctypes.c_float()
-    for at in range(count if count <= _MAX_SEGMENTS else 0):
-        segment = raw.FPDFPath_GetPathSegment(handle, at)
+    for index in range(count if count <= _MAX_SEGMENTS else 0):
+        segment = raw.FPDFPath_GetPathSegment(handle, index)
         raw.FPDFPathSegment_GetPoint(segment, x, y)
         if not subpaths or raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_MOVETO:
             subpaths.append([])
@@ -159,9 +159,9 @@ def _strike_out_annotations(page: Any, to_shown: Any) -> list[RulingLine]:
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         annotation = raw.FPDFPage_GetAnnot(page, index)
         if raw.FPDFAnnot_GetSubtype(annotation) == raw.FPDF_ANNOT_STRIKEOUT:
-            for at in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
+            for quad_index in range(raw.FPDFAnnot_CountAttachmentPoints(annotation)):
                 quad = raw.FS_QUADPOINTSF()
-                raw.FPDFAnnot_GetAttachmentPoints(annotation, at, quad)
+                raw.FPDFAnnot_GetAttachmentPoints(annotation, quad_index, quad)
                 corners = [(quad.x1, quad.y1), (quad.x2, quad.y2), (quad.x3, quad.y3), (quad.x4, quad.y4)]
                 left, top, right, bottom = _bounds([to_shown.on_point(*corner) for corner in corners])
                 rules.append(RulingLine((top + bottom) / 2, left, right))

@@ -19,10 +19,10 @@ def with_spanning_labels(grid: Grid) -> Grid:
     grid = replace(grid, cells=[cell for cell in grid.cells if cell.box or not cell.text])
     columns = range(grid.header_columns, grid.width)
     for level in reversed(range(grid.header_rows - 1)):
-        grid = _spread(grid, [(level, at) for at in columns], [(level + 1, at) for at in columns])
+        grid = _spread(grid, [(level, index) for index in columns], [(level + 1, index) for index in columns])
     rows = range(grid.header_rows, grid.height)
     for level in reversed(range(grid.header_columns - 1)):
-        grid = _spread(grid, [(at, level) for at in rows], [(at, level + 1) for at in rows])
+        grid = _spread(grid, [(index, level) for index in rows], [(index, level + 1) for index in rows])
     return grid
 
 
@@ -30,7 +30,9 @@ def _spread(grid: Grid, outer: Sequence[_Position], inner: Sequence[_Position]) 
     names = [grid.text_at(*position) for position in inner]
     if not names or not names[0] or all(grid.text_at(*position) for position in outer):
         return grid
-    starts = [at for at, name in enumerate(names) if name == names[0] and (at == 0 or names[at - 1] != name)]
+    starts = [
+        index for index, name in enumerate(names) if name == names[0] and (index == 0 or names[index - 1] != name)
+    ]
     # The last group is as long as the one before it, so that a total after it stays outside.
     end = min(len(names), 2 * starts[-1] - starts[-2]) if len(starts) > 1 else 0
     if len(starts) < 2 or names[starts[-1] : end] != names[starts[-2] : starts[-1]][: end - starts[-1]]:
@@ -43,7 +45,8 @@ def _spread(grid: Grid, outer: Sequence[_Position], inner: Sequence[_Position]) 
         labels = [cell for cell in cells if cell.text]
         if len(labels) != 1 or cells & removed or len(set(names[first:last])) < 2:
             return grid
-        (top, left), (bottom, right) = group[0], group[-1]
+        top, left = group[0]
+        bottom, right = group[-1]
         if any(cell.row + cell.row_span > bottom + 1 or cell.column + cell.column_span > right + 1 for cell in cells):
             return grid
         removed |= cells

@@ -89,7 +89,9 @@ def runs_of(words: Sequence[PageWord]) -> list[TextRun]:
         near = (
             group for below in range(level + 1, level + 2 + int(mark[0].size)) for group in groups_at.get(below, [])
         )
-        hosts = ((group, at) for group in near for at, word in enumerate(group) if _is_raised_after(word, mark[0]))
+        hosts = (
+            (group, index) for group in near for index, word in enumerate(group) if _is_raised_after(word, mark[0])
+        )
         if len(mark) == 1 and (host := next(hosts, None)):
             mark[0].is_raised = True
             host[0].insert(host[1] + 1, mark.pop())
@@ -192,7 +194,11 @@ def _text_columns(band: list[TextRun], gutter: float) -> tuple[list[TextRun], li
     """Return the runs left and right of a gutter, if they are columns of running text and not those of a table."""
     in_file = sorted(band, key=lambda run: run.order)
     stretches = [list(stretch) for _, stretch in groupby(in_file, lambda run: run.left < gutter)]
-    climbs = [(one, other) for one, other in pairwise(stretches) if other[0].baseline < one[-1].baseline - one[-1].size]
+    climbs = [
+        (previous, other)
+        for previous, other in pairwise(stretches)
+        if other[0].baseline < previous[-1].baseline - previous[-1].size
+    ]
     if not climbs:  # The file draws both columns line by line.
         climbs = [([run for run in band if run.left < gutter], [run for run in band if run.left >= gutter])]
         is_running = partial(_is_running_text, min_wraps=1)

@@ -66,7 +66,10 @@ def _connected_rules(
             rows = reached
             columns = touches[rows].any(axis=0)
         touches[rows] = False
-        yield [horizontal[at] for at in np.flatnonzero(rows)], [vertical[at] for at in np.flatnonzero(columns)]
+        yield (
+            [horizontal[index] for index in np.flatnonzero(rows)],
+            [vertical[index] for index in np.flatnonzero(columns)],
+        )
 
 
 def _boundaries(rules: list[RulingLine], crossing: list[RulingLine]) -> list[float]:
@@ -83,9 +86,9 @@ def _walls(rules: list[RulingLine], positions: list[float], crossing: list[float
     """Return `(boundary, interval)` for each interval between crossing boundaries that a line runs along."""
     middles = [(low + high) / 2 for low, high in pairwise(crossing)]
     return {
-        (positions.index(rule.position), at)
+        (positions.index(rule.position), index)
         for rule in rules
-        for at, middle in enumerate(middles)
+        for index, middle in enumerate(middles)
         if rule.start < middle < rule.end
     }
 
@@ -127,8 +130,8 @@ def _merged_cells(height: int, width: int, above: set[_Position], beside: set[_P
         while right < width and (right, row) not in beside and (row, right) not in owners:
             right += 1
         bottom = row + 1
-        while bottom < height and not any((bottom, at) in above for at in range(column, right)):
-            if any((at, bottom) in beside for at in range(column + 1, right)):
+        while bottom < height and not any((bottom, index) in above for index in range(column, right)):
+            if any((index, bottom) in beside for index in range(column + 1, right)):
                 break
             bottom += 1
         cell = Cell(row, column, "", bottom - row, right - column)

@@ -106,7 +106,7 @@ class TypedWordReader:
 
     def words(self) -> list[PageWord]:
         """Return the visible words in the order of the file."""
-        codes = (raw.FPDFText_GetUnicode(self._handle, at) for at in range(self._text_page.count_chars()))
+        codes = (raw.FPDFText_GetUnicode(self._handle, index) for index in range(self._text_page.count_chars()))
         text = "".join(map(chr, codes)).translate(_ORDINARY_CHARACTERS)
         drawn: list[tuple[PageWord, int]] = []
         previous_end = 0
@@ -115,7 +115,7 @@ class TypedWordReader:
             for start, end, first_object, last_object in self._pieces(*found.span()):
                 word = self._word(text, start, end, self._styles[first_object])
                 gap = range(previous_end, start)
-                word.follows_space = any(raw.FPDFText_IsGenerated(self._handle, at) == 0 for at in gap)
+                word.follows_space = any(raw.FPDFText_IsGenerated(self._handle, index) == 0 for index in gap)
                 word.starts_object = first_object != previous_object
                 word.follows_rule = bool(drawn) and self._has_rule_between(drawn[-1][0], word)
                 word.order = len(drawn)
@@ -131,50 +131,50 @@ class TypedWordReader:
         if end - start == 1 or self._object_at(end - 1) == first:
             yield start, end, first, first
             return
-        objects = {at: self._object_at(at) for at in range(start, end)}
-        for _, group in groupby(objects, lambda at: self._styles[objects[at]]):
+        objects = {index: self._object_at(index) for index in range(start, end)}
+        for _, group in groupby(objects, lambda index: self._styles[objects[index]]):
             offsets = list(group)
-            cuts = [at for at in offsets[1:] if objects[at] != objects[at - 1] and self._is_apart(at)]
+            cuts = [index for index in offsets[1:] if objects[index] != objects[index - 1] and self._is_apart(index)]
             for low, high in zip([offsets[0], *cuts], [*cuts, offsets[-1] + 1], strict=True):
                 yield low, high, objects[low], objects[high - 1]
 
-    def _is_apart(self, at: int) -> bool:
+    def _is_apart(self, index: int) -> bool:
         """Return whether a character stands apart from the one before it, although PDFium sees no space."""
-        before = self._box(at - 1)
-        here = self._box(at)
-        style = self._styles[self._object_at(at)]
+        before = self._box(index - 1)
+        here = self._box(index)
+        style = self._styles[self._object_at(index)]
         return style.is_upright and abs(here[0] - before[2]) > 0.2 * style.size
 
-    def _object_at(self, at: int) -> int:
-        handle = raw.FPDFText_GetTextObject(self._handle, at)
+    def _object_at(self, index: int) -> int:
+        handle = raw.FPDFText_GetTextObject(self._handle, index)
         address = address_of(handle)
         if address not in self._styles:
-            self._styles[address] = self._style(at, handle)
+            self._styles[address] = self._style(index, handle)
         return address
 
-    def _style(self, at: int, handle: Any) -> _Style:
+    def _style(self, index: int, handle: Any) -> _Style:
         to_shown = self._graphics.to_shown
         matrix = raw.FS_MATRIX()
-        raw.FPDFText_GetMatrix(self._handle, at, matrix)
+        raw.FPDFText_GetMatrix(self._handle, index, matrix)
         across = matrix.a * to_shown.a + matrix.b * to_shown.c
         down = matrix.a * to_shown.b + matrix.b * to_shown.d
-        font_size = raw.FPDFText_GetFontSize(self._handle, at)
+        font_size = raw.FPDFText_GetFontSize(self._handle, index)
         size = abs(font_size) * math.hypot(matrix.c, matrix.d)
-        _, top, _, bottom = self._box(at)
+        _, top, _, bottom = self._box(index)
         is_upright = across * font_size > 10 * abs(down * font_size)
         if is_upright and not 0.3 * size < bottom - top < 3 * size:  # a Type 3 font has a scale of its own
             size = max(size, bottom - top)
         x = ctypes.c_double()
         y = ctypes.c_double()
-        raw.FPDFText_GetCharOrigin(self._handle, at, x, y)
+        raw.FPDFText_GetCharOrigin(self._handle, index, x, y)
         font = ctypes.create_string_buffer(128)
-        raw.FPDFText_GetFontInfo(self._handle, at, font, len(font), None)
+        raw.FPDFText_GetFontInfo(self._handle, index, font, len(font), None)
         mode = raw.FPDFTextObj_GetTextRenderMode(handle)
         read_colour = raw.FPDFText_GetFillColor
         if mode == raw.FPDF_TEXTRENDERMODE_STROKE:
             read_colour = raw.FPDFText_GetStrokeColor
         red, green, blue, alpha = (ctypes.c_uint(value) for value in (0, 0, 0, 255))
-        read_colour(self._handle, at, red, green, blue, alpha)
+        read_colour(self._handle, index, red, green, blue, alpha)
         return _Style(
             size=round(size, 1),
             baseline=round(to_shown.on_point(x.value, y.value)[1], 1),
@@ -205,9 +205,9 @@ class TypedWordReader:
         word.is_upright = style.is_upright
         word.is_hyphenated = word.text.endswith("\x02")
         if strikes := self._strikes(word):
-            centres = {at: sum(self._box(at)[::2]) / 2 for at in range(start, end)}
-            kept = (at for at, centre in centres.items() if not any(low < centre < high for low, high in strikes))
-            word.text = "".join(text[at] for at in kept)
+            centres = {index: sum(self._box(index)[::2]) / 2 for index in range(start, end)}
+            kept = (index for index, centre in centres.items() if not any(low < centre < high for low, high in strikes))
+            word.text = "".join(text[index] for index in kept)
         if not word.text.isascii() or word.is_hyphenated:
             # PDFium hands over a rare character as two halves.
             halves = word.text.translate(_SPELLINGS).encode("utf-16", "surrogatepass")
@@ -257,14 +257,14 @@ class TypedWordReader:
         is_hidden = np.zeros(len(drawn), bool)
         for cover in self._graphics.covers:
             inside = (cover.left < xs) & (xs < cover.right) & (cover.top < ys) & (ys < cover.bottom)
-            above = [drawn[at][0] for at in np.flatnonzero(inside & (orders > cover.order))]
-            for at in np.flatnonzero(inside & (orders < cover.order)):
-                is_hidden[at] |= any(_overlap(drawn[at][0], other) for other in above)
+            above = [drawn[index][0] for index in np.flatnonzero(inside & (orders > cover.order))]
+            for index in np.flatnonzero(inside & (orders < cover.order)):
+                is_hidden[index] |= any(_overlap(drawn[index][0], other) for other in above)
         return [word for (word, _), hidden in zip(drawn, is_hidden, strict=True) if not hidden]
 
 
-def _overlap(one: PageWord, other: PageWord) -> bool:
-    return one.left < other.right and other.left < one.right and abs(one.baseline - other.baseline) < 0.7 * one.size
+def _overlap(word: PageWord, other: PageWord) -> bool:
+    return word.left < other.right and other.left < word.right and abs(word.baseline - other.baseline) < 0.7 * word.size
 
 
 def scanned_words(page: Any) -> list[PageWord]:

@@ -135,13 +135,15 @@ class _WordReader:
         return self._style_settings[style_id, tag]
 
     def _read_paragraph(self, paragraph: Any) -> None:
-        own = _settings(paragraph.find(qn("w:pPr")))
-        style_id = _value(own, "pStyle")
-        settings = self._of_style(style_id, "pPr") | own
+        direct_settings = _settings(paragraph.find(qn("w:pPr")))
+        style_id = _value(direct_settings, "pStyle")
+        settings = self._of_style(style_id, "pPr") | direct_settings
         text = self._text_of(paragraph).strip()
         label = None
-        if "numPr" in settings and not {"del", "moveFrom"} & _settings(own.get("rPr")).keys():
-            numbering = _settings(self._of_style(style_id, "pPr").get("numPr")) | _settings(own.get("numPr"))
+        if "numPr" in settings and not {"del", "moveFrom"} & _settings(direct_settings.get("rPr")).keys():
+            numbering = _settings(self._of_style(style_id, "pPr").get("numPr")) | _settings(
+                direct_settings.get("numPr")
+            )
             label = self._numbering.next_label(_value(numbering, "numId"), int(_value(numbering, "ilvl", "0")))
         heading = _HEADING_STYLE.fullmatch(_value(_settings(self._styles.get(style_id)), "name"))
         level = int(heading[1] or 0) + 1 if heading else int(_value(settings, "outlineLvl", "9")) + 2
@@ -203,8 +205,8 @@ class _WordReader:
                 line.add("\n")
 
     def _write_run(self, run: Any, line: InlineText, inherited: dict[str, Any]) -> None:
-        own = _settings(run.find(qn("w:rPr")))
-        settings = inherited | self._of_style(_value(own, "rStyle"), "rPr") | own
+        direct_settings = _settings(run.find(qn("w:rPr")))
+        settings = inherited | self._of_style(_value(direct_settings, "rStyle"), "rPr") | direct_settings
         if _is_on(settings, "vanish"):
             return
         if _is_on(settings, "strike") or _is_on(settings, "dstrike"):

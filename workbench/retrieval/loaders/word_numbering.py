@@ -15,7 +15,9 @@ class ListNumbering:
 
     def __init__(self, definitions: list[Any]) -> None:
         """Take the children of the document's numbering part."""
-        abstract = {one.get(qn("w:abstractNumId")): one for one in definitions if one.tag == qn("w:abstractNum")}
+        abstract = {
+            element.get(qn("w:abstractNumId")): element for element in definitions if element.tag == qn("w:abstractNum")
+        }
         self._lists: dict[str, tuple[str, dict[int, Any]]] = {}
         self._restarts: dict[str, dict[int, int]] = {}
         self._counters: dict[str, dict[int, int]] = {}
