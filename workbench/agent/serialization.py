@@ -22,7 +22,8 @@ def dump_verdict(verdict: VerdictRecord) -> bytes:
 
 def load_verdict(data: str | bytes, verdict_class: type[AnyVerdict]) -> AnyVerdict:
     """Read what `dump_verdict` wrote. Raises `ValueError` for anything else."""
-    verdict: AnyVerdict = _adapter(verdict_class).validate_json(data)
+    kind: Any = verdict_class  # mypy does not know that a class is hashable.
+    verdict: AnyVerdict = _adapter(kind).validate_json(data)
     return replace(verdict, facts=verdict.arbitrated().facts)
 
 

@@ -24,8 +24,8 @@ _MONTH_OR_YEAR = re.compile(
 _SHORT_LINE = re.compile(r"^.{1,60}\n(?![ \t]*[a-z][^:\n]*$)", re.MULTILINE)
 _MARKUP = re.compile(r"[*_`]+")
 _UNIT = re.compile(r" ?-?(?:working |business |calendar |个)?(%|[a-z]+|工作日|小时|[^\W\d])?")
-_NOT_A_SUBJECT = ("status", "former", "changed", "update", "correction", "present", "past", "document", "generic")
-_NOT_A_SUBJECT += ("above", "below", "everything", "money", "free", "pointer", "filler", "month", "agreement")
+_NOT_A_SUBJECT = ["status", "former", "changed", "update", "correction", "present", "past", "document", "generic"]
+_NOT_A_SUBJECT += ["above", "below", "everything", "money", "free", "pointer", "filler", "month", "agreement"]
 _NO_SUBJECT = re.compile("|".join(WORDS[name].pattern for name in _NOT_A_SUBJECT))
 
 

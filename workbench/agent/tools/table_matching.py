@@ -290,7 +290,7 @@ def _kinds_of(value: str, *, is_price: bool) -> set[str]:
 def _chinese_words_in(question: Sequence[TableTerm], context: Sequence[TableTerm]) -> set[int]:
     """Return the positions of Chinese terms that the context has next to the same neighbour."""
     text = "".join(term.text for term in context).replace(" ", "")
-    positions = set()
+    positions: set[int] = set()
     for position, term in enumerate(question):
         if has_chinese(term.text):
             for length in (1, 2):

@@ -6,8 +6,8 @@ from typing import Any
 import traitlets
 
 from workbench._core.inputs import bytes_of
-from workbench.agent import saved_traces
 from workbench.agent.agent import Agent
+from workbench.agent.trace_writer import with_later_reviews
 from workbench.agent.verdict import Verdict
 from workbench.errors import InputError
 from workbench.gaps.hops import Chain
@@ -42,7 +42,7 @@ class HopTrace(BaseWidget):
             self._agent = agent
             run = agent.verdict(run)
         elif isinstance(run, Verdict):
-            run = saved_traces.with_later_reviews(run)
+            run = with_later_reviews(run)
         self.run = run
         super().__init__()
         self._publish()
