@@ -34,6 +34,7 @@ NO_WRITE_OPTIONS = WriteOptions()
 # A question's class is a kind that the classifier knows, or a longer lifetime that a policy gives.
 QuestionClass = QuestionKind | Literal["slow", "static"]
 _SHORT_LIVED: tuple[QuestionClass, ...] = ("action", "random", "live", "personal", "recent")
+_NEED_A_VERSION: tuple[QuestionClass, ...] = ("live", "personal")
 _STRICTEST_FIRST: tuple[QuestionClass, ...] = (*_SHORT_LIVED, "slow", "static", "ordinary")
 _CLASS_OF_LIFETIME: dict[Lifetime, QuestionClass] = {
     "live": "live",
@@ -230,9 +231,9 @@ class CachePolicy:
 
     def is_versioned(self, request: Request) -> bool:
         """Return whether a version stands for everything that the request asks about."""
-        by_live_facts = (request.scope.version or "").startswith(FACTS_VERSION_PREFIX)
-        if request.scope.version is not None and not by_live_facts:
+        if _has_given_version(request):
             return True
+        by_live_facts = request.scope.version is not None
         if not self.are_tracked(key for key in request.keys.keys if key != request.scope.key):
             return False
         return bool(request.state) or (by_live_facts and self._live_facts_cover(request.question))
@@ -240,7 +241,7 @@ class CachePolicy:
     def _live_facts_cover(self, question: str) -> bool:
         """A live fact stands only for the sentence that triggered it."""
         texts = (question[start:end] for start, end in sentences(question))
-        return all(self._triggers_live_fact(text) for text in texts if self.question_class(text) == "live")
+        return all(self._triggers_live_fact(text) for text in texts if self.question_class(text) in _NEED_A_VERSION)
 
     def are_tracked(self, keys: Iterable[str]) -> bool:
         """Return whether the settings track a version for each key. A customer key only says whose the others are."""
@@ -277,12 +278,12 @@ class CachePolicy:
         if question_class == "slow" or question_class == "static":
             return Retention(question_class, question_class, self._seconds(question_class))
         lifetime: Lifetime = "live" if question_class == "live" else "fast"
-        versioned = question_class in ("live", "personal") and self.is_versioned(request)
+        versioned = question_class in _NEED_A_VERSION and self.is_versioned(request)
         # A version that is tracked only for a key which the question does not name may not cover the answer.
         if versioned and (request.scope.version is not None or request.keys.keys != (request.scope.key,)):
             return Retention(question_class, "live", self._seconds(None))
         by_function = request.answered_by == "function"
-        has_owner = request.scope.user or request.keys.keys or request.scope.version is not None
+        has_owner = request.scope.user or request.keys.keys or _has_given_version(request)
         not_stored = None
         if question_class == "random":
             not_stored = _RANDOM
@@ -361,6 +362,11 @@ class CachePolicy:
         if question_class in (None, "static", entry.lifetime):
             return False
         return question_class == "live" or age >= (self._seconds("slow" if question_class == "slow" else "fast") or 0)
+
+
+def _has_given_version(request: Request) -> bool:
+    """Return whether the caller gave a version, as opposed to one that only live facts have made."""
+    return request.scope.version is not None and not request.scope.version.startswith(FACTS_VERSION_PREFIX)
 
 
 def _class_for(request: Request, question_class: QuestionClass) -> QuestionClass:
