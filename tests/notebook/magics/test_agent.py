@@ -78,5 +78,6 @@ def test_from_a_pack_to_an_export_and_a_saved_trace(tmp_path):
         kernel.run("%agent trace --save trace.json\n%agent config threshold=0.95\n%agent export")
         assert "Verified" in kernel.run("%agent recheck trace.json")
         code = "from workbench import Agent\nAgent.from_yaml('agent.yaml').ask('Is M-1001 eligible for a pension?')"
-        assert "under 0.95" in kernel.run(code)
+        assert "too weak to verify" in kernel.run(code)
+        assert "under the threshold 0.95" in kernel.run(code + ".detail")
         assert "of which 1 verified" in kernel.run("%agent stats")
