@@ -24,6 +24,18 @@ _LOOKUP_COUNTERS = {
     "miss": "miss:",
     "stale": "stale",
 }
+# What the user can do about an alert, and about the misses of a cause.
+_ALERT_ADVICE = {
+    "wrong_hits": "Run %semcache tune to choose a safer threshold.",
+    "drifted": "Shorten the setting ttl, or use %semcache track.",
+    "confidence": "Users rated answers as wrong; check them in the Entries tab.",
+}
+_MISS_ADVICE = {
+    "differs": "%semcache explain QUESTION shows how",
+    "live": "cached only with --ttl or %semcache track",
+    "personal": "pass --user to cache these",
+    "action": "your function runs each time",
+}
 
 
 class _Tile(NamedTuple):
@@ -87,10 +99,14 @@ def _tiles(report: Report) -> list[_Tile]:
             report.confidence,
             "confidence" in alerts,
             spec=".2f",
-            counted="rated entries; 1 is best",
+            counted="rated by users; 1 is best",
             hint="no entry has been rated yet",
         ),
     ]
+
+
+def _alert_lines(report: Report) -> list[str]:
+    return [display.dotted(text, _ALERT_ADVICE.get(name)) for name, text in report.alerts.items()]
 
 
 def _charts(report: Report) -> list[Any]:
@@ -142,10 +158,12 @@ class Dashboard(BaseWidget):
         self.view = {
             "hours": self._hours,
             "summary": f"{entries} in {display.relative_path(self.cache.place)}",
-            "alerts": list(report.alerts.values()),
+            "alerts": _alert_lines(report),
             "tiles": _tiles(report),
             "charts": _charts(report) if report.lookups else [],
-            "misses": [(CAUSES.get(cause, cause), count) for cause, count in report.misses.items()],
+            "misses": [
+                (CAUSES.get(cause, cause), _MISS_ADVICE.get(cause), count) for cause, count in report.misses.items()
+            ],
             "latency": [
                 (STEP_LABELS.get(step, step), f"{count:,}", display.duration(median), display.duration(p95))
                 for step, (count, median, p95) in report.latency.items()
@@ -159,7 +177,7 @@ class Dashboard(BaseWidget):
     def _static_view(self) -> display.Bundle:
         lines = [("Entries:", f"{self.report.entries:,}")]
         lines += [(f"{tile.label}:", f"{tile.value} ({tile.detail})") for tile in _tiles(self.report)]
-        lines += [("▲ Alert:", alert) for alert in self.report.alerts.values()]
+        lines += [("▲ Alert:", alert) for alert in _alert_lines(self.report)]
         notes = [f"The last {self._hours:g} h. {self.view['prices']}", f"Folder: {self.cache.place}"]
         return display.rows(lines, notes, self.marker, gap=" ")
 

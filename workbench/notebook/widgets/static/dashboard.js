@@ -33,12 +33,12 @@ function dataTable(headers, rows) {
 
 function missTable(misses) {
   if (!misses.length) return empty("There were no misses.");
-  const largest = Math.max(...misses.map(([, number]) => number));
+  const largest = Math.max(...misses.map(([, , number]) => number));
   const bar = (number) =>
     h("div.row", null, h("div.bar", { style: `width:${(70 * number) / largest}%` }), count(number));
   return dataTable(
     ["reason", "misses"],
-    misses.map(([reason, number]) => [reason, bar(number)]),
+    misses.map(([reason, advice, number]) => [[reason, h("div.quiet", null, advice)], bar(number)]),
   );
 }
 
