@@ -8,7 +8,8 @@ from workbench.agent.evidence import Evidence
 from workbench.agent.tools.context import Case
 from workbench.retrieval.documents import Document
 from workbench.retrieval.search import Passage
+from workbench.text.numbers import numbers_in
 from workbench.text.sentences import sentence_around, sentences
-from workbench.text.values import dates_in, numbers_in
+from workbench.text.values import dates_in
 
 __all__ = ["Case", "Document", "Evidence", "Passage", "dates_in", "numbers_in", "sentence_around", "sentences"]

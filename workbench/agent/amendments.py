@@ -8,8 +8,8 @@ from workbench.agent.evidence import Evidence
 from workbench.agent.statements import FORMS, DocumentStatement, StatedQuantity, statements_of, subject_terms
 from workbench.agent.validity import is_about_the_text
 from workbench.retrieval.documents import Document
+from workbench.text.numbers import numbers_in
 from workbench.text.sentences import search_terms
-from workbench.text.values import numbers_in
 
 # A change counts if it is reported as done: "has been raised" does, and "may be raised" or "increases the fee" do not.
 _DONE = re.compile(r"\b(is|are|was|were|has|have|we|since|no longer)\b|'ve\b|[\u4e00-\u9fff]|\b(to|by) [$€£]?\d")

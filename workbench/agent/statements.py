@@ -10,8 +10,9 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 from workbench.agent.vocabulary import DATE_MARK, plain_form, read_vocabulary
+from workbench.text.numbers import numbers_in
 from workbench.text.sentences import Range, search_terms, sentences, trimmed
-from workbench.text.values import dates_in, numbers_in
+from workbench.text.values import dates_in
 
 WORDS, FORMS = read_vocabulary("outdated.toml")
 

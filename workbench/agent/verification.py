@@ -26,8 +26,9 @@ from workbench.graph import name_key
 from workbench.retrieval.corpus import CorpusSnapshot
 from workbench.retrieval.documents import Document
 from workbench.retrieval.permissions import may_read
+from workbench.text.numbers import numbers_in
 from workbench.text.sentences import cuts_a_word, occurrences
-from workbench.text.values import dates_in, numbers_in
+from workbench.text.values import dates_in
 
 # Stored claims are recognised by this exact text, so it is part of the stored format.
 UNKNOWN_SOURCE = "it cites a source that is not there, or that this user may not read"

@@ -10,8 +10,8 @@ from workbench.models.embedder import Embedders
 from workbench.text.alignment import align
 from workbench.text.checks import differences, looks_alike, negates_shared_word
 from workbench.text.normalize import language_of
+from workbench.text.numbers import numbers_in
 from workbench.text.sentences import sentences
-from workbench.text.values import numbers_in
 
 _MIN_SIMILARITY = 0.75
 _CONTRADICTION_CHECKS = frozenset({"id", "date", "unit", "name", "rare_term", "opposite", "negation", "roles"})

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from workbench.retrieval.documents import Section
 from workbench.retrieval.structure import Block
 from workbench.text.normalize import has_chinese
+from workbench.text.numbers import NUMERAL
 from workbench.text.sentences import Range, search_terms, sentences, trimmed
-from workbench.text.values import NUMERAL, clause_number
+from workbench.text.values import clause_number
 
 # In characters of English. A Chinese character carries about three times as much.
 _CHUNK = 420

@@ -5,9 +5,7 @@ from contextlib import suppress
 from datetime import date
 
 from workbench.text.normalize import has_chinese, narrow
-from workbench.text.numbers import NUMERAL, ValueSpan, chinese_number, numbers_in
-
-__all__ = ["NUMERAL", "ValueSpan", "clause_number", "dates_in", "month_days_in", "numbers_in"]
+from workbench.text.numbers import NUMERAL, ValueSpan, chinese_number
 
 _MONTHS = ["january", "february", "march", "april", "may", "june"]
 _MONTHS += ["july", "august", "september", "october", "november", "december"]

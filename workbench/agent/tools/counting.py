@@ -5,8 +5,8 @@ from itertools import takewhile
 
 from workbench.agent.vocabulary import plain_form, read_vocabulary
 from workbench.text.normalize import has_chinese
+from workbench.text.numbers import numbers_in
 from workbench.text.sentences import search_terms, stop_words
-from workbench.text.values import numbers_in
 
 _SYNONYMS, _FORMS = read_vocabulary("counting.toml")
 _WORD = re.compile(r"[^\W_]+(?:[-'][^\W_]+)*|[^\w\s]")

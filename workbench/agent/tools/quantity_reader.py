@@ -10,8 +10,8 @@ from workbench.agent.tools.confidence import DOUBT_FACTOR
 from workbench.agent.tools.context import Case
 from workbench.agent.tools.counting import miscount
 from workbench.text.normalize import narrow, simplified
+from workbench.text.numbers import NUMERAL
 from workbench.text.sentences import search_terms, sentences
-from workbench.text.values import NUMERAL
 
 _NUMBER = rf"(?:\d[\d,]*(?:\.\d+)?\s*[万亿千]?|{NUMERAL}+)"
 _DAY = rf"{_NUMBER}\s*年(?:\s*{_NUMBER}\s*月)?(?:\s*{_NUMBER}\s*日)?|{_NUMBER}\s*月\s*{_NUMBER}\s*日"
