@@ -21,6 +21,8 @@ QUESTIONS = {
         "How much is bitcoin?",
         "下一班车几点",
         "Where is order #48213?",
+        "Where is order #48213, the one with express shipping?",
+        "What is my balance? I paid for shipping.",
         "What is my account balance?",
         "我的快递到哪了",
     ],
