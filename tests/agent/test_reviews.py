@@ -106,6 +106,30 @@ def test_an_overturn_survives_another_span_an_edit_and_a_renamed_file_but_not_a_
     assert state(agent.ask(REWORDED)) == DISPUTED
 
 
+@pytest.mark.parametrize(
+    ("overturned", "same_values", "other_values"),
+    [
+        ("8 euros", ["€8", "8.00 euros", "eight euros", "EUR 8", "8"], ["9 euros", "8.50 euros", "8 dollars"]),
+        ("300元", ["三百元", "¥300", "300块"], ["三百五十元", "300万元"]),
+        ("Marta Silva", ["M. Silva", "Dr Silva", "Silva, Márta", "Marta S"], ["Tom Silva", "Mia Schmidt"]),
+        ("王伟", ["王先生"], ["王芳"]),
+        ("two weeks", ["14 days", "a fortnight"], ["two days"]),
+        ("30 days", ["one month"], ["31 days"]),
+        ("3 May 2024", ["2024-05-03", "May 3"], ["4 May 2024", "3 May 2025"]),
+    ],
+)
+def test_an_overturn_survives_another_spelling_of_its_value(here, overturned, same_values, other_values):
+    def agent_that_answers(value):
+        return agent_for(here, f"Our records give {value} for this.", value)
+
+    agent = agent_that_answers(overturned)
+    agent.overturn(agent.ask(QUESTION))
+    for value in same_values:
+        assert state(agent_that_answers(value).ask(QUESTION)) == DISPUTED, value
+    for value in other_values:
+        assert state(agent_that_answers(value).ask(QUESTION)) == VERIFIED, value
+
+
 def test_without_the_models_a_rewording_is_not_verified(here, monkeypatch):
     def unavailable():
         raise ModelError("the model cannot be downloaded")

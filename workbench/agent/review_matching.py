@@ -6,11 +6,11 @@ overturn. So a question that gets the overturned answer from the overturned evid
 clearly asks about something else.
 """
 
-from collections.abc import Iterable
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import Literal
 
+from workbench.agent.answer_keys import answer_keys, may_be_same_answer, one_contains_the_other
 from workbench.agent.evidence import Evidence, format_value
 from workbench.agent.verdict_record import VerdictRecord
 from workbench.cache.decision import Candidate, Decider
@@ -58,13 +58,15 @@ def subject_of(verdict: VerdictRecord) -> ReviewSubject:
     if answer is None:
         return ReviewSubject(question=verdict.question, intent=intent, slots=_digest(slots))
     # The values identify an answer that a conclusion words differently in each language.
-    values = [plain_text(format_value(fact.value)) for fact in verdict.facts.values()]
+    values = [format_value(fact.value) for fact in verdict.facts.values()]
     evidence = _leading_evidence(verdict)
     return ReviewSubject(
         question=verdict.question,
         intent=intent,
         slots=_digest(slots),
-        answers=sorted({_digest(plain_text(answer)), _digest(*values)}),
+        answers=sorted(
+            {_digest(plain_text(answer)), _digest(*map(plain_text, values)), *answer_keys("; ".join(values))}
+        ),
         words=sorted(set(map(_digest, search_terms(answer)))),
         documents=[sorted({_digest(Path(item.source).name, item.row) for item in group}) for group in evidence],
         quotes=[sorted({_digest(plain_text(item.quote), item.row) for item in group}) for group in evidence],
@@ -77,27 +79,29 @@ def _shares_evidence(reviewed: list[list[str]], current: list[list[str]]) -> boo
     return bool(reviewed) and all(not cited.isdisjoint(group) for group in reviewed)
 
 
-def _one_contains_the_other(first: Iterable[str], second: Iterable[str]) -> bool:
-    smaller, larger = sorted((set(first), set(second)), key=len)
-    return bool(smaller) and smaller <= larger
+def _exact_answers(subject: ReviewSubject) -> set[str]:
+    """Return the digests of the answer as it is written. The other entries of `answers` are its `answer_keys`."""
+    return {entry for entry in subject.answers if ":" not in entry}
 
 
 def evidence_match(reviewed: ReviewSubject, current: ReviewSubject) -> SubjectMatch | None:
     """Compare the answers and their evidence, but not the questions. No model runs.
 
     "similar" is the same answer from an edited or copied passage, or a longer or shorter span of the same quote.
+    It is also an answer from the same document that may be the same value in another spelling.
     """
     if not reviewed.answers or not current.answers:
         return None if reviewed.answers or current.answers else "same"
-    same_answer = not set(reviewed.answers).isdisjoint(current.answers)
-    if not same_answer and not _one_contains_the_other(reviewed.words, current.words):
+    same_answer = not _exact_answers(reviewed).isdisjoint(_exact_answers(current))
+    same_value = same_answer or may_be_same_answer(reviewed.answers, current.answers)
+    if not same_value and not one_contains_the_other(reviewed.words, current.words):
         return None
     same_document = _shares_evidence(reviewed.documents, current.documents)
     same_quote = _shares_evidence(reviewed.quotes, current.quotes)
     # For a rewording, a reader often moves the edge of its span by a word such as "in" or "the".
     if (same_answer or reviewed.words == current.words) and same_document and same_quote:
         return "same"
-    return "similar" if same_quote or (same_answer and same_document) else None
+    return "similar" if same_quote or (same_value and same_document) else None
 
 
 def subject_match(reviewed: ReviewSubject, current: ReviewSubject, verdict: VerdictRecord) -> SubjectMatch | None:
