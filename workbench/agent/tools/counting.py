@@ -11,6 +11,16 @@ from workbench.text.sentences import search_terms, stop_words
 _SYNONYMS, _FORMS = read_vocabulary("counting.toml")
 _WORD = re.compile(r"[^\W_]+(?:[-'][^\W_]+)*|[^\w\s]")
 _LONGEST_PHRASE = 6
+_SPELLINGS = [
+    (r"s$", ""),
+    (r"(?<=\w\w)(m|n)\1e$", r"\1"),
+    (r"(?<=\w{3})our", "or"),
+    (r"(?<=[bt])re$", "er"),
+    (r"(?<=\w{3})is(?=ation|er)", "iz"),
+    (r"(?<=\w{3})ll(?=[eo]r)", "l"),
+    (r"ogue$", "og"),
+    (r"ence$", "ense"),
+]
 
 
 def counted_thing(question: str) -> list[str]:
@@ -49,6 +59,8 @@ def miscount(question: str, text: str, start: int, end: int) -> str | None:
     label_words = [word for word in _WORD.findall(label[0]) if search_terms(word)] if label else []
     if not (counted or label_words) or _names_one_of(counted + label_words, asked):
         return None
+    if _restates_the_verb(counted, question):
+        return None
     return ("" if has_chinese(asked[0]) else " ").join(counted or label_words)
 
 
@@ -58,11 +70,33 @@ def _names_one_of(words: list[str], asked: list[str]) -> bool:
     head = (plurals or asked)[-1]
     if set(search_terms(head)) & set(search_terms(" ".join(words))):
         return True
+    if _common_spelling(head) in map(_common_spelling, words):
+        return True
     if any(re.fullmatch(rf"(kilo|mega|giga|milli|centi){re.escape(head)}", word) for word in words):
         return True
     if head in ("people", "persons", "人") and any(_FORMS["person"].fullmatch(word) for word in words):
         return True
     return any(listed.fullmatch(head) and any(map(listed.fullmatch, words)) for listed in _SYNONYMS.values())
+
+
+def _common_spelling(word: str) -> str:
+    """Return one form for the British and the American spelling of a noun, such as "tonnes" and "tons"."""
+    for british, american in _SPELLINGS:
+        word = re.sub(british, american, word)
+    return word
+
+
+def _restates_the_verb(counted: list[str], question: str) -> bool:
+    """Return whether the phrase is the question's passive verb as a noun, with the words that follow that verb.
+
+    Players "selected for the Pro Bowl" are "Pro Bowl selections". The verb alone is not enough, because the samples
+    that "were measured" are not "measurements".
+    """
+    passive = _FORMS["passive"].search(plain_form(question))
+    if passive is None or len(counted) < 2 or search_terms(counted[-1]) != search_terms(passive["verb"]):
+        return False
+    modifiers = set(search_terms(" ".join(counted[:-1])))
+    return bool(modifiers) and modifiers == set(search_terms(passive["rest"]))
 
 
 def _is_plural(word: str) -> bool:
