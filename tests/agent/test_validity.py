@@ -191,3 +191,49 @@ def test_expired_text_does_not_contest_what_holds_now(here):
     find = {"use": "find", "args": {"pattern": r"(\d+ euros)"}}
     agent = Agent(sources="docs", intents=[{"name": "any", "when": {"patterns": ["."]}, "tools": [find]}])
     assert agent.ask(QUESTION).answer == "12 euros"
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("{}\n\nWe no longer rent bikes.", "manual_review"),
+        ("{}\n\nWe stopped renting bikes in 2022.", "manual_review"),
+        ("{}\n\nAsk us.\n\nSorry, we don't rent out bikes any more.", "manual_review"),
+        ("{}\n\nThe shop has ceased offering bike rentals because of thefts.", "manual_review"),
+        ("{}\n\nWe no longer rent boats.", "verified"),
+        ("{}\n\nWe no longer rent electric bikes.", "verified"),
+        ("{}\n\nWe no longer sell bikes.", "verified"),
+        ("{}\n\nWe have not stopped renting bikes.", "verified"),
+        ("{}\n\nIf we no longer rent bikes, we will tell you.", "verified"),
+        ("# DRAFT - not approved\n\n{}", "manual_review"),
+        ("**DRAFT**\n\n## Bikes\n\n{}", "manual_review"),
+        ("# Price list (DRAFT)\n\n{}", "manual_review"),
+        ("---\nstatus: draft\n---\n{}", "manual_review"),
+        ("This document is a draft and has not been approved.\n\n{}", "manual_review"),
+        ("# Draft beer and bikes\n\n{}", "verified"),
+        ("## Draft\n\n{}", "verified"),
+        ("---\ndraft: false\n---\n{}", "verified"),
+        ("# Prices for the 2019 season\n\n{}", "manual_review"),
+        ("# Prices for the 2099 season\n\n{}", "verified"),
+        ("# Shop\n\n## Prices for 2019\n\nAsk us.\n\n## Bikes\n\n{}", "verified"),
+    ],
+)
+def test_a_discontinued_subject_a_draft_and_a_past_season_go_to_review(here, text, status):
+    text = text.format("A bike rental costs 9 euros.")
+    assert verdict_for(here, text, question="How much does a bike rental cost?").status == status
+
+
+@pytest.mark.parametrize(
+    ("text", "status"),
+    [
+        ("{}\n\n自行车租赁服务已于2022年停止。", "manual_review"),
+        ("{}\n\n本店不再出租自行车。", "manual_review"),
+        ("{}\n\n自行车维修服务已于2022年停止。", "verified"),
+        ("{}\n\n汽车租赁服务已于2022年停止。", "verified"),
+        ("# 价格表（征求意见稿）\n\n{}", "manual_review"),
+        ("# 2019年价格表\n\n{}", "manual_review"),
+    ],
+)
+def test_a_discontinued_subject_and_a_draft_in_chinese_go_to_review(here, text, status):
+    text = text.format("自行车租金是9元。")
+    assert verdict_for(here, text, question="自行车租金是多少？").status == status

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from workbench.agent.evidence import Evidence
-from workbench.agent.statements import FORMS, DocumentStatement, StatedQuantity, statements_of, subject_terms
+from workbench.agent.statements import FORMS, WORDS, DocumentStatement, StatedQuantity, statements_of, subject_terms
 from workbench.agent.validity import is_about_the_text
 from workbench.retrieval.documents import Document
+from workbench.text.normalize import has_chinese
 from workbench.text.numbers import numbers_in
 from workbench.text.sentences import search_terms
 
@@ -16,12 +17,34 @@ _DONE = re.compile(r"\b(is|are|was|were|has|have|we|since|no longer)\b|'ve\b|[\u
 _LEAD_IN = re.compile(r"^[^:]{0,40}: ?|^[^,]{0,40}?\ue0da[^,]{0,4}, ?")
 _INTRODUCTION = re.compile(r"[^\n.。:：]\n\n|[:：]\n")  # a line that opens another list
 _LONGEST_STATEMENT = 300
+_SHORTEST_ROOT = 4
 
 
 @lru_cache(maxsize=1024)
 def _announces(headings: str) -> bool:
     """Return whether the innermost heading is one such as "Update" or "Corrections"."""
     return DocumentStatement(headings.rpartition(" > ")[2]).has("announcement")
+
+
+def discontinued_things(statement: DocumentStatement) -> list[set[str]]:
+    """Return the search terms of each thing that a statement reports as ended, as in "We no longer rent bikes"."""
+    if not statement.has("ended") or statement.has("free"):
+        return []
+    things = []
+    for clause in FORMS["clause_break"].split(statement.plain):
+        rest, count = WORDS["ended"].subn(" ", clause)
+        if count and not WORDS["hypothetical"].search(rest) and not any(numbers_in(rest)):
+            things.append(subject_terms(WORDS["offering"].sub(" ", rest)))
+    return [terms for terms in things if terms]
+
+
+def _has_related(term: str, others: set[str]) -> bool:
+    """Return whether one of the other terms has the same root, as "rent" and "rental" or 租赁 and 租金 do."""
+    if has_chinese(term):
+        # A shared last character names only a class of things, as in 汽车 and 自行车.
+        return any(term[0] in other or other[0] in term for other in others)
+    roots = (min(term, other) for other in others if term.startswith(other) or other.startswith(term))
+    return term in others or any(len(root) >= _SHORTEST_ROOT for root in roots)
 
 
 @dataclass(frozen=True)
@@ -47,6 +70,8 @@ class AmendmentSearch:
                 continue
             if not self._may_concern(statement) or document.grids_in(statement.start, statement.end):
                 continue
+            if self._ends_subject(statement):
+                return statement
             section = document.section_at(statement.start)
             announced = statement.has("announcement") or (section is not None and _announces(section.heading))
             if self._changes(statement, announced):
@@ -61,6 +86,8 @@ class AmendmentSearch:
         for statement in statements_of(document.text):
             if not (start <= statement.start < end and self._may_concern(statement)):
                 continue
+            if self._ends_subject(statement):
+                return statement
             if self._changes(statement, statement.has("announcement")) and self._names_subject(statement):
                 return statement
         return None
@@ -179,6 +206,16 @@ class AmendmentSearch:
             return True
         is_explicit = statement.has("announcement") or self._states_other_value(statement) or len(key_terms) > 1
         return is_explicit and key_terms <= set(search_terms(statement.text))
+
+    def _ends_subject(self, statement: DocumentStatement) -> bool:
+        """Return whether the statement discontinues the subject of the quote, and not something narrower or related."""
+        for thing in discontinued_things(statement):
+            subject = self._key_terms & self._subject_of(self._quote) or self._key_terms
+            named = [term for term in subject if _has_related(term, thing)]
+            names_subject = bool(named) and len(named) >= min(2, len(subject))
+            if names_subject and all(_has_related(term, self._known_terms) for term in thing):
+                return True
+        return False
 
     def _refers_back(self, statement: DocumentStatement, document: Document, announced: bool) -> bool:
         """Return whether a statement that does not name the subject is about the quote, judging by its position."""

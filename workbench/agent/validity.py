@@ -57,6 +57,14 @@ def _markers_in(text: str) -> list[_Marker]:
     return [marker for statement in statements_of(text) for marker in _markers_of(statement)]
 
 
+def _draft_banner(statement: DocumentStatement) -> re.Match[str] | None:
+    """Find a mark that the text is a draft. The word alone needs capitals, because it is also a beer and a topic."""
+    found = FORMS["draft_banner"].search(statement.plain)
+    if found and re.fullmatch(r"\W*draft\W*", found[0]) and "DRAFT" not in statement.text:
+        return None
+    return found
+
+
 def _markers_of(statement: DocumentStatement) -> Iterator[_Marker]:
     plain = statement.plain
     quote = " ".join(statement.text.split()).strip("#> ")
@@ -66,7 +74,7 @@ def _markers_of(statement: DocumentStatement) -> Iterator[_Marker]:
         lead = _CLAUSE_START.match(before)
         return DocumentStatement(before[lead.end() if lead else 0 :])
 
-    if len(plain) <= _LONGEST_LABEL and (found := FORMS["label"].search(plain)):
+    if len(plain) <= _LONGEST_LABEL and (found := FORMS["label"].search(plain) or _draft_banner(statement)):
         # In "Express shipping (discontinued)" the words before the tag say what it is about.
         is_tag = bool(subject_terms(plain[: found.start()])) and found[0][0] in "([【| ,:"
         yield _Marker(statement, Notice("obsolete", quote), DocumentStatement(""), is_label=True, is_local=is_tag)
