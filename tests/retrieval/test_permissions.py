@@ -7,6 +7,7 @@ import docx
 import pytest
 from openpyxl import Workbook
 from openpyxl.styles import Font
+from reportlab.platypus import SimpleDocTemplate, Table
 
 from helpers import files
 from workbench import Agent
@@ -71,6 +72,19 @@ def test_a_permission_holds_wherever_a_format_can_state_it(tmp_path, name, text)
         ("a_rst", f"Pay\n===\n\n:permission: hr\n\n{SECRET}"),
         ("a_html", f"<meta name=permision content=hr><p>{SECRET}"),
         ("a_html", f"<!-- permission: hr --><p>{SECRET}"),
+        *(
+            ("a_csv", f"title,text,{column}\nPay,{SECRET},hr\n")
+            for column in ("who_can_see", "Who may view this?", "仅限", "可见部门", "audience")
+        ),
+        ("a_md", "|Role|Pay|permission|\n|-|-|-|\n|Director|90000|hr|"),
+        ("a_md", "|Permission|Description|\n|-|-|\n|hr|90000|"),
+        ("a_md", "|Role|Director|Cook|\n|-|-|-|\n|Pay|90000|300|\n|Permission|hr||"),
+        ("a_html", "<table><tr><td>Pay<td>权限<tr><td>1<td rowspan=2>hr<tr><td>90000</table>"),
+        ("a_txt", "Role      Pay     Note   Permission\nDirector  90000          hr\n"),
+        (
+            "a_rst",
+            "==== ===== ===\nRole Pay   acl\n==== ===== ===\nBoss 90000 hr\n==== ===== ===\n",
+        ),
         ("a_csv", f"title,text,permision\nPay,{SECRET},hr\n"),
         ("a_csv", f"title,text,Permission (groups)\nPay,{SECRET},hr\n"),
         ("a_csv", f"title,text,access\nPay,{SECRET},hr\nTea,Free,public\n"),
@@ -106,6 +120,11 @@ def test_a_restriction_that_cannot_be_applied_withholds_and_tells_only_the_owner
         ("a_csv", 'paper,readers,price\nHerald,"12,000",3 euros\nPost,n/a,2 euros\n'),
         ("a_csv", "site,planning permission,access,fee\nMill,granted,by road,3 euros\n"),
         ("a_json", '{"access": "by road", "roles": ["cook"], "fee": "3 euros"}'),
+        ("a_md", "|Permission|Why we need it|\n|-|-|\n|Camera|To scan|\n|Wallet|To pay 3 euros|"),
+        ("a_md", "|权限|用途|\n|-|-|\n|相机权限|扫码|\n|位置信息|3 euros|"),
+        ("a_md", "|Plan|Permissions|Fee|\n|-|-|-|\n|Basic|Read only|3 euros|\n|Pro|Read, write|9 euros|"),
+        ("a_md", "---\naudience: developers\n---\nIt costs 3 euros."),
+        ("a_csv", "show,audience,fee\nPuppets,Children,3 euros\n"),
         ("a_txt", "CONFIDENTIAL: Draft 2\n\nIt costs 3 euros."),
         ("a_csv", "term,meaning\nPermission,A right to read\nFee,3 euros\n"),
     ],
@@ -113,6 +132,23 @@ def test_a_restriction_that_cannot_be_applied_withholds_and_tells_only_the_owner
 def test_ordinary_uses_of_the_same_words_restrict_nothing(tmp_path, name, text):
     contents = contents_of(files(tmp_path, **{name: text}))
     assert "3 euros" in text_for(contents), contents.notes()
+
+
+def test_a_table_inside_a_document_keeps_only_its_open_rows(tmp_path):
+    rows = [("Role", "Pay", "permission"), ("Director", "90000 euros", "hr"), ("Cook", "300 euros", "")]
+    file = docx.Document()
+    nested = docx.Document()
+    for table in (file.add_table(3, 3), nested.add_table(1, 2).cell(0, 1).add_table(3, 3)):
+        for row, texts in zip(table.rows, rows, strict=True):
+            for cell, text in zip(row.cells, texts, strict=True):
+                cell.text = text
+    file.save(tmp_path / "a.docx")
+    nested.save(tmp_path / "nested.docx")
+    SimpleDocTemplate(str(tmp_path / "b.pdf")).build([Table(rows, style=[("GRID", (0, 0), (-1, -1), 1, "black")])])
+    html = "<table>" + "".join("<tr><td>" + "<td>".join(row) for row in rows)
+    contents = contents_of(files(tmp_path, c_html=html))
+    assert [document.text for document in contents.documents] == ["- Cook, Pay: 300 euros"] * 3
+    assert len(contents.notes()) == 4
 
 
 def test_a_workbook_permission_holds_when_hidden_struck_merged_or_not_computed(tmp_path):

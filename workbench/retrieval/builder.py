@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from workbench.retrieval.restricted_rows import without_restricted_rows
 from workbench.retrieval.structure import Block, BlockKind, Box, Grid, Word
 
 # A name is repeated for each cell of its row or column, so a very long one is shortened there.
@@ -23,6 +24,7 @@ class Body:
     Attributes:
         metadata: The names and values that the file declares about itself, such as its title or permission.
         notes: One sentence for each part of the file that could not be read.
+        withheld_rows: How many rows of its tables were left out because they have a permission.
     """
 
     text: str
@@ -31,6 +33,7 @@ class Body:
     words: list[Word] = field(default_factory=list)
     metadata: list[tuple[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    withheld_rows: int = 0
 
 
 def superscript(before: str, mark: str, *, is_footnote: bool = False) -> str:
@@ -127,6 +130,7 @@ class BodyBuilder:
         self._blocks: list[Block] = []
         self._grids: list[Grid] = []
         self._words: list[Word] = []
+        self._withheld_rows = 0
 
     def add(
         self,
@@ -165,7 +169,10 @@ class BodyBuilder:
 
         A reading model loses count of columns, so each value gets a line with its row's and its column's names:
         "- Child, Price: 6 euros". A table with no header row or an uncertain structure is written row by row.
+        Rows that a permission column restricts are left out.
         """
+        grid, withheld_rows = without_restricted_rows(grid)
+        self._withheld_rows += withheld_rows
         if not any(cell.text for cell in grid.cells):
             return
         self._separate("\n\n")
@@ -182,6 +189,7 @@ class BodyBuilder:
 
     def add_body(self, body: Body, *, separator: str = "\n\n") -> None:
         """Add text that already has its blocks, exactly as it is."""
+        self._withheld_rows += body.withheld_rows
         if not body.text:
             return
         self._separate(separator)
@@ -195,7 +203,8 @@ class BodyBuilder:
 
     def build(self, *, metadata: Iterable[tuple[str, Any]] = (), notes: Iterable[str] = ()) -> Body:
         """Return all that was added, with the file's metadata and the notes on what could not be read."""
-        return Body("".join(self._parts), self._blocks, self._grids, self._words, list(metadata), list(notes))
+        text = "".join(self._parts)
+        return Body(text, self._blocks, self._grids, self._words, list(metadata), list(notes), self._withheld_rows)
 
     def _write(self, text: str, box: Box | None = None) -> None:
         if box and text:

@@ -17,7 +17,7 @@ from workbench.retrieval.builder import Body
 from workbench.retrieval.documents import Document, content_hash
 from workbench.retrieval.loaders.json_data import load_json, load_json_lines
 from workbench.retrieval.loaders.sheets import RecordTable, load_separated
-from workbench.retrieval.loaders.text import load_text
+from workbench.retrieval.loaders.text import TYPED_TABLE, load_text
 from workbench.retrieval.metadata import describe, split_front_matter
 from workbench.retrieval.permissions import (
     Permission,
@@ -26,6 +26,7 @@ from workbench.retrieval.permissions import (
     names_permission,
     states_permission,
 )
+from workbench.retrieval.restricted_rows import typed_table_restricts_rows
 from workbench.retrieval.rows import table_documents
 
 _MARKDOWN = (".md", ".markdown", ".mdx")
@@ -40,6 +41,7 @@ SUFFIXES = (*_MARKDOWN, *_HTML, *_CODE, *_TEXT, *_SEPARATED, *_JSON_LINES, *_WOR
 # Documents in formats that have no loader.
 OTHER_DOCUMENTS = (".doc", ".ppt", ".xls", ".odt", ".ods", ".odp", ".rtf", ".epub")
 
+_ROW_PERMISSIONS = "a table in it seems to restrict its rows, which works only in a CSV, Excel or JSON file"
 _TITLE_LINE = re.compile(
     r"\s*+(?:#+ +|[Tt]itle: *)?([^\n]{0,199}[^\n,;:.。，：？]|"
     r"[^\n]{1,60}(?:Jr|Inc|Ltd|Co|\b[A-Z])\.)[ \t]*+\n(?=\s*+[^a-z\s])"
@@ -98,7 +100,13 @@ def read_file(path: Path) -> LoadedFile:
     openings = () if permission or suffix in (*_CODE, ".json") else (source, body.text)
     if any(states_permission(opening.lstrip()) for opening in openings):
         raise _misplaced_permission(path)
+    typed_tables = (body.text[block.start : block.end] for block in body.blocks if block.uncertain == TYPED_TABLE)
+    if any(map(typed_table_restricts_rows, typed_tables)):
+        raise Withheld(f"{path.name}: {_ROW_PERMISSIONS}")
     read.notes += body.notes
+    if body.withheld_rows:
+        read.notes.append(f"{path.name}: {_ROW_PERMISSIONS}; rows left out: {body.withheld_rows:,}")
+        read.withheld = True
     if body.text.strip():
         read.documents.append(_text_document(path, data, body, permission, read.notes))
     for table in tables:

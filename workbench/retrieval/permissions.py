@@ -25,6 +25,9 @@ _NAME_PARTS = re.compile(r"[.,;:/|\t()\[\]（）]")
 _RESTRICTING = re.compile("|".join(rf"\b{word}\b" if word.isascii() else word for word in _WORDS["restricting"]), re.I)
 _COUNT = re.compile(r"[~<>约]? ?(?:\d{1,3}(?:[, ]\d{3})+|\d+)(?:\.\d+)? ?(?:[kKmM%万亿人+]|million|thousand)?")
 _LONGEST_NAME = 80
+_CAPABILITY_WORD = re.compile("|".join([*(word for word in _WORDS["capabilities"] if not word.isascii()), r"\w+"]))
+# An Android permission, or the mode of a Unix file.
+_CAPABILITY_CODE = re.compile(r"android\.permission\.\w+|[-dl]?(?:[-r][-w][-xst]){3}")
 
 _OPENING = 1000
 _STATEMENT = re.compile(r"""^(?P<lead>\W*)(?P<key>\w[\w -]{0,30}?)["'*_]*[ \t]*[:=：](?P<value>.*)""")
@@ -42,6 +45,7 @@ class KeyKind(Enum):
     SUPPORTED = "supported"
     UNSUPPORTED = "unsupported"  # a misspelling or a synonym
     AMBIGUOUS = "ambiguous"  # a word such as "access", which can also name ordinary data
+    AUDIENCE = "audience"  # It restricts as a column. In front matter it usually describes, so its value decides.
 
 
 @lru_cache(maxsize=4096)
@@ -56,6 +60,8 @@ def key_kind(name: str) -> KeyKind | None:
         is_misspelt = any(part[:1] == word[0] and OSA.distance(part, word) <= 2 for word in _MISSPELLABLE)
         if (is_misspelt and part not in _WORDS["unrelated"]) or _COMPOUND.fullmatch(part):
             return KeyKind.UNSUPPORTED
+    if plain_name(name.rpartition(".")[2]) in _WORDS["audience"]:
+        return KeyKind.AUDIENCE
     return KeyKind.AMBIGUOUS if plain_name(name.rpartition(".")[2]) in _WORDS["ambiguous"] else None
 
 
@@ -106,7 +112,8 @@ def declared_permission(metadata: Iterable[tuple[str, Any]], name: str, *, is_da
                 raise Withheld(f"{name}: its permission names nobody; list users and groups, or write `public`")
             continue
         for inner_key, inner_value in _nested_pairs(key, value):
-            is_ordinary = is_data and inner_value is not True and not _is_about_access(text_of(inner_value))
+            may_describe = is_data or key_kind(inner_key) is KeyKind.AUDIENCE
+            is_ordinary = may_describe and inner_value is not True and not _is_about_access(text_of(inner_value))
             counts = names_permission(inner_key) or (key_kind(inner_key) and not is_ordinary)
             if counts and not is_unrestricted(inner_value):
                 raise Withheld(
@@ -173,10 +180,17 @@ class RowPermissions:
                 continue
             values = {value for value in cells if value}
             known = {value for value in values if plain_name(value) not in ("", "na", "unknown")}
-            if known and all(map(_COUNT.fullmatch, known)) and re.search("readers|viewers", plain_name(name)):
+            if (
+                known
+                and all(map(_COUNT.fullmatch, known))
+                and re.search("readers|viewers|audience|受众", plain_name(name))
+            ):
                 self.counts.append(name)
             elif kind is KeyKind.SUPPORTED:
                 self.applied.append(name)
+            elif kind is KeyKind.AUDIENCE:
+                if not all(is_unrestricted(one) or plain_name(one) in _WORDS["general_audiences"] for one in known):
+                    self._unsupported.append(name)
             elif kind is KeyKind.UNSUPPORTED or any(map(_is_about_access, values)):
                 self._unsupported.append(name)
 
@@ -196,6 +210,25 @@ class RowPermissions:
                 raise Withheld(f"{name}: the column {column} seems to hold permissions; name it `permission`")
         cells = (fields[column] for column in self.applied if fields.get(column))
         return tuple(names for cell in cells for names in permission_of(cell, name))
+
+
+def lists_capabilities(values: Iterable[str], other_columns: Iterable[str]) -> bool:
+    """Return whether a permission column says what an app or a role may do, and not who may read a row.
+
+    Args:
+        values: The cells of the column. Each has to be a known capability, such as "Camera" or "Read only".
+        other_columns: The names of the other columns, if the permission column is the first. If they all explain
+            it, as "Why we need it" does, it is enough that half of the cells are known capabilities.
+    """
+    known = [_is_capability(value) for value in values if not is_unrestricted(value)]
+    explains = [any(word in name.lower() for word in _WORDS["explanations"]) for name in other_columns]
+    is_explained = bool(explains) and all(explains)
+    return any(known) and (all(known) or (is_explained and 2 * sum(known) >= len(known)))
+
+
+def _is_capability(value: str) -> bool:
+    words = set(_CAPABILITY_WORD.findall(value.lower().replace("_", " "))) - set(_WORDS["capability_modifiers"])
+    return bool(_CAPABILITY_CODE.fullmatch(value)) or (bool(words) and words <= set(_WORDS["capabilities"]))
 
 
 def _is_about_access(value: str) -> bool:

@@ -13,6 +13,8 @@ from workbench.retrieval.builder import Body, BodyBuilder, InlineText
 from workbench.retrieval.grids import make_grid
 from workbench.retrieval.loaders.office import custom_properties, left_out_notes, opened_archive, parse_part
 from workbench.retrieval.loaders.word_numbering import ListNumbering
+from workbench.retrieval.permissions import Withheld
+from workbench.retrieval.restricted_rows import restricts_rows
 from workbench.retrieval.structure import Cell
 
 _VALUE = qn("w:val")
@@ -36,6 +38,8 @@ def load_word(data: bytes, name: str) -> Body:
     """
     with opened_archive(data, name, "Word file") as archive:
         reader = _WordReader(docx.Document(io.BytesIO(data)))
+        if reader.has_restricted_inner_table():
+            raise Withheld(f"{name}: a table inside a table seems to restrict its rows; move it to a CSV or Excel file")
         reader.read()
         return reader.builder.build(metadata=custom_properties(archive), notes=left_out_notes(name, reader.left_out))
 
@@ -88,6 +92,15 @@ class _WordReader:
         self._cited_notes: list[tuple[str, Any]] = []
         self._text_boxes: list[Any] = []
         self._doubt: str | None = None
+
+    def has_restricted_inner_table(self) -> bool:
+        """Return whether a table that is read as the text of another table's cell has a permission column."""
+        for table in self._document.element.body.xpath(".//w:tr[count(w:tc) > 1]//w:tbl"):
+            rows = (_children(row, "tc") for row in _children(table, "tr"))
+            texts = [["".join(text.text or "" for text in cell.iter(qn("w:t"))) for cell in row] for row in rows]
+            if restricts_rows(texts):
+                return True
+        return False
 
     def read(self) -> None:
         body = self._document.element.body
