@@ -128,7 +128,7 @@ class Report:
         if self.confidence.value is not None and self.confidence.value < limits.confidence:
             mean, of = self.confidence
             found["confidence"] = (
-                f"mean confidence is {mean:.2f} over {of:,} rated (the limit is {limits.confidence:g})"
+                f"the {of:,} rated entries have a mean confidence of {mean:.2f} (the limit is {limits.confidence:g})"
             )
         return found
 
