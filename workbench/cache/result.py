@@ -16,7 +16,7 @@ CAUSES = {
     "expired": "the answer expired",
     "changed": "the state changed",
     "version": "the version is unknown",
-    "live": "the question is about live data",
+    "live": "the question is about live state",
     "personal": "the question is about personal data, and names no user",
     "action": "the question asks for an action",
     "random": "the question wants a new result each time",
