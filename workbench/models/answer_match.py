@@ -14,12 +14,12 @@ from workbench.config.models import EntailmentSettings
 from workbench.models.answer_similarity import contradicts, similarity
 from workbench.models.embedder import Embedders
 from workbench.models.entailment import load_entailment_model
-from workbench.text.clauses import Sentence, abstains, cue, is_negated, plain, sentences_of, stance_of
+from workbench.text.clauses import Sentence, abstains, cue, is_negated, is_unfavourable, plain, sentences_of, stance_of
 from workbench.text.english import as_statement
 from workbench.text.lexical_match import admits_ignorance
-from workbench.text.mentions import Mention, ambiguity, content_words, find_word, shared_terms
+from workbench.text.mentions import Mention, ambiguity, content_words, find_word, names_something_else, shared_terms
 from workbench.text.normalize import has_chinese
-from workbench.text.polarity import echoed_polarity, stated_polarities
+from workbench.text.polarity import denies_topic, echoed_polarity, explanation_of, stated_polarities
 from workbench.text.quantities import Quantity, quantities_in
 from workbench.text.sentences import Range, occurrences, search_terms
 from workbench.text.terms import Term
@@ -156,10 +156,28 @@ class _AnswerComparison:
             return AnswerMatch("wrong", reason)
         if self._has_other_value():
             return AnswerMatch("wrong", f"{reason}, but gives another value")
+        if self._explains_opposite(polarity):
+            return AnswerMatch("unsure", f"{reason}, but goes on to say the opposite")
         both_explain = min(len(self._words), len(content_words(self._answer))) > _MAX_PHRASE_WORDS
         if both_explain and self._matcher.similarity(self._answer, self._expected) < _RELATED:
             return AnswerMatch("unsure", f"{reason}, but explains something else")
         return AnswerMatch("right", reason)
+
+    def _explains_opposite(self, polarity: bool) -> bool:
+        """Return whether the words after a "yes" or a "no" give the other answer to the question."""
+        clauses = explanation_of(self._committed)
+        if not clauses or not stated_polarities(self._sentences) or is_unfavourable(self._question):
+            return False
+        if not any(shared_terms(clause, self._question) for clause in clauses) and not has_chinese(self._question):
+            return False
+        statement = as_statement(self._question)
+        entailed, contradicted = self._matcher.infer(", ".join(clauses) + ".", statement) if statement else (0.0, 0.0)
+        if not polarity:
+            echoed = echoed_polarity([Sentence.of(clause) for clause in clauses], self._question)
+            return entailed >= _ENTAILED or (echoed is True and contradicted < _CONTRADICTED)
+        if denies_topic(explanation_of(self._expected_sentences), self._question):
+            return False
+        return contradicted >= _CONTRADICTED or (entailed < _ENTAILED and denies_topic(clauses, self._question))
 
     def _implied_polarity(self) -> bool | None:
         """Read yes or no from the clause that repeats the question, or else from entailment."""
@@ -250,6 +268,9 @@ class _AnswerComparison:
         mentions = [mention for index in range(len(self._sentences)) for mention in self._phrase_mentions(index)]
         if not mentions:
             return self._match_missing_phrase()
+        mentions = [mention for mention in mentions if not names_something_else(mention, self._question)]
+        if not mentions:
+            return AnswerMatch("unsure", "it uses the expected answer only to name something else")
         is_name = any(word.kind in ("name", "id") or word.text.istitle() for word in self._words[1:] or self._words)
         match = self._weigh(mentions, self._rival_words(is_name))
         says_more = self._question and self._missing(content_words(self._answer), self._expected)
@@ -385,7 +406,20 @@ def _match_no_answer(answer: str, question: str) -> AnswerMatch:
         return AnswerMatch("unsure", "it declines to answer, but also gives a value")
     if text and not abstains(text) and not _FIRST_PERSON.search(text):
         return AnswerMatch("unsure", "it is not clear whether it declines to answer")
+    if any(_states_something(clause, question) for sentence in sentences_of(answer) for clause in sentence.clauses):
+        return AnswerMatch("unsure", "it declines to answer, but also states something")
     return AnswerMatch("right", "it gives no answer, and there is none")
+
+
+def _states_something(clause: str, question: str) -> bool:
+    """Return whether a clause does more than decline, apologise, repeat the question or say where to ask."""
+    if abstains(clause) or admits_ignorance(clause) or (_FIRST_PERSON.search(clause) and is_negated(clause)):
+        return False
+    new_words = [word for word in content_words(cue("apology").sub(" ", clause)) if not find_word(word, question)]
+    referral = cue("referral").search(clause)
+    return any(
+        referral is None or (word.kind == "name" and word.text in clause[: referral.start()]) for word in new_words
+    )
 
 
 def _rank(match: AnswerMatch) -> int:

@@ -18,7 +18,7 @@ from workbench.text.tokenize import tokenize
 Stance = Literal["asserted", "denied", "former", "doubted"]
 
 _PUNCTUATION = re.compile(
-    r"(?<!\d)[,:]|[,:](?!\d)|[;()—]|\s[-–]\s|\sand(?=\s(?:it|they|we|you|he|she|there|is|are|now)\b)"
+    r"(?<!\d)[,:]|[,:](?!\d)|[;()—]|\s[-–]\s|\sand(?=\s(?:I|it|they|we|you|he|she|there|is|are|now)\b)"
     r"|\sand(?=\s(?:\w+\s){1,3}(?:is|are|was|were|costs?|takes?)\b)"
 )
 _MARKDOWN = re.compile(r"[*`]+|(?<!\w)_+|(?<!_)_++(?!\w)")
@@ -90,6 +90,11 @@ def is_negated(text: str) -> bool:
     return count % 2 == 1
 
 
+def is_unfavourable(text: str) -> bool:
+    """Whether the text is negated, or refuses something without a negation, as "Dogs are banned" does."""
+    return is_negated(text) or cue("refusal").search(text) is not None
+
+
 @dataclass(frozen=True)
 class Sentence:
     """One sentence in plain form, with the offsets at which its clauses start and end."""
@@ -157,6 +162,8 @@ def stance_of(sentence: Sentence, span: Range, following: str, question: str, ne
         # A negation far after the span may be about something else.
         is_near = negated or is_negated(f"{before} it {_opening(after)}")
         return "denied" if is_near else "doubted"
+    if cue("refusal").search(f"{before} {_opening(after)}") and not is_unfavourable(question):
+        return "doubted"
     if tokenize(question).tense == "past" or cue("former").search(question):
         return "asserted"
     if cue("former").search(f"{before} {after}"):

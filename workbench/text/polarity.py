@@ -2,8 +2,9 @@
 
 import re
 
-from workbench.text.clauses import Sentence, cue, is_negated
+from workbench.text.clauses import Sentence, cue, is_negated, is_unfavourable
 from workbench.text.mentions import content_words, shared_terms
+from workbench.text.normalize import has_chinese
 from workbench.text.sentences import search_terms
 from workbench.text.tokenize import tokenize
 
@@ -34,7 +35,8 @@ def echoed_polarity(sentences: list[Sentence], question: str) -> bool | None:
     clauses = [clause for sentence in sentences for clause in sentence.clauses]
     max_overlap = max(shared_terms(clause, question) for clause in clauses)
     closest_clauses = [clause for clause in clauses if shared_terms(clause, question) == max_overlap]
-    polarities = {not is_negated(clause) for clause in closest_clauses}
+    says_no = is_negated if cue("refusal").search(question) else is_unfavourable
+    polarities = {not says_no(clause) for clause in closest_clauses}
     clause = closest_clauses[0]
     if len(polarities) > 1 or (cue("limits").search(clause) and not cue("limits").search(question)):
         return None
@@ -43,6 +45,29 @@ def echoed_polarity(sentences: list[Sentence], question: str) -> bool | None:
     repeats_all = topic <= _stems(clause) if topic else has_verb
     repeats_part = _stems(clause) <= topic and has_verb
     return polarities.pop() if repeats_all or repeats_part else None
+
+
+def explanation_of(sentences: list[Sentence]) -> list[str]:
+    """Return the clauses other than a bare "yes" or "no"."""
+    clauses = (clause for sentence in sentences for clause in sentence.clauses)
+    return [clause for clause in clauses if not stated_polarities([Sentence.of(clause)])]
+
+
+def denies_topic(clauses: list[str], question: str) -> bool:
+    """Whether a word of the question appears only in clauses that deny something, and that set no mere limit."""
+    denied: set[str] = set()
+    affirmed: set[str] = set()
+    for clause in clauses:
+        is_denial = is_unfavourable(clause) and not (cue("limits").search(clause) or cue("reassurance").search(clause))
+        (denied if is_denial else affirmed).update(_topic(clause))
+    return bool((denied - affirmed) & _topic(question))
+
+
+def _topic(text: str) -> set[str]:
+    """Return the stems, or for Chinese the characters, because a verb and its object may be one word (带狗)."""
+    if has_chinese(text):
+        return {character for word in content_words(text) for character in word.key}
+    return _stems(text)
 
 
 def _stems(text: str) -> set[str]:
