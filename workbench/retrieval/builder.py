@@ -8,6 +8,8 @@ from typing import Any
 from workbench.retrieval.restricted_rows import without_restricted_rows
 from workbench.retrieval.structure import Block, BlockKind, Box, Grid, Word
 
+# This stands in place of text that is blacked out or painted over.
+COVERED = "█"
 # A name is repeated for each cell of its row or column, so a very long one is shortened there.
 _MAX_LABEL = 200
 _ZERO_WIDTH = dict.fromkeys(map(ord, "\xad\u200b\u2060\ufeff"))

@@ -15,6 +15,7 @@ from workbench.graph import Triple, triple_columns
 from workbench.retrieval import chunking
 from workbench.retrieval.builder import Body
 from workbench.retrieval.documents import Document, content_hash
+from workbench.retrieval.doubts import mark_doubts, scale_note, table_notes
 from workbench.retrieval.loaders.json_data import load_json, load_json_lines
 from workbench.retrieval.loaders.sheets import RecordTable, load_separated
 from workbench.retrieval.loaders.text import TYPED_TABLE, load_text
@@ -120,6 +121,10 @@ def read_file(path: Path) -> LoadedFile:
     if not read.documents:
         empty = f"{path.name}: no rows" if tables else f"{path.name} holds no text"
         raise (Withheld if read.withheld or permission else InputError)(read.notes[-1] if read.notes else empty)
+    scale = scale_note(table.caption for table in tables)
+    scale = scale or scale_note(dict.fromkeys(text for document in read.documents for text in table_notes(document)))
+    for document in read.documents if suffix not in _CODE else ():
+        mark_doubts(document, scale)
     return read
 
 

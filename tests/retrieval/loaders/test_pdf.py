@@ -164,7 +164,7 @@ def test_columns_that_are_drawn_line_by_line_are_read_one_after_the_other():
         ("票价为<s>九元</s>十二元。", "票价为 十二元。"),
         ("It costs <span style='color: white'>9 or</span> 12 euros.", "It costs 12 euros."),
         ("It costs <span style='opacity: 0'>9 or</span> 12 euros.", "It costs 12 euros."),
-        ("It costs <span style='background: black'>9 or</span> 12 euros.", "It costs 12 euros."),
+        ("It costs <span style='background: black'>9 or</span> 12 euros.", "It costs █ █ 12 euros."),
         ("It costs <span style='font-size: 1px'>9 or</span> 12 euros.", "It costs 12 euros."),
         ("It costs <span style='background: black; color: white'>12</span> euros.", "It costs 12 euros."),
     ],

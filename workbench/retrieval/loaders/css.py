@@ -28,6 +28,7 @@ _PROPERTIES = {
     *("display", "visibility", "content-visibility", "opacity", "font-size", "font", "text-decoration", "color"),
     *("background", "background-image", "overflow", "clip", "clip-path", "transform", "vertical-align"),
     "animation",
+    "content",
     *_OFFSETS,
     *_SIZES,
 }
@@ -47,6 +48,9 @@ _LENGTH = re.compile(r"(-?\d*\.?\d+)(px|pt|r?em|%|vw|vh|)(?=[\s/]|$)")
 _PIXELS_PER_UNIT = {"em": 16, "rem": 16, "vw": 12.8, "vh": 8}
 _WIDTH_QUERY = re.compile(r"\(\s*(?:(min|max)-width\s*:|width\s*([<>])=?)\s*([\d.]+[a-z]*)\s*\)")
 _COLLAPSED = re.compile(r"rect\((?:[01](?:px)?[ ,]*){4}\)|inset\((?:50|100)%\)|scale[xy]?\(0(?:, ?0)?\)|circle\(0\w*\)")
+_PSEUDO_ELEMENT = re.compile(r"::?(before|after)$", re.IGNORECASE)
+# Other generated text, such as an arrow or an icon, is decoration.
+_MEANINGFUL = re.compile(r"[^\W_]|[$€£¥￥%]")
 _UNRESOLVED = "its text may be hidden by a style that could not be evaluated"
 
 
@@ -100,7 +104,7 @@ class PageStyles:
             self._match(tree, rules)
 
     def of(self, node: LexborNode, attributes: dict[str, str | None]) -> Properties:
-        """Return the properties that are set on the element itself."""
+        """Return the element's own properties. Those of `::before` and `::after` have names like "after:content"."""
         declarations = self._matched.get(node.mem_id, [])
         if not (attributes or declarations):
             return {}
@@ -153,12 +157,17 @@ class PageStyles:
             self.uncertain = _UNRESOLVED
             return
         for rule in sorted(possible, key=lambda rule: rule.specificity):
+            selector = rule.selector
+            declarations = rule.declarations
+            if pseudo := _PSEUDO_ELEMENT.search(selector):
+                selector = selector[: pseudo.start()]
+                declarations = [one._replace(name=f"{pseudo[1].lower()}:{one.name}") for one in declarations]
             try:
-                matches = tree.css(rule.selector)
-            except SelectolaxError:  # A pseudo-element or a state such as :target selects no text of the page.
+                matches = tree.css(selector)
+            except SelectolaxError:  # Another pseudo-element or a state such as :target selects no text of the page.
                 continue
             for element in matches:
-                self._matched.setdefault(element.mem_id, []).extend(rule.declarations)
+                self._matched.setdefault(element.mem_id, []).extend(declarations)
 
 
 def is_removed(properties: Properties) -> bool:
@@ -176,6 +185,23 @@ def is_removed(properties: Properties) -> bool:
         or any(offset is not None and offset <= _OFF_SCREEN for offset in offsets)
         or any(_COLLAPSED.search(properties.get(name, "")) for name in ("clip", "clip-path", "transform"))
     )
+
+
+def generated_text(properties: Properties, side: str, attributes: dict[str, str | None]) -> tuple[str, Properties]:
+    """Return the text that a style shows "before" or "after" an element's content, and the style of that text."""
+    if f"{side}:content" not in properties:
+        return "", {}
+    own = {name.partition(":")[2]: value for name, value in properties.items() if name.startswith(f"{side}:")}
+    text = ""
+    for token in tinycss2.parse_component_value_list(own["content"]):
+        if token == "/":  # What follows is for screen readers.
+            break
+        if token.type == "string":
+            text += token.value
+        elif token.type == "function" and token.lower_name == "attr":
+            text += attributes.get(tinycss2.serialize(token.arguments).strip()) or ""
+    is_shown = own.get("display") != "none" and not is_removed(own)
+    return (text, own) if is_shown and _MEANINGFUL.search(text) else ("", {})
 
 
 def is_raised(properties: Properties) -> bool:
@@ -254,7 +280,7 @@ def _declarations(nodes: Iterable[Any]) -> list[_Declaration]:
     for node in nodes:
         if node.type == "declaration" and (name := _ALIASES.get(node.lower_name, node.lower_name)) in _PROPERTIES:
             value = tinycss2.serialize(token for token in node.value if token.type != "comment")
-            found.append(_Declaration(name, value.strip().lower(), node.important))
+            found.append(_Declaration(name, (value if name == "content" else value.lower()).strip(), node.important))
     return found
 
 

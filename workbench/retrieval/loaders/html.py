@@ -11,7 +11,15 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from workbench.retrieval.builder import Body, BodyBuilder, InlineText
 from workbench.retrieval.grids import make_grid
-from workbench.retrieval.loaders.css import Appearance, PageStyles, SheetReader, inherit, is_raised, is_removed
+from workbench.retrieval.loaders.css import (
+    Appearance,
+    PageStyles,
+    SheetReader,
+    generated_text,
+    inherit,
+    is_raised,
+    is_removed,
+)
 from workbench.retrieval.loaders.text import TYPED_TABLE, text_blocks
 from workbench.retrieval.structure import BlockKind, Cell
 
@@ -171,6 +179,10 @@ class _PageReader:
         if tag == "img" and self._table:
             self._write(f" {attributes.get('alt') or ''} ", appearance)
         self._open(tag, node, attributes)
+        self._write_generated(*generated_text(properties, "before", attributes), appearance)
+        if "after:content" in properties:
+            after = generated_text(properties, "after", attributes)
+            self._pending.append(partial(self._write_generated, *after, appearance))
         children = list(node.iter(include_text=True))
         for index in reversed(range(len(children))):
             self._pending.append(partial(self._visit, children[index], appearance))
@@ -249,6 +261,15 @@ class _PageReader:
         if text.strip():
             self._doubt = self._doubt or appearance.doubt
         self._line.add(text if self._kinds[-1][0] == "code" else _SPACE.sub(" ", text))
+
+    def _write_generated(self, text: str, properties: dict[str, str], parent: Appearance) -> None:
+        if not text:
+            return
+        appearance = inherit(parent, properties)
+        if is_raised(properties) and appearance.is_readable:
+            self._line.add_script(text, raised=True)
+        else:
+            self._write(f" {text} " if properties.get("display") == "block" else text, appearance)
 
     def _close_block(self) -> None:
         self._end_block()

@@ -8,7 +8,7 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
-_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|General|AM/PM|A/P|E[+-]|y+|m+|d+|h+|s+|.', re.IGNORECASE)
+_TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|!\.|General|AM/PM|A/P|E[+-]|y+|m+|d+|h+|s+|.', re.IGNORECASE)
 _CONDITION = re.compile(r"\[(<=|>=|<>|<|>|=) *(-?\d+(?:\.\d+)?)\]")
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "=": operator.eq}
 _COMPARISONS["<>"] = operator.ne
@@ -53,6 +53,8 @@ def _sections(code: str) -> list[list[str]]:
 
 def _literal(token: str) -> str:
     """Return the text of a token that is no placeholder. Colours, padding and locales show nothing."""
+    if token == "!.":  # Chinese editions of Excel write "!" for the backslash.
+        return "."
     if token.startswith("[$"):
         return token[2:-1].partition("-")[0]
     if len(token) > 1 and token[0] in '"\\[_*':

@@ -1,6 +1,7 @@
 """What Word, PowerPoint and Excel files share: a ZIP archive of XML parts."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from workbench._core import limits
 from workbench.errors import InputError, first_line
 
 _CUSTOM_PROPERTIES = "docProps/custom.xml"
+_MIN_COLOUR_DIFFERENCE = 48  # in one channel, out of 255
 
 
 @contextmanager
@@ -46,6 +48,14 @@ def custom_properties(archive: ZipFile) -> list[tuple[str, Any]]:
     return [
         (entry.get("name", ""), "".join(entry.itertext())) for entry in parse_part(archive.read(_CUSTOM_PROPERTIES))
     ]
+
+
+def look_alike(first: str, second: str) -> bool:
+    """Return whether text in one RRGGBB colour cannot be read on the other. An unknown colour is like no other."""
+    if not all(re.fullmatch("[0-9A-Fa-f]{6}", colour) for colour in (first, second)):
+        return False
+    channels = zip(bytes.fromhex(first), bytes.fromhex(second), strict=True)
+    return all(abs(one - other) < _MIN_COLOUR_DIFFERENCE for one, other in channels)
 
 
 def left_out_notes(name: str, counts: dict[str, int]) -> list[str]:

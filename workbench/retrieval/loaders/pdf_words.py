@@ -14,6 +14,7 @@ import numpy as np
 from pypdfium2 import raw
 
 from workbench.errors import InputError, first_line
+from workbench.retrieval.builder import COVERED
 from workbench.retrieval.loaders.pdf_graphics import PageGraphics, address_of
 from workbench.text.normalize import HAN
 
@@ -28,6 +29,9 @@ _MIN_FONT_SIZE = 2.0
 # Shades of grey, from 0 to 255, that differ by less than this look the same.
 _MIN_CONTRAST = 16
 _MIN_BACKGROUND_SHARE = 0.3
+_DARK = 64
+# A patch that is this wide, as a share of the font size, hides a character. The strokes of letters are thinner.
+_MIN_PATCH_WIDTH = 0.33
 
 # Fonts share one glyph between a Chinese character and its radical, and PDF writers then name the radical.
 # Unicode maps the Kangxi radicals and the compatibility ideographs back, but not these.
@@ -101,14 +105,15 @@ class TypedWordReader:
         self._styles: dict[int, _Style] = {}
         self._rectangle = raw.FS_RECTF()
         self._scale = min(1.0, _LONGEST_PICTURE_SIDE / max(page.get_size()))
-        bitmap = page.render(scale=self._scale, grayscale=True, draw_annots=False)
+        bitmap = page.render(scale=self._scale, grayscale=True, draw_annots=True)
         self._picture = bitmap.to_numpy().copy()
 
     def words(self) -> list[PageWord]:
-        """Return the visible words in the order of the file."""
+        """Return the visible words in the order of the file. One that is wholly or partly covered reads `COVERED`."""
         codes = (raw.FPDFText_GetUnicode(self._handle, index) for index in range(self._text_page.count_chars()))
         text = "".join(map(chr, codes)).translate(_ORDINARY_CHARACTERS)
         drawn: list[tuple[PageWord, int]] = []
+        unseen: set[PageWord] = set()
         previous_end = 0
         previous_object = 0
         for found in _WORD.finditer(text):
@@ -121,9 +126,57 @@ class TypedWordReader:
                 word.order = len(drawn)
                 previous_end = end
                 previous_object = last_object
-                if self._is_visible(word, self._styles[first_object]):
-                    drawn.append((word, self._graphics.text_order.get(first_object, 0)))
-        return self._not_overwritten(drawn)
+                style = self._styles[first_object]
+                order = self._graphics.text_order.get(first_object, 0)
+                if self._is_blacked_out(word, style):
+                    word.text = COVERED
+                elif self._is_painted_over(word, style, order):
+                    if not self._is_visible(word, style):
+                        unseen.add(word)
+                    word.text = COVERED
+                elif not self._is_visible(word, style):
+                    continue
+                drawn.append((word, order))
+        words = self._not_overwritten(drawn)
+        # A line that is painted over completely leaves no gap in a sentence.
+        baselines = {word.baseline for word in words if word not in unseen}
+        return [word for word in words if word.baseline in baselines]
+
+    def _pixels(self, word: PageWord, left: float, right: float) -> Any:
+        """Return the drawn page between two sides, from the top of a word's letters to just below its baseline."""
+        sides = (word.baseline - 0.65 * word.size, word.baseline + 0.05 * word.size, left, right)
+        top, bottom, first, last = (max(0, round(side * self._scale)) for side in sides)
+        return self._picture[top : bottom + 1, first:last]
+
+    def _is_blacked_out(self, word: PageWord, style: _Style) -> bool:
+        """Return whether a dark patch takes the place of a character, whichever of the two was drawn first."""
+        if style.size < _MIN_FONT_SIZE or not word.is_upright or not any(map(str.isalnum, word.text)):
+            return False
+        if not (style.has_ink or self._is_scan):
+            return False
+        pixels = self._pixels(word, word.left, word.right)
+        if not pixels.size:
+            return False
+        is_dark = pixels.max(axis=0) < _DARK
+        if style.grey >= _DARK or not style.has_ink:  # Light letters on a dark ground have dark gaps between them.
+            return bool(is_dark.all()) and int(np.ptp(pixels)) < _MIN_CONTRAST
+        return b"\1" * max(3, round(_MIN_PATCH_WIDTH * word.size * self._scale)) in is_dark.tobytes()
+
+    def _is_painted_over(self, word: PageWord, style: _Style, order: int) -> bool:
+        """Return whether a later rectangle of any colour hides a character. The drawn page shows if it is clipped."""
+        covers = self._graphics.covers
+        if not (style.has_ink and word.is_upright and word.text):
+            return False
+        for cover in covers[bisect_left(covers, order, key=lambda cover: cover.order) :]:
+            if not cover.top < word.baseline - 0.3 * word.size < cover.bottom:
+                continue
+            left = max(word.left, cover.left)
+            right = min(word.right, cover.right)
+            if right - left > _MIN_PATCH_WIDTH * word.size:
+                pixels = self._pixels(word, left + 1, right - 1)[1:-1]
+                if pixels.size and np.ptp(pixels) < _MIN_CONTRAST:
+                    return True
+        return False
 
     def _pieces(self, start: int, end: int) -> Iterator[tuple[int, int, int, int]]:
         """Cut a word where its style changes. Yield the span of each piece, and its first and last text object."""

@@ -9,9 +9,9 @@ import pptx
 from pptx.oxml.ns import qn
 from pptx.shapes.group import GroupShape
 
-from workbench.retrieval.builder import Body, BodyBuilder, InlineText
+from workbench.retrieval.builder import COVERED, Body, BodyBuilder, InlineText
 from workbench.retrieval.grids import make_grid
-from workbench.retrieval.loaders.office import custom_properties, left_out_notes, opened_archive
+from workbench.retrieval.loaders.office import custom_properties, left_out_notes, look_alike, opened_archive
 from workbench.retrieval.structure import Cell
 
 
@@ -86,6 +86,15 @@ def _cells(table: Any) -> list[Cell]:
     return cells
 
 
+def _is_blacked_out(run: Any) -> bool:
+    """Return whether a run has the colour of its highlight. A colour from the theme is taken to be black."""
+    highlight = run.find(f"{qn('a:rPr')}/{qn('a:highlight')}/{qn('a:srgbClr')}")
+    if highlight is None:
+        return False
+    colour = run.find(f"{qn('a:rPr')}/{qn('a:solidFill')}/{qn('a:srgbClr')}")
+    return look_alike("000000" if colour is None else colour.get("val", ""), highlight.get("val", ""))
+
+
 def _paragraphs(element: Any) -> list[str]:
     texts = []
     for paragraph in element.iter(qn("a:p")):
@@ -97,6 +106,8 @@ def _paragraphs(element: Any) -> list[str]:
             baseline = float(attributes.get("baseline", "0").rstrip("%"))
             if attributes.get("strike", "noStrike") != "noStrike":
                 line.add_gap()
+            elif text.strip() and _is_blacked_out(run):
+                line.add(COVERED)
             elif baseline:
                 line.add_script(text, raised=baseline > 0)
             else:

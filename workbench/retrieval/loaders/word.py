@@ -9,9 +9,9 @@ from typing import Any
 import docx
 from docx.oxml.ns import qn
 
-from workbench.retrieval.builder import Body, BodyBuilder, InlineText
+from workbench.retrieval.builder import COVERED, Body, BodyBuilder, InlineText
 from workbench.retrieval.grids import make_grid
-from workbench.retrieval.loaders.office import custom_properties, left_out_notes, opened_archive, parse_part
+from workbench.retrieval.loaders.office import custom_properties, left_out_notes, look_alike, opened_archive, parse_part
 from workbench.retrieval.loaders.word_numbering import ListNumbering
 from workbench.retrieval.permissions import Withheld
 from workbench.retrieval.restricted_rows import restricts_rows
@@ -26,6 +26,10 @@ _MATH_PREFIXES = {"sup": "^", "sub": "_", "den": "/"}
 _UNREAD_OBJECTS = {"chart": "chart", "relIds": "diagram", "altChunk": "embedded file", "OLEObject": "embedded file"}
 _HEADING_STYLE = re.compile(r"heading (\d)|title", re.IGNORECASE)
 _MAX_COLUMNS = 1000
+_HIGHLIGHTS = {"black": "000000", "blue": "0000FF", "cyan": "00FFFF", "green": "00FF00", "magenta": "FF00FF"}
+_HIGHLIGHTS |= {"red": "FF0000", "yellow": "FFFF00", "white": "FFFFFF", "darkBlue": "000080", "darkCyan": "008080"}
+_HIGHLIGHTS |= {"darkGreen": "008000", "darkMagenta": "800080", "darkRed": "800000", "darkYellow": "808000"}
+_HIGHLIGHTS |= {"darkGray": "808080", "lightGray": "C0C0C0"}
 
 
 def load_word(data: bytes, name: str) -> Body:
@@ -225,6 +229,9 @@ class _WordReader:
         if _is_on(settings, "strike") or _is_on(settings, "dstrike"):
             line.add_gap()
             return
+        if (run.findtext(qn("w:t")) or "").strip() and _is_blacked_out(run, settings):
+            line.add(COVERED)
+            return
         alignment = _value(settings, "vertAlign")
         is_raised = alignment == "superscript" or re.fullmatch(r"[4-9]|[1-9]\d", _value(settings, "position"))
         for child in run:
@@ -272,6 +279,26 @@ class _WordReader:
 def _is_bold(cell: Any) -> bool:
     runs = [run for run in cell.iter(qn("w:r")) if run.find(qn("w:t")) is not None]
     return bool(runs) and all(_is_on(_settings(run.find(qn("w:rPr"))), "b") for run in runs)
+
+
+def _shading(settings: dict[str, Any]) -> str:
+    """Return the colour of the shading as RRGGBB, or an empty text if there is none."""
+    if "shd" not in settings:
+        return ""
+    if _value(settings, "shd") == "solid":
+        return str(settings["shd"].get(qn("w:color"), "auto")).replace("auto", "000000")
+    return str(settings["shd"].get(qn("w:fill"), "")).replace("auto", "")
+
+
+def _is_blacked_out(run: Any, settings: dict[str, Any]) -> bool:
+    """Return whether a run has the colour of its highlight, or of the shading behind it."""
+    colour = _value(settings, "color", "auto")
+    if background := _HIGHLIGHTS.get(_value(settings, "highlight")) or _shading(settings):
+        return look_alike(colour.replace("auto", "000000"), background)
+    if colour == "auto":  # Word shows such text in white on a dark paragraph or cell.
+        return False
+    around = (element.find(f"{element.tag}Pr") for element in run.iterancestors(qn("w:p"), qn("w:tc")))
+    return look_alike(colour, next(filter(None, map(_shading, map(_settings, around))), ""))
 
 
 def _is_faint(run: Any, settings: dict[str, Any]) -> bool:
