@@ -237,3 +237,8 @@ def test_a_discontinued_subject_a_draft_and_a_past_season_go_to_review(here, tex
 def test_a_discontinued_subject_and_a_draft_in_chinese_go_to_review(here, text, status):
     text = text.format("自行车租金是9元。")
     assert verdict_for(here, text, question="自行车租金是多少？").status == status
+
+
+def test_an_exhibit_that_is_no_longer_in_effect_does_not_change_the_effective_date(here):
+    text = "The effective date is 3 May 2020.\n\nAsk us.\n\nExhibit A [Omitted: Agreement no longer in effect]"
+    assert verdict_for(here, text, "3 May 2020", "What is the effective date?").status == "verified"
