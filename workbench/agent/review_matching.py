@@ -93,7 +93,9 @@ def evidence_match(reviewed: ReviewSubject, current: ReviewSubject) -> SubjectMa
     if not reviewed.answers or not current.answers:
         return None if reviewed.answers or current.answers else "same"
     same_answer = not _exact_answers(reviewed).isdisjoint(_exact_answers(current))
-    same_value = same_answer or may_be_same_answer(reviewed.answers, current.answers)
+    # A total that is calculated from the reviewed value has more facts, and is another answer.
+    same_fact_count = len(reviewed.documents) == len(current.documents)
+    same_value = same_answer or (same_fact_count and may_be_same_answer(reviewed.answers, current.answers))
     if not same_value and not one_contains_the_other(reviewed.words, current.words):
         return None
     same_document = _shares_evidence(reviewed.documents, current.documents)
