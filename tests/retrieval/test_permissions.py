@@ -80,6 +80,8 @@ def test_a_permission_holds_wherever_a_format_can_state_it(tmp_path, name, text)
         ("a_md", "|Permission|Description|\n|-|-|\n|hr|90000|"),
         ("a_md", "|Role|Director|Cook|\n|-|-|-|\n|Pay|90000|300|\n|Permission|hr||"),
         ("a_html", "<table><tr><td>Pay<td>权限<tr><td>1<td rowspan=2>hr<tr><td>90000</table>"),
+        ("a_html", "<table><tr><th>Role<th>Pay<th hidden>permission<tr><td>Boss<td>90000<td hidden>hr</table>"),
+        ("a_html", "<table><tr><th>Pay<th><b>permission</b><tr><td><table><tr><td>90000</table><td>hr</table>"),
         ("a_txt", "Role      Pay     Note   Permission\nDirector  90000          hr\n"),
         (
             "a_rst",

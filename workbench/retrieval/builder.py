@@ -189,6 +189,10 @@ class BodyBuilder:
         self._grids.append(placed)
         self._blocks.append(Block("table", placed.start, placed.end, uncertain=grid.uncertain))
 
+    def withhold_rows(self, count: int) -> None:
+        """Record that the loader left out rows of a table because they may be restricted."""
+        self._withheld_rows += count
+
     def add_body(self, body: Body, *, separator: str = "\n\n") -> None:
         """Add text that already has its blocks, exactly as it is."""
         self._withheld_rows += body.withheld_rows

@@ -21,6 +21,8 @@ from workbench.retrieval.loaders.css import (
     is_removed,
 )
 from workbench.retrieval.loaders.text import TYPED_TABLE, text_blocks
+from workbench.retrieval.permissions import key_kind
+from workbench.retrieval.restricted_rows import restricts_rows
 from workbench.retrieval.structure import BlockKind, Cell
 
 _NEVER_READ = {
@@ -171,6 +173,9 @@ class _PageReader:
             appearance = appearance._replace(struck=True)
         if tag in ("div", "span"):
             tag = _ROLES.get(attributes.get("role") or "") or _DISPLAYS.get(display, tag)
+        if tag == "table" and self._has_unread_permissions(node):
+            self._builder.withhold_rows(len(_rows_of(node)))
+            return
         if tag == "table" and self._layout_tables.get(node.mem_id):
             appearance = appearance._replace(uncertain="a cell of the table holds another table")
 
@@ -188,6 +193,28 @@ class _PageReader:
             self._pending.append(partial(self._visit, children[index], appearance))
             if index and (separator := _child_separator(tag, display)):
                 self._pending.append(partial(self._write, separator, appearance))
+
+    def _has_unread_permissions(self, table: LexborNode) -> bool:
+        """Return whether a table has a permission column that is hidden, or that is not read as part of a grid."""
+        rows = _rows_of(table)
+        is_layout = table.mem_id in self._layout_tables or table.attributes.get("role") == "presentation"
+        # Only a cell's first levels are read, because nested tables would make the work quadratic.
+        headers = [cell for row in rows for cell in row if key_kind(_shallow_text(cell))]
+        if not headers or not (is_layout or any(map(self._is_hidden, headers))):
+            return False
+        return restricts_rows([[_shallow_text(cell) for cell in row] for row in rows])
+
+    def _is_hidden(self, cell: LexborNode) -> bool:
+        row = cell.parent
+        for node in (cell, *cell.iter(), *((row, row.parent) if row else ())):
+            if node is None or not node.is_element_node:
+                continue
+            properties = self._styles.of(node, node.attributes)
+            if properties.get("display") == "none" or "hidden" in node.attributes or is_removed(properties):
+                return True
+            if not inherit(Appearance(), properties).is_readable:
+                return True
+        return False
 
     def _open(self, tag: str, node: LexborNode, attributes: dict[str, str | None]) -> None:
         """Do what an element's start calls for, and schedule what its end calls for."""
@@ -293,6 +320,16 @@ class _PageReader:
             doubt = doubt or (TYPED_TABLE if _TYPED_TABLE_RULE.search(text) else None)
             self._builder.add(kind, text, label=self._item_label if kind == "list item" else "", uncertain=doubt)
         self._item_label = ""
+
+
+def _rows_of(table: LexborNode) -> list[list[LexborNode]]:
+    rows = (row for group in table.iter() for row in group.iter() if row.tag == "tr")
+    return [[cell for cell in row.iter() if cell.tag in ("td", "th")] for row in rows]
+
+
+def _shallow_text(cell: LexborNode, depth: int = 2) -> str:
+    inner = (_shallow_text(child, depth - 1) for child in cell.iter()) if depth else ()
+    return (cell.text(deep=False) + "".join(inner)).strip()
 
 
 def _tidy(text: str) -> str:
