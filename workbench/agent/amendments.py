@@ -74,6 +74,8 @@ class AmendmentSearch:
                 return statement
             section = document.section_at(statement.start)
             announced = statement.has("announcement") or (section is not None and _announces(section.heading))
+            if self._is_background(statement, announced):
+                continue
             if self._changes(statement, announced):
                 if self._names_subject(statement) or self._refers_back(statement, document, announced):
                     return statement
@@ -124,6 +126,12 @@ class AmendmentSearch:
         if len(statement.plain.split()) == 1 and statement.plain.isascii():
             return False  # the number or the title of a clause
         return statement.has("correction") or not self._asks_about_the_past
+
+    def _is_background(self, statement: DocumentStatement, announced: bool) -> bool:
+        """Return whether the statement only tells what came before, as prose does ahead of the result."""
+        is_figure = bool(self._answer.quantities or self._answer.periods)
+        claims_to_be_newer = announced or any(map(statement.has, ("current", "correction", "below")))
+        return statement.start < (self.evidence.start or 0) and not (is_figure or claims_to_be_newer)
 
     def _other_quantities(self, statement: DocumentStatement, *, bare: bool = True) -> set[StatedQuantity]:
         """Return the statement's quantities that could replace the answer: they have its unit, and another number."""
