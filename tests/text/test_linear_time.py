@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from workbench._core.expressions import evaluate
 from workbench.errors import InputError
-from workbench.text import normalize, values
+from workbench.text import normalize, numbers, values
 from workbench.text import sentences as prose
 from workbench.text.alignment import align
 from workbench.text.checks import differences, highlight_differences
@@ -50,7 +50,7 @@ PARSERS = {
     "sentences": lambda text: list(prose.sentences(text)),
     "search terms": prose.search_terms,
     "occurrences": lambda text: list(prose.occurrences("a 1", text)),
-    "numbers": lambda text: list(values.numbers_in(text)),
+    "numbers": lambda text: list(numbers.numbers_in(text)),
     "dates": values.dates_in,
     "clause number": values.clause_number,
     "terms": tokenize.__wrapped__,
