@@ -28,7 +28,7 @@ def test_real_gptcache_decides_as_predicted():
     peer.data_manager.close = lambda: None  # It would write again at exit.
     assert hits > 100
     assert abs(hits - export.point.hits) + abs(wrong - export.point.wrong) <= 0.01 * len(LOG)
-    assert f"{export.point.hits} hits wrong" in " ".join(export.file.read_text().replace("#", "").split())
+    assert f"{export.point.hits} hits are wrong" in " ".join(export.file.read_text().replace("#", "").split())
 
 
 def test_each_product_gets_its_own_scale():
