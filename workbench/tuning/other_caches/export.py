@@ -57,7 +57,7 @@ class ProductExport:
         """What to expect from the other cache, in sentences."""
         text = (
             f"{self.product} decides by similarity alone. With {self.embedder} at a cosine similarity of "
-            f"{self.point.threshold:g}, expect {self.point}, on traffic like the labels. Wrong hits are under "
+            f"{self.point.threshold:g}, and on traffic like the labels, {self.point}. Wrong hits are under "
             f"{self.max_wrong:.0%} with 95% confidence."
         )
         hits, tried = self.lookalikes
