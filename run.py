@@ -2,7 +2,7 @@
 
 python3 run.py lab      open JupyterLab on the tour
 python3 run.py test     run the tests
-python3 run.py quick    run the quick tier of the tests
+python3 run.py quick    run the quick tier of the tests, in under two minutes
 python3 run.py check    run the linter, the type checker and the import contracts
 """
 

@@ -1,15 +1,17 @@
-"""`pytest --quick`: the tests that need no model but the small English embedder, no server and no second process."""
+"""`pytest --quick`: the tests that need no model but the small English embedder, and no server."""
 
 import inspect
+import re
+import sys
 from pathlib import Path
 
 import pytest
 
 TESTS = Path(__file__).parent
-FOLDERS = ("cache", "config", "conversation", "core", "integrations", "retrieval", "text")
+FOLDERS = ("cache", "core", "retrieval", "text")
 SLOW_FIXTURES = {"redis_server", "cluster_server", "real_server", "chromium", "handbook", "tuned"}
-# A test that names one of these helpers starts a process or an agent.
-SLOW_NAMES = {"python", "Server", "subprocess", "Agent"}
+# A test that names one of these starts a process or an agent, or loads another embedder.
+SLOW_NAMES = {"python", "Server", "subprocess", "Agent", "embedder"}
 
 
 def pytest_addoption(parser):
@@ -25,7 +27,7 @@ def pytest_ignore_collect(collection_path, config):
 def is_quick(item):
     parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
     uses_redis = any(isinstance(value, str) and value in ("redis", "cluster") for value in parameters)
-    names = inspect.unwrap(item.function).__code__.co_names
+    names = re.findall(r"\w+", inspect.getsource(item.function))
     return not (uses_redis or SLOW_FIXTURES & {*item.fixturenames} or SLOW_NAMES & {*names})
 
 
@@ -38,6 +40,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_configure(config):
     """Let a test that reaches for another model skip, so that the tier never downloads one."""
     if config.getoption("--quick"):
-        from workbench.models import onnx
+        from workbench.models.onnx import convert_once
 
-        pytest.MonkeyPatch().setattr(onnx, "convert_once", lambda model, task: pytest.skip("it needs a larger model"))
+        for module in list(sys.modules.values()):
+            if getattr(module, "__dict__", {}).get("convert_once") is convert_once:
+                module.convert_once = lambda model, task: pytest.skip("it needs a larger model")
