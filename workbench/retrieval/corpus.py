@@ -176,10 +176,6 @@ class CorpusSnapshot:
             self._column_indexes[table, by] = index
         return self._column_indexes[table, by]
 
-    def rows_beside(self, row: Document) -> list[Document]:
-        """Return all rows of the table that a row belongs to, in order. Permissions are not applied."""
-        return self._tables.get((row.source, row.table), [])
-
     @cached_property
     def _tables(self) -> dict[tuple[str, str | None], list[Document]]:
         tables: dict[tuple[str, str | None], list[Document]] = {}
